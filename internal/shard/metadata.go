@@ -1,0 +1,158 @@
+package shard
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+const (
+	pruneAnnotation  = "kustomize.toolkit.fluxcd.io/prune"
+	scrapeAnnotation = "prometheus.io/scrape"
+	portAnnotation   = "prometheus.io/port"
+	safeToEvict      = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+)
+
+// ownerDomains, and their subdomains, prefix the labels and annotations by
+// which a tool knows its own objects, or keeps its state on them.
+var ownerDomains = []string{
+	"toolkit.fluxcd.io", "sharding.fluxcd.io", "fluxcd.controlplane.io", "helm.sh", "timoni.sh", "argoproj.io",
+	"applyset.kubernetes.io", "config.kubernetes.io", "config.k8s.io", "deployment.kubernetes.io",
+	"kapp.k14s.io", "objectset.rio.cattle.io", "operators.coreos.com", Manager,
+}
+
+var ownerKeys = []string{
+	ManagedByLabel, "app.kubernetes.io/instance", // Argo CD tracks by the instance label
+	corev1.LastAppliedConfigAnnotation, "kubernetes.io/change-cause", appsv1.DefaultDeploymentUniqueLabelKey,
+	"olm.owner", "olm.owner.kind", "olm.owner.namespace", "olm.managed",
+}
+
+// identityLabels make a webhook give the pod its cloud credentials.
+var identityLabels = []string{"azure.workload.identity/use", "aadpodidbinding"}
+
+// inheritable returns the labels or annotations that claim nothing for a tool.
+func inheritable(from map[string]string) map[string]string {
+	kept := map[string]string{}
+	for key, value := range from {
+		domain, _, prefixed := strings.Cut(key, "/")
+		owned := prefixed && slices.ContainsFunc(ownerDomains, func(d string) bool { return strings.HasSuffix("."+domain, "."+d) })
+		if !owned && !slices.Contains(ownerKeys, key) {
+			kept[key] = value
+		}
+	}
+	return kept
+}
+
+// shardLabels returns shard 0's labels for a Deployment or pod of the source.
+func shardLabels(from map[string]string, source *appsv1.Deployment) labels.Set {
+	set := inheritable(from)
+	for _, key := range keysOf(asSelector(source.Spec.Selector)) {
+		if !slices.Contains(identityLabels, key) {
+			delete(set, key)
+		}
+	}
+	maps.Copy(set, map[string]string{nameLabel: Name(0), partOfLabel: "flux", RoleLabel: roleShard, ManagedByLabel: Manager})
+	return set
+}
+
+// shardPodLabels returns labels that the source's Deployment, its required
+// anti-affinity and the install's Services all pass over.
+func shardPodLabels(source *appsv1.Deployment, services []corev1.Service) (labels.Set, []Problem) {
+	set := shardLabels(source.Spec.Template.Labels, source)
+	own := asSelector(source.Spec.Selector)
+	evade(set, own)
+	for _, s := range services {
+		if len(s.Spec.Selector) > 0 {
+			evade(set, labels.SelectorFromSet(s.Spec.Selector))
+		}
+	}
+	// Anti-affinity binds both ways: the source's keeps matching pods off its node.
+	if a := source.Spec.Template.Spec.Affinity; a != nil && a.PodAntiAffinity != nil {
+		for _, term := range a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
+			if termSelects(&term, source.Namespace, source.Spec.Template.Labels) {
+				evade(set, asSelector(term.LabelSelector))
+			}
+		}
+	}
+	if own.Matches(set) {
+		return nil, []Problem{{
+			Reason:  ReasonSelectsShards,
+			Message: fmt.Sprintf("the pod selector of %s (%s) would select the shards' pods too", describe(source), own),
+			Fix:     "recreate it with a selector on a label of its own, such as app=helm-controller",
+		}}
+	}
+	return set, nil
+}
+
+// evade removes the least needed label that stops selector from matching set.
+// A selector that asks for our own marks is meant for shards, and is left to match.
+func evade(set labels.Set, selector labels.Selector) {
+	if !selector.Matches(set) {
+		return
+	}
+	keys := keysOf(selector)
+	if slices.Contains(keys, RoleLabel) || slices.Contains(keys, ManagedByLabel) {
+		return
+	}
+	need := func(key string) int { return slices.Index(append([]string{partOfLabel}, identityLabels...), key) }
+	slices.SortStableFunc(keys, func(a, b string) int { return need(a) - need(b) })
+	for _, key := range keys {
+		without := maps.Clone(set)
+		delete(without, key)
+		if key != nameLabel && !selector.Matches(without) {
+			delete(set, key)
+			return
+		}
+	}
+}
+
+func shardPodAnnotations(source *appsv1.Deployment, pod *corev1.PodSpec, metricsPort int32) map[string]string {
+	annotations := inheritable(source.Spec.Template.Annotations)
+	annotations[RoleLabel] = roleShard
+	if annotations[safeToEvict] != "false" {
+		delete(annotations, safeToEvict)
+	}
+	delete(annotations, safeToEvict+"-local-volumes")
+	maps.DeleteFunc(annotations, func(key, value string) bool {
+		if key == "kubectl.kubernetes.io/default-container" {
+			return !hasContainer(pod, value)
+		}
+		name, perContainer := strings.CutPrefix(key, corev1.DeprecatedAppArmorBetaContainerAnnotationKeyPrefix)
+		return perContainer && !hasContainer(pod, name)
+	})
+	switch {
+	case metricsPort == 0:
+		delete(annotations, scrapeAnnotation)
+		delete(annotations, portAnnotation)
+	case annotations[scrapeAnnotation] != "" || annotations[portAnnotation] != "":
+		annotations[portAnnotation] = strconv.Itoa(int(metricsPort))
+	}
+	return annotations
+}
+
+// asSelector returns a selector that matches nothing for a nil or invalid one.
+func asSelector(from *metav1.LabelSelector) labels.Selector {
+	selector, err := metav1.LabelSelectorAsSelector(from)
+	if err != nil {
+		return labels.Nothing()
+	}
+	return selector
+}
+
+// keysOf returns the label keys that selector looks at, sorted.
+func keysOf(selector labels.Selector) []string {
+	requirements, _ := selector.Requirements()
+	keys := make([]string, len(requirements))
+	for i, r := range requirements {
+		keys[i] = r.Key()
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}
