@@ -1,0 +1,103 @@
+addresses:
+- address: http://notification-controller.flux-system.svc/
+  created: false
+  purpose: alerts
+  service: notification-controller
+deployment:
+  apiVersion: apps/v1
+  kind: Deployment
+  metadata:
+    annotations:
+      flux-sharder/revision: 667afd09c4
+      kustomize.toolkit.fluxcd.io/prune: disabled
+      sharding.fluxcd.io/role: shard
+    labels:
+      app.kubernetes.io/component: helm-controller
+      app.kubernetes.io/managed-by: flux-sharder
+      app.kubernetes.io/name: helm-controller-shard1
+      app.kubernetes.io/part-of: flux
+      sharding.fluxcd.io/role: shard
+    name: helm-controller-shard1
+    namespace: flux-system
+  spec:
+    progressDeadlineSeconds: 600
+    replicas: 1
+    revisionHistoryLimit: 10
+    selector:
+      matchLabels:
+        app.kubernetes.io/name: helm-controller-shard1
+    strategy:
+      type: Recreate
+    template:
+      metadata:
+        annotations:
+          prometheus.io/port: "8080"
+          prometheus.io/scrape: "true"
+          sharding.fluxcd.io/role: shard
+        labels:
+          app.kubernetes.io/component: helm-controller
+          app.kubernetes.io/managed-by: flux-sharder
+          app.kubernetes.io/name: helm-controller-shard1
+          app.kubernetes.io/part-of: flux
+          sharding.fluxcd.io/role: shard
+      spec:
+        affinity:
+          podAntiAffinity:
+            preferredDuringSchedulingIgnoredDuringExecution:
+            - podAffinityTerm:
+                labelSelector:
+                  matchLabels:
+                    sharding.fluxcd.io/role: shard
+                topologyKey: kubernetes.io/hostname
+              weight: 100
+        containers:
+        - args:
+          - --concurrent=4
+          - --enable-leader-election=true
+          - --events-addr=http://notification-controller.$(RUNTIME_NAMESPACE).svc/
+          - --watch-label-selector=sharding.fluxcd.io/key=shard1
+          env:
+          - name: RUNTIME_NAMESPACE
+            valueFrom:
+              fieldRef:
+                fieldPath: metadata.namespace
+          - name: GOMEMLIMIT
+            valueFrom:
+              resourceFieldRef:
+                containerName: manager
+                divisor: "0"
+                resource: limits.memory
+          image: ghcr.io/fluxcd/helm-controller:v1.6.0
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: healthz
+          name: manager
+          ports:
+          - containerPort: 8080
+            name: http-prom
+          - containerPort: 9440
+            name: healthz
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: healthz
+          resources:
+            limits:
+              memory: 1Gi
+            requests:
+              memory: 64Mi
+          startupProbe:
+            failureThreshold: 150
+            httpGet:
+              path: /healthz
+              port: healthz
+              scheme: HTTP
+            periodSeconds: 2
+            successThreshold: 1
+            timeoutSeconds: 1
+        dnsPolicy: ClusterFirst
+        serviceAccountName: helm-controller
+        terminationGracePeriodSeconds: 600
+  status: {}
+service: null
