@@ -1,0 +1,98 @@
+package controlplane
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+)
+
+const helmAPIModule = "github.com/fluxcd/helm-controller/api"
+
+// HelmReleaseCRD generates the CRD from the version of helm-controller's api module that go.mod
+// names. The result is cached under bin/.
+func HelmReleaseCRD(ctx context.Context) (*apiextensionsv1.CustomResourceDefinition, error) {
+	root, err := RepositoryRoot()
+	if err != nil {
+		return nil, err
+	}
+	version, err := output(ctx, root, "go", "list", "-m", "-f", "{{.Version}}", helmAPIModule)
+	if err != nil {
+		return nil, err
+	}
+	dir := filepath.Join(root, "bin", "crds", version)
+	err = makeOnce(dir, func() error {
+		generator, err := goTool(ctx, "controller-gen")
+		if err != nil {
+			return err
+		}
+		_, err = output(ctx, root, generator, "crd:maxDescLen=0", "paths="+helmAPIModule+"/v2", "output:crd:dir="+dir)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("generate the HelmRelease CRD: %w", err)
+	}
+	data, err := os.ReadFile(filepath.Join(dir, "helm.toolkit.fluxcd.io_helmreleases.yaml"))
+	if err != nil {
+		return nil, err
+	}
+	crd := &apiextensionsv1.CustomResourceDefinition{}
+	return crd, yaml.Unmarshal(data, crd)
+}
+
+// sourceCRD is the least that lets a real helm-controller watch a kind of source. It has no status
+// subresource, so a source is created together with its status.
+func sourceCRD(kind, plural string) *apiextensionsv1.CustomResourceDefinition {
+	const group = "source.toolkit.fluxcd.io"
+	return &apiextensionsv1.CustomResourceDefinition{
+		ObjectMeta: metav1.ObjectMeta{Name: plural + "." + group},
+		Spec: apiextensionsv1.CustomResourceDefinitionSpec{
+			Group: group,
+			Scope: apiextensionsv1.NamespaceScoped,
+			Names: apiextensionsv1.CustomResourceDefinitionNames{Kind: kind, Plural: plural, Singular: strings.ToLower(kind)},
+			Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{
+				Name: "v1", Served: true, Storage: true,
+				Schema: &apiextensionsv1.CustomResourceValidation{
+					OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)},
+				},
+			}},
+		},
+	}
+}
+
+// InstallCRDs creates the HelmRelease and source CRDs that are missing and waits until they are
+// served. Start calls it; call it again to bring back a CRD that a test deleted.
+func (c *ControlPlane) InstallCRDs(ctx context.Context) error {
+	helmRelease, err := HelmReleaseCRD(ctx)
+	if err != nil {
+		return err
+	}
+	crds := []*apiextensionsv1.CustomResourceDefinition{
+		helmRelease,
+		sourceCRD("HelmChart", "helmcharts"),
+		sourceCRD("OCIRepository", "ocirepositories"),
+		sourceCRD("ExternalArtifact", "externalartifacts"),
+	}
+	for _, crd := range crds {
+		if err := c.Client.Create(ctx, crd.DeepCopy()); client.IgnoreAlreadyExists(err) != nil {
+			return fmt.Errorf("create CRD %s: %w", crd.Name, err)
+		}
+	}
+	for _, crd := range crds {
+		list := &metav1.PartialObjectMetadataList{}
+		list.SetGroupVersionKind(schema.GroupVersionKind{
+			Group: crd.Spec.Group, Version: crd.Spec.Versions[0].Name, Kind: crd.Spec.Names.Kind + "List",
+		})
+		if err := c.retry(ctx, func() error { return c.Client.List(ctx, list) }); err != nil {
+			return fmt.Errorf("wait for CRD %s: %w", crd.Name, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,144 @@
+package lab_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"flux-sharder/test/fixture"
+	"flux-sharder/test/lab"
+	"flux-sharder/test/simulated"
+)
+
+func TestMain(m *testing.M) { lab.Main(m) }
+
+// createShard0 makes a shard by hand, so that these tests of the harness need no operator.
+func createShard0(l *lab.Lab) {
+	shard := fixture.Standard(l.Namespace)
+	shard.Name = lab.ShardName(0)
+	shard.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType
+	fixture.SetFlag(shard, "watch-label-selector", fixture.KeyLabel+"=shard0")
+	l.Create(shard)
+	l.WaitShards(1)
+}
+
+func waitHarm(l *lab.Lab, kinds ...simulated.HarmKind) {
+	for _, kind := range kinds {
+		l.Eventually("there is the harm "+string(kind), func() bool {
+			return slices.ContainsFunc(l.Kubelet.Harms(), func(h simulated.Harm) bool { return h.Kind == kind })
+		})
+	}
+}
+
+func TestPlainRelabelDuringAnActionIsHarm(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		options []lab.Option
+		want    []simulated.HarmKind
+	}{
+		"simulated": {nil, []simulated.HarmKind{simulated.Overlap, simulated.Unlocked, simulated.HistoryLost}},
+		"real":      {[]lab.Option{lab.RealControllers()}, []simulated.HarmKind{simulated.Unlocked, simulated.HistoryLost}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := lab.New(t, tc.options...)
+			createShard0(l)
+			app := l.CreateRelease("tenant/app", lab.Values(simulated.Values{Hold: true}))
+			l.WaitHeld(app)
+			l.AssertNoHarm()
+			l.EditRelease(app, lab.Key("shard0"))
+			waitHarm(l, tc.want...)
+		})
+	}
+}
+
+func TestHeldActionsWaitForLetGo(t *testing.T) {
+	t.Parallel()
+	for name, options := range map[string][]lab.Option{"simulated": nil, "real": {lab.RealControllers()}} {
+		t.Run(name, func(t *testing.T) {
+			l := lab.New(t, options...)
+			app := l.CreateRelease("tenant/app", lab.Values(simulated.Values{Hold: true, HoldTest: true, HoldUninstall: true}),
+				func(r *helmv2.HelmRelease) { r.Spec.Test = &helmv2.Test{Enable: true} })
+			l.LetGo(app)
+			l.LetGo(app)
+			l.WaitReady(app)
+			l.DeleteRelease(app)
+			l.LetGo(app)
+			l.Eventually("the release is gone", func() bool { return l.Release(app) == nil })
+			l.AssertNoHarm()
+		})
+	}
+}
+
+func TestRollAbortsActionsAndHandsOverTheLease(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	createShard0(l)
+	holder := *l.Lease("shard0").Spec.HolderIdentity
+	app := l.CreateRelease("tenant/app", lab.Key("shard0"), lab.Values(simulated.Values{Hold: true}))
+	l.WaitHeld(app)
+
+	l.EditDeployment(lab.ShardName(0), func(d *appsv1.Deployment) { fixture.SetFlag(d, "concurrent", "2") })
+	waitHarm(l, simulated.Aborted)
+	l.WaitShards(1)
+	if *l.Lease("shard0").Spec.HolderIdentity == holder {
+		t.Error("the old pod still holds the Lease")
+	}
+	l.LetGo(app)
+	l.WaitReady(app)
+}
+
+func TestFaultsSilenceTheLeaseUntilHealed(t *testing.T) {
+	t.Parallel()
+	for name, fault := range map[string]simulated.Fault{
+		"crash loop": {CrashLoop: true}, "never leads": {NeverLeads: true}, "frozen": {Frozen: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			l := lab.New(t, lab.LeasesOnly())
+			createShard0(l)
+			silence := func() time.Duration { return time.Since(l.Lease("shard0").Spec.RenewTime.Time) }
+			l.Kubelet.Inject(lab.ShardName(0), fault)
+			l.Eventually("the Lease has expired", func() bool { return silence() > 6*time.Second })
+			if ready := l.Deployment(lab.ShardName(0)).Status.ReadyReplicas == 1; ready == fault.CrashLoop {
+				t.Errorf("ready = %t", ready)
+			}
+			l.Kubelet.Heal(lab.ShardName(0))
+			l.Eventually("the Lease is renewed", func() bool { return silence() < 2*time.Second })
+		})
+	}
+}
+
+func TestControllerWithoutChartsNamesTheAddress(t *testing.T) {
+	t.Parallel()
+	for name, options := range map[string][]lab.Option{"simulated": nil, "real": {lab.RealControllers()}} {
+		t.Run(name, func(t *testing.T) {
+			l := lab.New(t, options...)
+			l.Kubelet.Inject(l.SourceName, simulated.Fault{NoCharts: true})
+			app := l.CreateRelease("tenant/app")
+			l.Eventually("the download fails", func() bool {
+				ready := meta.FindStatusCondition(l.Release(app).Status.Conditions, "Ready")
+				return ready != nil && ready.Reason == "ArtifactFailed" && strings.HasPrefix(ready.Message, "Could not load chart: GET http://")
+			})
+			l.Kubelet.Heal(l.SourceName)
+			l.WaitReady(app)
+		})
+	}
+}
+
+func TestResetLeavesNothingBehind(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	l.Tenant("tenant-0", map[string]string{"team": "a"})
+	l.WaitReady(l.Fleet(3, 3)...)
+	l.Kubelet.Stop()
+	l.Must(l.Cluster.Reset(t.Context()))
+	if len(l.Keys()) > 0 || l.Deployment(l.SourceName) != nil || len(l.Writes()) > 0 {
+		t.Errorf("releases, the source or writes are left: %v, %v", l.Keys(), l.Writes())
+	}
+	l.Fleet(3, 3)
+}

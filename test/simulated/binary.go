@@ -1,0 +1,108 @@
+package simulated
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"flux-sharder/test/process"
+)
+
+const gracePeriod = 10 * time.Second
+
+// runBinary runs the real helm-controller with the pod's arguments and no listeners. Outside a pod
+// it cannot find the namespace for its Lease, so the caller holds that.
+func (c *container) runBinary(ctx context.Context) error {
+	// A server for each process lets a fault take the charts from one alone.
+	charts := httptest.NewServer(c.chartHandler())
+	defer charts.Close()
+
+	options := c.kubelet.options
+	env := []string{
+		"HOME=" + options.Dir, "TMPDIR=" + options.Dir, "KUBECONFIG=" + options.Kubeconfig,
+		"RUNTIME_NAMESPACE=" + c.namespace, "SOURCE_CONTROLLER_LOCALHOST=" + charts.Listener.Addr().String(),
+	}
+	args := append(slices.Clone(c.flags.args), "--enable-leader-election=false", "--events-addr=", "--metrics-addr=0",
+		"--health-addr=0", "--http-retry=0", "--log-encoding=json")
+	binary, err := process.Start(filepath.Join(options.Dir, c.deployment+logSuffix), env, options.Binary, args...)
+	if err != nil {
+		return err
+	}
+	defer binary.Kill()
+	c.binary.Store(binary)
+	c.signalBinary()
+
+	select {
+	case <-binary.Done():
+		return fmt.Errorf("exit status %d", binary.Wait())
+	case <-ctx.Done():
+	}
+	if terminated(ctx) {
+		binary.Terminate()
+		select {
+		case <-binary.Done():
+		case <-time.After(gracePeriod):
+		}
+	}
+	return nil
+}
+
+// signalBinary freezes or thaws the real process, if there is one, to match the gate.
+func (c *container) signalBinary() {
+	switch binary := c.binary.Load(); {
+	case binary == nil:
+	case c.gate.shut():
+		binary.Freeze()
+	default:
+		binary.Thaw()
+	}
+}
+
+const logSuffix = ".helm-controller.log"
+
+// ControllerLogs returns the output of the real controllers by Deployment, past pods included.
+func (k *Kubelet) ControllerLogs() map[string]string {
+	logs := map[string]string{}
+	entries, _ := os.ReadDir(k.options.Dir)
+	for _, entry := range entries {
+		if deployment, ok := strings.CutSuffix(entry.Name(), logSuffix); ok {
+			data, _ := os.ReadFile(filepath.Join(k.options.Dir, entry.Name()))
+			logs[deployment] = string(data)
+		}
+	}
+	return logs
+}
+
+// Harms returns all harm done so far. For real controllers it comes from their logs, which show
+// only Unlocked and HistoryLost.
+func (k *Kubelet) Harms() []Harm {
+	harms := k.Storage.recordedHarms()
+	for deployment, log := range k.ControllerLogs() {
+		for line := range strings.Lines(log) {
+			var entry struct {
+				TS                   time.Time
+				Msg, Namespace, Name string
+			}
+			if json.Unmarshal([]byte(line), &entry) != nil {
+				continue
+			}
+			harm := Harm{Release: entry.Namespace + "/" + entry.Name, Controller: deployment, Time: entry.TS}
+			switch {
+			case strings.HasPrefix(entry.Msg, "running 'unlock' action"):
+				harm.Kind = Unlocked
+			case strings.HasPrefix(entry.Msg, "release not managed by controller"):
+				harm.Kind = HistoryLost
+			default:
+				continue
+			}
+			harms = append(harms, harm)
+		}
+	}
+	return harms
+}

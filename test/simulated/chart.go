@@ -1,0 +1,117 @@
+package simulated
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"context"
+	"crypto/sha256"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// The HelmCharts that a release's chartRef can name. The two charts differ only in their names, so
+// changing from one to the other uninstalls the release first.
+const (
+	ChartNamespace = "charts"
+	Chart          = "app"
+	OtherChart     = "other"
+
+	chartVersion = "1.0.0"
+)
+
+//go:embed chart
+var chartFiles embed.FS
+
+func chartPath(name string) string {
+	return fmt.Sprintf("/helmchart/%s/%s/%s-%s.tgz", ChartNamespace, name, name, chartVersion)
+}
+
+// packChart returns the test chart under the given name. The bytes are the same on every call.
+func packChart(name string) ([]byte, error) {
+	var buffer bytes.Buffer
+	zipped := gzip.NewWriter(&buffer)
+	archive := tar.NewWriter(zipped)
+	add := func(path string, data []byte) error {
+		if err := archive.WriteHeader(&tar.Header{Name: path, Mode: 0o644, Size: int64(len(data))}); err != nil {
+			return err
+		}
+		_, err := archive.Write(data)
+		return err
+	}
+	metadataErr := add("chart/Chart.yaml", fmt.Appendf(nil, "apiVersion: v2\nname: %s\nversion: %s\n", name, chartVersion))
+	filesErr := fs.WalkDir(chartFiles, "chart", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		data, err := chartFiles.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		return add(path, data)
+	})
+	err := errors.Join(metadataErr, filesErr, archive.Close(), zipped.Close())
+	return buffer.Bytes(), err
+}
+
+func (c *container) chartHandler() http.Handler {
+	mux := http.NewServeMux()
+	for _, name := range []string{Chart, OtherChart} {
+		mux.HandleFunc(chartPath(name), func(w http.ResponseWriter, _ *http.Request) {
+			data, err := packChart(name)
+			if err != nil || c.noCharts.Load() {
+				w.WriteHeader(http.StatusServiceUnavailable)
+				return
+			}
+			_, _ = w.Write(data)
+		})
+	}
+	return mux
+}
+
+// publishCharts creates the HelmCharts as source-controller would leave them. Each process replaces
+// the host in their URL with its own server's.
+func (k *Kubelet) publishCharts(ctx context.Context) error {
+	api, err := client.New(k.options.Config, client.Options{})
+	if err != nil {
+		return err
+	}
+	if err := api.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: ChartNamespace}}); client.IgnoreAlreadyExists(err) != nil {
+		return err
+	}
+	type object = map[string]any
+	now := time.Now().UTC().Format(time.RFC3339)
+	for _, name := range []string{Chart, OtherChart} {
+		data, err := packChart(name)
+		if err != nil {
+			return err
+		}
+		err = api.Create(ctx, &unstructured.Unstructured{Object: object{
+			"apiVersion": "source.toolkit.fluxcd.io/v1",
+			"kind":       "HelmChart",
+			"metadata":   object{"namespace": ChartNamespace, "name": name},
+			"spec":       object{"chart": name, "interval": "1h"},
+			"status": object{
+				"observedGeneration": int64(1),
+				"conditions":         []any{object{"type": ready, "status": "True", "reason": "Succeeded", "lastTransitionTime": now}},
+				"artifact": object{
+					"url": "http://source-controller.invalid" + chartPath(name), "path": chartPath(name),
+					"revision": chartVersion, "digest": fmt.Sprintf("sha256:%x", sha256.Sum256(data)), "lastUpdateTime": now,
+				},
+			},
+		}})
+		if client.IgnoreAlreadyExists(err) != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,1 @@
+{{- if .Values.broken }}{{ fail "broken on purpose" }}{{ end }}

@@ -1,0 +1,125 @@
+package simulated
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"sync/atomic"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/rest"
+
+	"flux-sharder/test/process"
+)
+
+var (
+	errTerminated = errors.New("SIGTERM")
+	errKilled     = errors.New("SIGKILL")
+)
+
+// container is one life of a helm-controller process, from its start to its exit.
+type container struct {
+	kubelet                    *Kubelet
+	namespace, deployment, pod string
+	spec                       *corev1.Container
+	flags                      flags
+	config                     *rest.Config // passes through the gate
+	neverLeads                 bool
+
+	gate     gate
+	noCharts atomic.Bool
+	binary   atomic.Pointer[process.Process]
+
+	// stop ends the process; its cause is errTerminated for a clean stop.
+	stop context.CancelCauseFunc
+	done chan struct{}
+}
+
+func (k *Kubelet) startContainer(ctx context.Context, p *pod, fault Fault) *container {
+	c := &container{
+		kubelet: k, namespace: p.object.Namespace, deployment: p.deployment, pod: p.object.Name,
+		spec: helmContainer(&p.object.Spec).DeepCopy(), config: rest.CopyConfig(k.options.Config),
+		neverLeads: fault.NeverLeads, done: make(chan struct{}),
+	}
+	c.config.UserAgent = "helm-controller"
+	c.config.Wrap(func(next http.RoundTripper) http.RoundTripper { return gatedTransport{&c.gate, next} })
+	c.suffer(fault)
+
+	ctx, c.stop = context.WithCancelCause(ctx)
+	k.running.Go(func() {
+		defer k.wake()
+		defer close(c.done)
+		c.stop(c.run(ctx))
+		k.logf("pod %s: helm-controller exited: %v", c.pod, context.Cause(ctx))
+	})
+	return c
+}
+
+func (c *container) run(ctx context.Context) (err error) {
+	if c.flags, err = parseFlags(c.spec); err != nil {
+		return err
+	}
+	if c.neverLeads {
+		<-ctx.Done()
+		return nil
+	}
+	if !c.flags.leaderElection {
+		return c.work(ctx)
+	}
+	lock, err := c.newLock()
+	if err != nil {
+		return err
+	}
+	leading := make(chan struct{})
+	var election sync.WaitGroup
+	election.Go(func() { c.stop(c.holdLease(ctx, lock, sync.OnceFunc(func() { close(leading) }))) })
+	select {
+	case <-leading:
+		c.stop(c.work(ctx))
+	case <-ctx.Done():
+	}
+	election.Wait()
+	if terminated(ctx) {
+		releaseLease(ctx, lock)
+	}
+	return nil
+}
+
+// work does what the leader does, until ctx ends.
+func (c *container) work(ctx context.Context) error {
+	switch c.kubelet.options.Mode {
+	case Real:
+		return c.runBinary(ctx)
+	case LeasesOnly:
+		<-ctx.Done()
+		return nil
+	default:
+		return c.runController(ctx)
+	}
+}
+
+// suffer applies the faults that leave the process running.
+func (c *container) suffer(fault Fault) {
+	c.noCharts.Store(fault.NoCharts)
+	if c.gate.shut() != fault.Frozen {
+		c.gate.set(fault.Frozen)
+		c.signalBinary()
+	}
+}
+
+func (c *container) exited() bool {
+	select {
+	case <-c.done:
+		return true
+	default:
+		return false
+	}
+}
+
+func (c *container) kill() {
+	c.stop(errKilled)
+	<-c.done
+}
+
+func terminated(ctx context.Context) bool { return errors.Is(context.Cause(ctx), errTerminated) }

@@ -1,0 +1,13 @@
+// Package simulated stands in for the parts of a cluster that a bare control plane lacks.
+//
+// A [Kubelet] plays the Deployment controller and the kubelet for every Deployment that runs
+// helm-controller. What it runs in their pods depends on its [Mode]: a simulated helm-controller,
+// only that controller's leader election, or a real binary.
+//
+// The simulated helm-controller deploys nothing. It makes the real one's writes to a HelmRelease,
+// in the same order and under the same locks, and keeps revisions in a [Storage] that records every
+// [Action] and every [Harm]. A release's [Values] say how its actions behave, and a [Fault] breaks a
+// pod. Remediation, retry strategies, drift detection and valuesFrom are not simulated.
+//
+// Releases are named "namespace/name" throughout.
+package simulated

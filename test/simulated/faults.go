@@ -1,0 +1,59 @@
+package simulated
+
+import "time"
+
+// Fault says what is wrong with a pod. The zero value is a healthy pod.
+type Fault struct {
+	// NeverStarts keeps the pod Pending, as an image that cannot be pulled does.
+	NeverStarts bool
+	// CrashLoop kills the process, which leaves its Lease behind, and keeps it down.
+	CrashLoop bool
+	// NeverLeads kills the process and restarts it Ready, but it never takes its Lease or works.
+	NeverLeads bool
+	// Frozen suspends the process. The pod stays Ready.
+	Frozen bool
+	// NoCharts fails every chart download, so releases turn ArtifactFailed when next reconciled.
+	NoCharts bool
+	// StartDelay is how long a new pod takes to start.
+	StartDelay time.Duration
+}
+
+// Inject gives a fault to the present and future pods of target, which is a Deployment's name or
+// an image. It replaces the target's earlier fault; a Deployment's fault hides its image's.
+func (k *Kubelet) Inject(target string, fault Fault) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.faults[target] = fault
+	if fault == (Fault{}) {
+		delete(k.faults, target)
+	}
+	for _, d := range k.deployments {
+		for _, p := range d.pods {
+			p.suffer(k.faultOf(p))
+		}
+	}
+	k.wake()
+}
+
+// Heal removes the target's fault, which also thaws a frozen process.
+func (k *Kubelet) Heal(target string) { k.Inject(target, Fault{}) }
+
+// Kill is kill -9 for a Deployment's processes. They restart, and wait for their old Lease to expire.
+func (k *Kubelet) Kill(deployment string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, d := range k.deployments {
+		for _, p := range d.pods {
+			if p.deployment == deployment && p.container != nil {
+				p.container.kill()
+			}
+		}
+	}
+}
+
+func (k *Kubelet) faultOf(p *pod) Fault {
+	if fault, ok := k.faults[p.deployment]; ok {
+		return fault
+	}
+	return k.faults[helmContainer(&p.object.Spec).Image]
+}

@@ -1,0 +1,172 @@
+package simulated
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Mode says what runs in a helm-controller pod.
+type Mode int
+
+const (
+	// Simulated runs the simulated helm-controller.
+	Simulated Mode = iota
+	// LeasesOnly holds the Lease and reconciles nothing, which leaves statuses to the test.
+	LeasesOnly
+	// Real runs a helm-controller binary, and holds its Lease for it.
+	Real
+)
+
+// Options configure a Kubelet. Only mode Real needs more than Config.
+type Options struct {
+	Config *rest.Config
+	Mode   Mode
+	// Binary is the real helm-controller, Kubeconfig its access, and Dir the place for its logs.
+	Binary, Kubeconfig, Dir string
+}
+
+// Kubelet is a simulated Deployment controller and kubelet. It leaves alone the Deployments that do
+// not run helm-controller.
+type Kubelet struct {
+	// Storage is the Helm storage that the simulated controllers share.
+	Storage *Storage
+
+	options   Options
+	clientset *kubernetes.Clientset
+	wanted    cache.Store // Deployments
+	deleted   sync.Map    // the UIDs of pods that are deleted or terminating
+	wakeups   chan struct{}
+	cancel    context.CancelFunc
+	running   sync.WaitGroup
+
+	mu          sync.Mutex
+	deployments map[types.UID]*deployment
+	faults      map[string]Fault
+
+	logMu sync.Mutex
+	log   strings.Builder
+}
+
+// StartKubelet runs a Kubelet until Stop. ctx limits only the start.
+func StartKubelet(ctx context.Context, options Options) (*Kubelet, error) {
+	clientset, err := kubernetes.NewForConfig(options.Config)
+	if err != nil {
+		return nil, err
+	}
+	k := &Kubelet{
+		Storage: newStorage(), options: options, clientset: clientset, wakeups: make(chan struct{}, 1),
+		deployments: map[types.UID]*deployment{}, faults: map[string]Fault{},
+	}
+	if options.Mode == Real {
+		if options.Binary == "" || options.Kubeconfig == "" || options.Dir == "" {
+			return nil, errors.New("real controllers need Binary, Kubeconfig and Dir")
+		}
+		if err := k.publishCharts(ctx); err != nil {
+			return nil, fmt.Errorf("publish the test charts: %w", err)
+		}
+	}
+	ctx, k.cancel = context.WithCancel(logr.NewContext(context.WithoutCancel(ctx), logr.Discard()))
+	k.wanted = k.watch(ctx, clientset.AppsV1().RESTClient(), "deployments", &appsv1.Deployment{}, func(any, bool) {})
+	k.watch(ctx, clientset.CoreV1().RESTClient(), "pods", &corev1.Pod{}, func(object any, gone bool) {
+		if pod, ok := object.(*corev1.Pod); ok && (gone || pod.DeletionTimestamp != nil) {
+			k.deleted.Store(pod.UID, true)
+		}
+	})
+	k.running.Go(func() { k.loop(ctx) })
+	return k, nil
+}
+
+// Stop kills every controller and waits for them. Their objects stay in the cluster.
+func (k *Kubelet) Stop() {
+	k.cancel()
+	k.running.Wait()
+}
+
+// Log returns a line for each start and exit of a controller, and for each error.
+func (k *Kubelet) Log() string {
+	k.logMu.Lock()
+	defer k.logMu.Unlock()
+	return k.log.String()
+}
+
+func (k *Kubelet) logf(format string, args ...any) {
+	k.logMu.Lock()
+	defer k.logMu.Unlock()
+	fmt.Fprintln(&k.log, time.Now().Format(clock), fmt.Sprintf(format, args...))
+}
+
+func (k *Kubelet) watch(ctx context.Context, api rest.Interface, resource string, kind runtime.Object, seen func(object any, gone bool)) cache.Store {
+	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: cache.NewListWatchFromClient(api, resource, "", fields.Everything()),
+		ObjectType:    kind,
+		Handler: cache.ResourceEventHandlerFuncs{
+			AddFunc:    func(object any) { seen(object, false); k.wake() },
+			UpdateFunc: func(_, object any) { seen(object, false); k.wake() },
+			DeleteFunc: func(object any) { seen(object, true); k.wake() },
+		},
+	})
+	k.running.Go(func() { informer.RunWithContext(ctx) })
+	return store
+}
+
+func (k *Kubelet) wake() {
+	select {
+	case k.wakeups <- struct{}{}:
+	default:
+	}
+}
+
+func (k *Kubelet) loop(ctx context.Context) {
+	ticker := time.NewTicker(200 * time.Millisecond)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-k.wakeups:
+		case <-ticker.C:
+		}
+		k.sync(ctx)
+	}
+}
+
+// sync calls the API only where something differs, so an idle cluster costs nothing.
+func (k *Kubelet) sync(ctx context.Context) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, d := range k.deployments {
+		d.gone = true
+	}
+	for _, item := range k.wanted.List() {
+		object := item.(*appsv1.Deployment)
+		if helmContainer(&object.Spec.Template.Spec) == nil {
+			continue
+		}
+		if k.deployments[object.UID] == nil {
+			k.deployments[object.UID] = &deployment{}
+		}
+		k.deployments[object.UID].observe(object)
+	}
+	for uid, d := range k.deployments {
+		if err := k.syncDeployment(ctx, d); err != nil && ctx.Err() == nil {
+			k.logf("deployment %s: %v", d.object.Name, err)
+		}
+		if d.gone && len(d.pods) == 0 {
+			delete(k.deployments, uid)
+		}
+	}
+}

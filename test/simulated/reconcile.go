@@ -1,0 +1,133 @@
+package simulated
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+)
+
+var (
+	// errAgain asks for another reconciliation after the retry delay.
+	errAgain = errors.New("requeue")
+	// errWaiting asks for one after --requeue-dependency. Like errAgain, it leaves the generation unobserved.
+	errWaiting = errors.New("waiting for a dependency")
+)
+
+// reconciliation is one pass of a controller over one release.
+type reconciliation struct {
+	*controller
+	name    string
+	release *helmv2.HelmRelease
+	saved   *helmv2.HelmRelease // the release at the last save
+}
+
+// reconcile returns when to look at the release again; zero is never. An error means back off.
+func (h *controller) reconcile(ctx context.Context, release *helmv2.HelmRelease) (time.Duration, error) {
+	r := &reconciliation{controller: h, name: nameOf(release), release: release, saved: release.DeepCopy()}
+	after, err := r.converge(ctx)
+	if request, ok := release.Annotations[requestedAt]; ok {
+		release.Status.LastHandledReconcileAt = request
+	}
+	if err == nil {
+		release.Status.ObservedGeneration = release.Generation
+	} else if errors.Is(err, errWaiting) {
+		after, err = h.flags.requeueDependency, nil
+	}
+	saveErr := r.save(ctx)
+	r.awaitCache(ctx)
+	return after, errors.Join(err, saveErr)
+}
+
+func (r *reconciliation) converge(ctx context.Context) (time.Duration, error) {
+	release := r.release
+	switch {
+	case release.DeletionTimestamp != nil:
+		if !release.Spec.Suspend {
+			if err := r.uninstall(ctx); err != nil {
+				return 0, err
+			}
+		}
+		controllerutil.RemoveFinalizer(release, helmv2.HelmReleaseFinalizer)
+		return 0, nil
+	case controllerutil.AddFinalizer(release, helmv2.HelmReleaseFinalizer):
+		return 0, errAgain
+	case release.Spec.Suspend:
+		return 0, nil
+	}
+
+	r.progress("Fulfilling prerequisites")
+	if err := r.save(ctx); err != nil {
+		return 0, err
+	}
+	if err := r.prerequisites(ctx); err != nil {
+		return 0, err
+	}
+	if r.retargeted() {
+		return 0, cmp.Or(r.uninstall(ctx), errAgain)
+	}
+	release.Status.StorageNamespace = release.GetStorageNamespace()
+	release.Status.LastAttemptedGeneration = release.Generation
+	release.Status.LastAttemptedRevision = chartVersion
+	release.Status.LastAttemptedConfigDigest = digest(release.Spec.Values)
+	return release.Spec.Interval.Duration, r.runActions(ctx)
+}
+
+func (r *reconciliation) prerequisites(ctx context.Context) error {
+	for _, ref := range r.release.Spec.DependsOn {
+		namespace := cmp.Or(ref.Namespace, r.release.Namespace)
+		dependency := &helmv2.HelmRelease{}
+		err := r.api.Get().Namespace(namespace).Resource(helmReleases).Name(ref.Name).Do(ctx).Into(dependency)
+		if err != nil || dependency.Status.ObservedGeneration != dependency.Generation || !meta.IsStatusConditionTrue(dependency.Status.Conditions, ready) {
+			r.set(ready, metav1.ConditionFalse, helmv2.DependencyNotReadyReason, "dependency '%s/%s' is not ready", namespace, ref.Name)
+			return errWaiting
+		}
+	}
+	if r.noCharts.Load() {
+		err := r.downloadError()
+		r.set(ready, metav1.ConditionFalse, helmv2.ArtifactFailedReason, "Could not load chart: %s", err)
+		return err
+	}
+	if c := meta.FindStatusCondition(r.release.Status.Conditions, ready); c != nil &&
+		(c.Reason == helmv2.DependencyNotReadyReason || c.Reason == helmv2.ArtifactFailedReason) {
+		r.set(ready, metav1.ConditionUnknown, progressing, "reconciliation in progress")
+	}
+	return nil
+}
+
+// downloadError is what the real controller's HTTP client says of a host that refuses connections.
+// Nothing is dialled.
+func (r *reconciliation) downloadError() error {
+	host := "source-controller." + r.namespace + ".svc.cluster.local."
+	for _, env := range r.spec.Env {
+		if env.Name == "SOURCE_CONTROLLER_LOCALHOST" && env.Value != "" {
+			host = env.Value
+		}
+	}
+	url := "http://" + host + chartPath(r.chartName())
+	return fmt.Errorf("GET %s giving up after 10 attempt(s): Get %q: dial tcp %s: connect: connection refused", url, url, host)
+}
+
+// chartName takes the name of a referenced source for the name of its chart.
+func (r *reconciliation) chartName() string {
+	if ref := r.release.Spec.ChartRef; ref != nil {
+		return ref.Name
+	}
+	return r.release.Spec.Chart.Spec.Chart
+}
+
+// retargeted reports whether the spec now describes another Helm release than the history does.
+func (r *reconciliation) retargeted() bool {
+	release, last := r.release, r.release.Status.History.Latest()
+	if last == nil || release.Status.StorageNamespace == "" {
+		return false
+	}
+	return release.Status.StorageNamespace != release.GetStorageNamespace() || last.Namespace != release.GetReleaseNamespace() ||
+		last.Name != release.GetReleaseName() || last.ChartName != r.chartName()
+}
