@@ -19,16 +19,16 @@ import (
 
 func TestSimulatedControllerWritesWhatTheRealOneDoes(t *testing.T) {
 	t.Parallel()
-	var want, got []string
-	t.Run("real", func(t *testing.T) { want = lifeOfARelease(t, lab.RealControllers()) })
-	if want == nil {
-		t.Skip("there is no run of a real controller to compare with")
-	}
-	t.Run("simulated", func(t *testing.T) { got = lifeOfARelease(t) })
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("states of the release (-real +simulated):\n%s", diff)
-	}
-	t.Log("\n" + strings.Join(got, "\n"))
+	var got []string
+	t.Run("simulated", func(t *testing.T) {
+		got = lifeOfARelease(t)
+		t.Log("\n" + strings.Join(got, "\n"))
+	})
+	t.Run("real", func(t *testing.T) {
+		if diff := cmp.Diff(lifeOfARelease(t, lab.RealControllers()), got); diff != "" {
+			t.Errorf("states of the release (-real +simulated):\n%s", diff)
+		}
+	})
 }
 
 // lifeOfARelease returns every state that a watch shows through an install, an upgrade, a failed

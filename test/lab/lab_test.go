@@ -8,7 +8,11 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	appsv1 "k8s.io/api/apps/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"flux-sharder/test/fixture"
 	"flux-sharder/test/lab"
@@ -141,4 +145,45 @@ func TestResetLeavesNothingBehind(t *testing.T) {
 		t.Errorf("releases, the source or writes are left: %v, %v", l.Keys(), l.Writes())
 	}
 	l.Fleet(3, 3)
+}
+
+func TestCrashLeavesTheReleasePendingForTheNextController(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	app := l.CreateRelease("tenant/app", lab.Values(simulated.Values{Kill: true}))
+	waitHarm(l, simulated.Aborted, simulated.Unlocked)
+	l.EditRelease(app, lab.Values(simulated.Values{}))
+	l.WaitReady(app)
+}
+
+func TestRenamedChartIsUninstalledFirst(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	app := l.CreateRelease("tenant/app", lab.Values(simulated.Values{HoldUninstall: true}))
+	l.WaitReady(app)
+	l.EditRelease(app, func(r *helmv2.HelmRelease) { r.Spec.ChartRef.Name = simulated.OtherChart })
+	l.LetGo(app)
+	l.WaitReady(app)
+	if actions := l.Kubelet.Storage.Actions(app); len(actions) != 3 || actions[1].Name != "uninstall" {
+		t.Errorf("actions = %v, want install, uninstall, install", actions)
+	}
+	l.AssertNoHarm()
+}
+
+func TestOperatorAccountIsLimitedAndItsWritesCounted(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.NoSource())
+	app := fixture.Release(l.CreateRelease("tenant/app"))
+	kubeconfig, err := l.Cluster.ServiceAccountKubeconfig(t.Context(), l.Namespace, fixture.ServiceAccount)
+	l.Must(err)
+	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	l.Must(err)
+	operator, err := client.New(config, client.Options{Scheme: l.Client.Scheme()})
+	l.Must(err)
+
+	l.Must(operator.Patch(t.Context(), app, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"a":"b"}}}`))))
+	if err := operator.Delete(t.Context(), app); !apierrors.IsForbidden(err) {
+		t.Errorf("deleting a release: %v, want Forbidden", err)
+	}
+	l.Eventually("both requests are counted", func() bool { return l.Writes()["helmreleases"] == 2 })
 }
