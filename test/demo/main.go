@@ -24,7 +24,7 @@ func main() {
 	flag.Parse()
 	ctrllog.SetLogger(logr.Discard())
 
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	err := run(ctx, *operator, *keep)
 	interrupted := ctx.Err() != nil
 	stop()
