@@ -1,0 +1,37 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"flux-sharder/internal/cluster"
+)
+
+const defaultNamespace = "flux-system"
+
+// connect finds the cluster as kubectl does, or from inside it.
+func (a *app) connect() (*cluster.Client, error) {
+	loader := a.kube.ToRawKubeConfigLoader()
+	raw, err := loader.RawConfig()
+	if err != nil {
+		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
+	}
+	// kubectl would try whatever listens on localhost:8080.
+	if cmp.Or(*a.kube.Context, *a.kube.ClusterName, *a.kube.APIServer, raw.CurrentContext, os.Getenv("KUBERNETES_SERVICE_HOST")) == "" {
+		return nil, errors.New("no cluster to connect to: set KUBECONFIG, or pass --kubeconfig or --context")
+	}
+	config, err := loader.ClientConfig()
+	if err != nil {
+		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
+	}
+	return cluster.Connect(config)
+}
+
+// ownNamespace is the namespace of the pod that we run in, or "".
+func ownNamespace() string {
+	fromToken, _ := os.ReadFile("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+	return cmp.Or(os.Getenv("RUNTIME_NAMESPACE"), strings.TrimSpace(string(fromToken)))
+}

@@ -1,0 +1,80 @@
+package cli
+
+import (
+	"cmp"
+	"io"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"go.uber.org/zap/zapcore"
+	"k8s.io/klog/v2"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/log/zap"
+
+	"flux-sharder/internal/controller"
+)
+
+func (a *app) runCommand() *cobra.Command {
+	var (
+		serving         controller.Serving
+		level, encoding string
+		flags           = newSettingsFlags()
+	)
+	cmd := &cobra.Command{
+		Use:   "run --shards=N",
+		Short: "Run the operator",
+		Long: `Run the operator: keep N copies of Flux's helm-controller, and spread the
+HelmReleases over them. A release moves only between its Helm actions.`,
+		Example: `  # Four shards, one namespace's releases always together
+  flux-sharder run --shards=4
+
+  # Hand every release back to the main controller and remove the shards
+  flux-sharder run --shards=0`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			settings, err := flags.settings(cmp.Or(*a.kube.Namespace, ownNamespace(), defaultNamespace))
+			if err != nil {
+				return err
+			}
+			if !flags.set.Changed("shards") {
+				return usagef("--shards is required: say how many shards to run, such as --shards=4")
+			}
+			log, err := newLogger(a.ErrOut, level, encoding)
+			if err != nil {
+				return err
+			}
+			client, err := a.connect()
+			if err != nil {
+				return err
+			}
+			ctrllog.SetLogger(log)
+			klog.SetLogger(log)
+			log.Info("starting", "version", version(), "namespace", settings.Namespace, "shards", flags.shards)
+			return controller.New(client, controller.Options{Settings: settings, Flags: flags.record(), Log: log}).Serve(cmd.Context(), serving)
+		},
+	}
+	f := cmd.Flags()
+	f.SortFlags = false
+	f.AddFlagSet(flags.set)
+	f.StringVar(&serving.MetricsAddr, "metrics-addr", ":8080", "address of the metrics endpoint; 0 turns it off")
+	f.StringVar(&serving.HealthAddr, "health-addr", ":9440", "address of /healthz and /readyz; 0 turns them off")
+	f.BoolVar(&serving.LeaderElection, "enable-leader-election", false, "elect one replica to work, so that several can run")
+	f.StringVar(&level, "log-level", "info", "trace, debug, info or error")
+	f.StringVar(&encoding, "log-encoding", "json", "json or console")
+	return cmd
+}
+
+func newLogger(out io.Writer, level, encoding string) (logr.Logger, error) {
+	threshold, ok := map[string]zapcore.Level{
+		"trace": zapcore.DebugLevel - 1, "debug": zapcore.DebugLevel, "info": zapcore.InfoLevel, "error": zapcore.ErrorLevel,
+	}[level]
+	if !ok {
+		return logr.Logger{}, usagef("--log-level=%q is not a level: use trace, debug, info or error", level)
+	}
+	isoTime := func(c *zapcore.EncoderConfig) { c.EncodeTime = zapcore.ISO8601TimeEncoder }
+	encoder, ok := map[string]zap.Opts{"json": zap.JSONEncoder(isoTime), "console": zap.ConsoleEncoder(isoTime)}[encoding]
+	if !ok {
+		return logr.Logger{}, usagef("--log-encoding=%q is not an encoding: use json or console", encoding)
+	}
+	return zap.New(zap.WriteTo(out), zap.Level(threshold), encoder, zap.StacktraceLevel(zapcore.PanicLevel)), nil
+}

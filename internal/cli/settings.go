@@ -1,0 +1,179 @@
+package cli
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/placement"
+	"flux-sharder/internal/shard"
+)
+
+// settingsFlags are the flags that say how to shard, which every command that plans shares.
+type settingsFlags struct {
+	set *pflag.FlagSet
+	// direct holds the flags that need no parsing.
+	direct                                           fleet.Settings
+	shards, groupBy                                  string
+	namespaceSelector, releaseSelector               string
+	cpuRequest, cpuLimit, memoryRequest, memoryLimit string
+	// problems collects everything that is wrong, so that one run names it all.
+	problems []error
+}
+
+func newSettingsFlags() *settingsFlags {
+	f := &settingsFlags{set: pflag.NewFlagSet("settings", pflag.ContinueOnError)}
+	set, s := f.set, &f.direct
+	set.SortFlags = false
+	set.StringVar(&f.shards, "shards", "", fmt.Sprintf("how many shards, up to %d; 0 hands everything back to the main controller", shard.Max))
+	set.StringVar(&s.Namespace, "flux-namespace", "", "Flux's namespace (default: the operator's own, else "+defaultNamespace+")")
+	set.StringVar(&s.Source, "source-deployment", "", "the Deployment to clone (default: the one that runs helm-controller and is no shard)")
+	set.IntVar(&s.Clone.Concurrent, "shard-concurrent", 0, "workers in each shard (default: the source's)")
+	set.StringVar(&f.cpuRequest, "shard-cpu-request", "", "CPU request of each shard (default: the source's)")
+	set.StringVar(&f.cpuLimit, "shard-cpu-limit", "", "CPU limit of each shard (default: the source's)")
+	set.StringVar(&f.memoryRequest, "shard-memory-request", "", "memory request of each shard (default: the source's)")
+	set.StringVar(&f.memoryLimit, "shard-memory-limit", "", "memory limit of each shard (default: the source's)")
+	set.StringVar(&f.groupBy, "group-by", "namespace", "what stays on one shard: namespace, release or label:<key>")
+	set.StringVar(&f.namespaceSelector, "namespace-selector", "", "shard only the releases in namespaces with these labels")
+	set.StringVar(&f.releaseSelector, "release-selector", "", "shard only the releases with these labels")
+	set.StringSliceVar(&s.Policy.AdoptKeys, "adopt-keys", nil, "placeholder values of the key label that mean \"place me\"")
+	set.Float64Var(&s.Policy.Threshold, "rebalance-threshold", placement.DefaultThreshold,
+		"rebalance when the heaviest shard less the lightest passes this share of the mean")
+	set.DurationVar(&s.IdleWait, "idle-wait", 10*time.Minute, "how long a roll waits for a busy shard before moving its releases away")
+	return f
+}
+
+func (f *settingsFlags) reject(format string, args ...any) {
+	f.problems = append(f.problems, fmt.Errorf(format, args...))
+}
+
+// settings checks the flags. Without --flux-namespace, Flux's namespace is the given one.
+func (f *settingsFlags) settings(namespace string) (fleet.Settings, error) {
+	f.problems = nil
+	s := f.direct
+	s.Namespace = cmp.Or(s.Namespace, namespace)
+	if len(validation.IsDNS1123Label(s.Namespace)) > 0 {
+		f.reject("--flux-namespace=%q is not the name of a namespace", s.Namespace)
+	}
+	if s.Source != "" && len(validation.IsDNS1123Subdomain(s.Source)) > 0 {
+		f.reject("--source-deployment=%q is not the name of a Deployment: give the bare name, such as helm-controller", s.Source)
+	}
+	if s.Clone.Concurrent < 0 {
+		f.reject("--shard-concurrent=%d is negative: give 1 or more, or leave it out to inherit", s.Clone.Concurrent)
+	}
+	if s.IdleWait < 0 {
+		f.reject("--idle-wait=%s is negative: give a duration such as 10m", s.IdleWait)
+	}
+	f.readCount(&s)
+	f.readResource(&s.Clone.Resources, corev1.ResourceCPU, f.cpuRequest, f.cpuLimit, "500m")
+	f.readResource(&s.Clone.Resources, corev1.ResourceMemory, f.memoryRequest, f.memoryLimit, "512Mi")
+	f.readPolicy(&s.Policy)
+	if err := errors.Join(f.problems...); err != nil {
+		return s, exitError{err, exitUsage}
+	}
+	return s, nil
+}
+
+func (f *settingsFlags) readCount(s *fleet.Settings) {
+	if !f.set.Changed("shards") {
+		return
+	}
+	n, err := strconv.Atoi(strings.TrimSpace(f.shards))
+	if err != nil || n < 0 || n > shard.Max {
+		f.reject("--shards=%q is not a shard count: give a whole number from 0 to %d", f.shards, shard.Max)
+	}
+	s.Shards = n
+}
+
+func (f *settingsFlags) readResource(into *corev1.ResourceRequirements, name corev1.ResourceName, request, limit, example string) {
+	read := func(list *corev1.ResourceList, kind, text string) {
+		if text == "" {
+			return
+		}
+		quantity, err := resource.ParseQuantity(text)
+		switch {
+		case err != nil || quantity.Sign() < 0:
+			f.reject("--shard-%s-%s=%q is not a quantity: write one such as %s", name, kind, text, example)
+		case name == corev1.ResourceMemory && quantity.Sign() > 0 && quantity.Value() < 1<<20:
+			f.reject("--shard-%s-%s=%q is less than a mebibyte: write the unit as in %s", name, kind, text, example)
+		case *list == nil:
+			*list = corev1.ResourceList{name: quantity}
+		default:
+			(*list)[name] = quantity
+		}
+	}
+	read(&into.Requests, "request", request)
+	read(&into.Limits, "limit", limit)
+	if most, ok := into.Limits[name]; ok && most.Cmp(into.Requests[name]) < 0 {
+		f.reject("--shard-%[1]s-request=%[2]s is above --shard-%[1]s-limit=%[3]s: lower the request or raise the limit", name, request, limit)
+	}
+}
+
+func (f *settingsFlags) readPolicy(p *placement.Policy) {
+	var err error
+	if p.GroupBy, err = placement.ParseGroupBy(f.groupBy); err != nil {
+		f.reject("--group-by=%q: %w", f.groupBy, err)
+	}
+	p.NamespaceSelector = f.readSelector("namespace-selector", f.namespaceSelector)
+	p.ReleaseSelector = f.readSelector("release-selector", f.releaseSelector)
+	if p.Threshold < 0 || math.IsNaN(p.Threshold) {
+		f.reject("--rebalance-threshold=%v is not a share of the mean load: give one such as 0.25", p.Threshold)
+	}
+	keys := p.AdoptKeys
+	p.AdoptKeys = nil
+	for _, key := range keys {
+		key = strings.TrimSpace(key)
+		switch _, isShard := shard.Index(key); {
+		case isShard:
+			f.reject("--adopt-keys names %s, which is a shard's own key: leave it out", key)
+		case len(validation.IsValidLabelValue(key)) > 0:
+			f.reject("--adopt-keys names %q, which is not a label value: give the values alone, such as --adopt-keys=tenants", key)
+		case key != "":
+			p.AdoptKeys = append(p.AdoptKeys, key)
+		}
+	}
+}
+
+func (f *settingsFlags) readSelector(flag, text string) labels.Selector {
+	if strings.TrimSpace(text) == "" {
+		return nil
+	}
+	selector, err := labels.Parse(text)
+	if err != nil {
+		f.reject("--%s=%q is not a label selector (%w): write one such as team=a or 'tier in (web,db)'", flag, text, err)
+		return nil
+	}
+	requirements, _ := selector.Requirements()
+	for _, r := range requirements {
+		if r.Key() == shard.KeyLabel {
+			f.reject("--%s names %s, which flux-sharder itself changes: select by other labels, or use --adopt-keys", flag, shard.KeyLabel)
+		}
+	}
+	return selector
+}
+
+// record returns the flags that were given, as the operator stores them for the other commands.
+func (f *settingsFlags) record() string {
+	given := map[string]string{}
+	f.set.VisitAll(func(flag *pflag.Flag) {
+		if list, ok := flag.Value.(pflag.SliceValue); ok && flag.Changed {
+			given[flag.Name] = strings.Join(list.GetSlice(), ",")
+		} else if flag.Changed {
+			given[flag.Name] = flag.Value.String()
+		}
+	})
+	text, _ := json.Marshal(given) // strings always encode
+	return string(text)
+}

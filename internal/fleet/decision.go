@@ -1,0 +1,143 @@
+package fleet
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"flux-sharder/internal/handover"
+	"flux-sharder/internal/placement"
+	"flux-sharder/internal/release"
+	"flux-sharder/internal/shard"
+)
+
+// Decision is what one step found and what should be done about it.
+type Decision struct {
+	// Source and Template are nil when the Notices say why.
+	Source   *shard.Source
+	Template *shard.Template
+	// Blocked means that the install cannot be sharded as it is.
+	Blocked bool
+	// MainReady means that the main controller can take releases.
+	MainReady bool
+	// Count is how many shards are wanted.
+	Count  int
+	Shards []*Shard
+	Scope  *placement.Scope
+	Survey *Survey
+
+	// Plan is the latest one, and Replanned says whether this step made it.
+	Plan      *placement.Plan
+	Replanned bool
+	// Moves are those of the plan's that may be made.
+	Moves []placement.Move
+	// View is for the guard. Whoever holds fences adds them.
+	View handover.View
+
+	Changes []Change
+	// Halted means that a rollout has stopped at a shard that does not work.
+	Halted bool
+	// Service is to be created, or to replace the one of that name.
+	Service *corev1.Service
+	// Litter is what we made and no longer need.
+	Litter Litter
+	Memory Memory
+	// Finished means that no shard is wanted and nothing of ours runs any more.
+	Finished bool
+
+	// Notices are the conditions that hold now. Whoever reports them drops repeats.
+	Notices []Notice
+
+	// others are all Deployments in Flux's namespace.
+	others []workload
+}
+
+// Litter names objects in Flux's namespace to delete.
+type Litter struct {
+	Service bool
+	Leases  []string
+}
+
+// ChangeKind says what is done to a shard's Deployment.
+type ChangeKind string
+
+// The kinds of change.
+const (
+	Create ChangeKind = "create"
+	// Roll replaces the pod template.
+	Roll ChangeKind = "roll"
+	// Amend changes anything else.
+	Amend  ChangeKind = "amend"
+	Delete ChangeKind = "delete"
+)
+
+// Precondition is what an uncached read of a shard's releases must show just before a Change.
+type Precondition uint8
+
+// The preconditions.
+const (
+	Always Precondition = iota
+	IfIdle
+	IfEmpty
+)
+
+// Change is one write to a shard's Deployment.
+type Change struct {
+	Kind ChangeKind
+	Key  string
+	// From is the version that was judged and To the wanted one. Create has no From, and Delete no To.
+	From, To *appsv1.Deployment
+	Only     Precondition
+	// Reason and Message are for an event. A change without them is routine.
+	Reason, Message string
+}
+
+// Severity is how much a Notice matters.
+type Severity string
+
+// The severities.
+const (
+	Info    Severity = "info"
+	Warning Severity = "warning"
+	// Error means that flux-sharder cannot do its job until someone acts.
+	Error Severity = "error"
+)
+
+// Notice is something that a person should know. Its text holds no age or other
+// figure that changes by itself, since a changed text is reported again.
+type Notice struct {
+	Severity Severity `json:"severity"`
+	shard.Problem
+	// Deployment or Release is what it is about. Both may be nil.
+	Deployment *appsv1.Deployment `json:"-"`
+	Release    *release.Release   `json:"-"`
+}
+
+func (d *Decision) notify(severity Severity, about *appsv1.Deployment, reason, message, fix string) {
+	d.Notices = append(d.Notices, Notice{
+		Severity: severity, Deployment: about, Problem: shard.Problem{Reason: reason, Message: message, Fix: fix},
+	})
+}
+
+func (d *Decision) report(severity Severity, about *appsv1.Deployment, problems []shard.Problem) {
+	for _, p := range problems {
+		d.notify(severity, about, p.Reason, p.Message, p.Fix)
+	}
+}
+
+// Shard returns the shard with a key, or nil.
+func (d *Decision) Shard(key string) *Shard {
+	for _, s := range d.Shards {
+		if s.Key == key {
+			return s
+		}
+	}
+	return nil
+}
+
+// Place names where a release with a key runs, for people.
+func Place(key string) string {
+	if key == "" {
+		return "main"
+	}
+	return key
+}

@@ -1,0 +1,59 @@
+package fleet
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"flux-sharder/internal/placement"
+	"flux-sharder/internal/release"
+	"flux-sharder/internal/shard"
+)
+
+// reportPlan names what keeps the plan from being carried out.
+func (s *step) reportPlan() {
+	if s.mode == frozen {
+		return
+	}
+	s.reportPins()
+	if !s.MainReady && s.mode != parked && slices.ContainsFunc(s.Moves, func(m placement.Move) bool { return m.To == "" }) {
+		source := s.Source.Deployment
+		s.notify(Warning, source, "MainNotReady",
+			"releases are due to return to the main controller, and stay where they are until it is Ready",
+			fmt.Sprintf("see why with kubectl -n %s describe deployment/%s", source.Namespace, source.Name))
+	}
+}
+
+func (s *step) reportPins() {
+	byKey := map[string][]*release.Release{}
+	for _, r := range s.Plan.Pins {
+		byKey[r.Key] = append(byKey[r.Key], r)
+	}
+	fix := "remove the label " + shard.KeyLabel + " where that manager declares it: in Git, or in the chart that made the release"
+	for _, key := range slices.Sorted(maps.Keys(byKey)) {
+		pins := byKey[key]
+		switch sh := s.Shard(key); {
+		case sh == nil || sh.Deployment == nil && !sh.Wanted:
+			s.notify(Warning, nil, "PinWithoutShard",
+				fmt.Sprintf("there is no %s, so nothing reconciles the releases pinned to it: %s", key, listPins(pins)),
+				fix+"; or raise --shards")
+			s.Notices[len(s.Notices)-1].Release = pins[0]
+		case sh.role == placement.Leaving && sh.State != Emptying:
+			s.notify(Warning, sh.Deployment, "ShardPinned",
+				fmt.Sprintf("%s cannot be emptied, because releases are pinned to it: %s", key, listPins(pins)), fix)
+		}
+	}
+}
+
+func listPins(pins []*release.Release) string {
+	const most = 5
+	var names []string
+	for _, r := range pins[:min(len(pins), most)] {
+		names = append(names, fmt.Sprintf("%s (by %q)", r.ID, r.DeclaredBy))
+	}
+	if len(pins) > most {
+		names = append(names, fmt.Sprintf("and %d more", len(pins)-most))
+	}
+	return strings.Join(names, ", ")
+}

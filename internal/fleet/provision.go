@@ -1,0 +1,160 @@
+package fleet
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/utils/ptr"
+
+	"flux-sharder/internal/shard"
+)
+
+// provision decides what happens to the shards' Deployments, Service and Leases.
+// A shard gets at most one change in a step.
+func (s *step) provision() {
+	if s.mode != parked {
+		s.parkedAt = time.Time{}
+	}
+	switch s.mode {
+	case parked:
+		s.park()
+	case sound:
+		s.createAndDelete()
+		s.roll()
+		s.amendAll()
+		s.tendService()
+		s.sweep()
+	default:
+	}
+}
+
+func (s *step) changing(sh *Shard) bool {
+	return slices.ContainsFunc(s.Changes, func(c Change) bool { return c.Key == sh.Key })
+}
+
+func (s *step) createAndDelete() {
+	for _, sh := range s.Shards {
+		switch {
+		case sh.Wanted && sh.Deployment == nil:
+			d := s.Template.Deployment(sh.index)
+			d.Annotations[StoredAnnotation] = TemplateHash(d)
+			s.Changes = append(s.Changes, Change{
+				Kind: Create, Key: sh.Key, To: d,
+				Reason: "ShardCreated", Message: fmt.Sprintf("created %s from %s", sh.Key, s.Source.Deployment.Name),
+			})
+		case !sh.Wanted && sh.managed() && s.Survey.On(sh.Key).Releases == 0:
+			s.Changes = append(s.Changes, Change{
+				Kind: Delete, Key: sh.Key, From: sh.Deployment, Only: IfEmpty,
+				Reason: "ShardDeleted", Message: fmt.Sprintf("deleted %s, which is surplus and empty", sh.Key),
+			})
+		}
+	}
+}
+
+// park takes the shards to zero replicas after the source. Stopping aborts what
+// runs, so each gets until IdleWait to become idle.
+func (s *step) park() {
+	if s.parkedAt.IsZero() {
+		s.parkedAt = s.now
+	}
+	only := IfIdle
+	if s.now.Sub(s.parkedAt) >= s.settings.IdleWait {
+		only = Always
+	}
+	for _, sh := range s.Shards {
+		if !sh.managed() || sh.switchedOff() || scaledToZero(sh.Deployment) || only == IfIdle && !s.Survey.On(sh.Key).Idle() {
+			continue
+		}
+		d := sh.edit()
+		d.Spec.Replicas, d.Annotations[ParkedAnnotation] = ptr.To[int32](0), "true"
+		s.Changes = append(s.Changes, Change{
+			Kind: Amend, Key: sh.Key, From: sh.Deployment, To: d, Only: only,
+			Reason: "ShardParked", Message: fmt.Sprintf("scaled %s to zero, as the source is", sh.Key),
+		})
+	}
+}
+
+// edit returns a copy of the shard's Deployment whose maps can be written to.
+func (sh *Shard) edit() *appsv1.Deployment {
+	d := sh.Deployment.DeepCopy()
+	if d.Labels == nil {
+		d.Labels = map[string]string{}
+	}
+	if d.Annotations == nil {
+		d.Annotations = map[string]string{}
+	}
+	return d
+}
+
+// amendInputs is all that amend depends on.
+type amendInputs struct {
+	versions       string
+	wanted, passed bool
+}
+
+// amendAll repairs what can be repaired without replacing a pod.
+func (s *step) amendAll() {
+	amended := map[string]amendInputs{}
+	for _, sh := range s.Shards {
+		if !sh.managed() || s.changing(sh) {
+			continue
+		}
+		inputs := amendInputs{s.install.inputs, sh.Wanted, slices.Contains(s.passed, sh.Key)}
+		if s.amended[sh.Key] == inputs {
+			amended[sh.Key] = inputs
+		} else if d := s.amend(sh); equality.Semantic.DeepEqual(d, sh.Deployment) {
+			amended[sh.Key] = inputs
+		} else {
+			s.Changes = append(s.Changes, Change{Kind: Amend, Key: sh.Key, From: sh.Deployment, To: d})
+		}
+	}
+	s.amended = amended
+}
+
+func (s *step) amend(sh *Shard) *appsv1.Deployment {
+	d := sh.edit()
+	if _, parked := d.Annotations[ParkedAnnotation]; parked || !scaledToZero(d) {
+		d.Spec.Replicas = ptr.To[int32](1)
+		delete(d.Annotations, ParkedAnnotation)
+	}
+	if slices.Contains(s.passed, sh.Key) {
+		delete(d.Annotations, TrialAnnotation)
+	}
+	if s.current(sh) {
+		dress(d, s.Template.Deployment(sh.index))
+	}
+	return d
+}
+
+// dress gives d everything of wanted but its pod template, and keeps what others added.
+func dress(d, wanted *appsv1.Deployment) {
+	maps.Copy(d.Labels, wanted.Labels)
+	maps.Copy(d.Annotations, wanted.Annotations)
+	d.Spec.Strategy = wanted.Spec.Strategy
+}
+
+// shardLeases maps the name of each Lease that one of our shards could have to its key.
+var shardLeases = sync.OnceValue(func() map[string]string {
+	keys := make(map[string]string, shard.Max)
+	for i := range shard.Max {
+		keys[shard.LeaseName(shard.Selector(shard.Key(i)))] = shard.Key(i)
+	}
+	return keys
+})
+
+// sweep finds the Leases of shards that are gone, pods and all.
+func (s *step) sweep() {
+	for i := range s.snap.Leases {
+		name := s.snap.Leases[i].Name
+		if key, ok := shardLeases()[name]; ok && s.Shard(key) == nil {
+			s.Litter.Leases = append(s.Litter.Leases, name)
+		}
+	}
+	s.Finished = s.Count == 0 && len(s.Moves) == 0 && !s.Litter.Service && len(s.Litter.Leases) == 0 &&
+		!slices.ContainsFunc(s.Shards, func(sh *Shard) bool { return !sh.Foreign })
+}

@@ -1,0 +1,101 @@
+package fleet
+
+import (
+	"fmt"
+	"maps"
+
+	"flux-sharder/internal/placement"
+	"flux-sharder/internal/rollout"
+	"flux-sharder/internal/shard"
+)
+
+// current reports whether a shard has the wanted pod template.
+func (s *step) current(sh *Shard) bool {
+	annotations := sh.Deployment.Annotations
+	return s.Template != nil && annotations[shard.RevisionAnnotation] == s.Template.Revision &&
+		annotations[StoredAnnotation] == sh.templateHash
+}
+
+// roll takes one step towards every shard having the wanted template, be the
+// difference a changed source or drift.
+func (s *step) roll() {
+	s.emptying = ""
+	if s.Template == nil {
+		return
+	}
+	next := s.roller.Next(s.now, s.rollable(), rollout.Limits{Retry: s.timing().Retry, IdleWait: s.settings.IdleWait})
+	s.passed = next.Passed
+	switch {
+	case next.Halted != "":
+		s.Halted = true
+		sh := s.Shard(next.Halted)
+		s.notify(Warning, sh.Deployment, "RolloutHalted",
+			fmt.Sprintf("the rollout of revision %s stops at %s: %s", s.Template.Revision, sh.Key, next.Why),
+			fmt.Sprintf("see kubectl -n %s describe deployment/%s; correct %s or the --shard-* flags, and the rollout resumes",
+				s.settings.Namespace, sh.Deployment.Name, s.Source.Deployment.Name))
+	case next.Roll != "":
+		s.Changes = append(s.Changes, s.rollChange(s.Shard(next.Roll)))
+	case next.Waiting != "":
+		s.reportWait(s.Shard(next.Waiting), next.Empty)
+	}
+	if next.Empty {
+		s.emptying = next.Roll + next.Waiting
+	}
+}
+
+func (s *step) reportWait(sh *Shard, overdue bool) {
+	switch {
+	case sh.State == Emptying:
+		s.notify(Info, sh.Deployment, "ShardEmptying",
+			fmt.Sprintf("%s was not idle within %s: its releases move away so that it can roll", sh.Key, s.settings.IdleWait), "")
+	case overdue && s.count(placement.Open) < 2:
+		s.notify(Warning, sh.Deployment, "RolloutWaiting",
+			fmt.Sprintf("%s was not idle within %s, and no other shard can take its releases: it rolls once it is idle", sh.Key, s.settings.IdleWait),
+			"raise --shards, or suspend the releases that keep it busy")
+	}
+}
+
+func (s *step) rollable() []rollout.Shard {
+	var shards []rollout.Shard
+	for _, sh := range s.Shards {
+		if !sh.managed() || s.changing(sh) || sh.switchedOff() || scaledToZero(sh.Deployment) || !sh.Wanted && !s.pinned(sh) {
+			continue
+		}
+		activity := s.Survey.On(sh.Key)
+		r := rollout.Shard{
+			Key: sh.Key, Current: s.current(sh), Alive: sh.Health.Alive, Down: sh.Health.Down,
+			Idle: activity.Idle(), Fetching: activity.fetching > 0,
+		}
+		if _, r.OnTrial = sh.annotation(TrialAnnotation); r.OnTrial && !sh.replacing() {
+			r.Kept = sh.Health.Held
+		}
+		shards = append(shards, r)
+	}
+	return shards
+}
+
+func (s *step) pinned(sh *Shard) bool { return s.Plan.Loads[sh.Key].Releases > 0 }
+
+func (s *step) rollChange(sh *Shard) Change {
+	wanted, d := s.Template.Deployment(sh.index), sh.edit()
+	why := "the source or the --shard-* flags changed"
+	if d.Annotations[shard.RevisionAnnotation] == s.Template.Revision {
+		why = "its pod template was changed by someone else"
+	}
+	dress(d, wanted)
+	d.Spec.Template = wanted.Spec.Template
+	// The selector cannot be changed, so the pods keep what it asks for.
+	maps.Copy(d.Spec.Template.Labels, d.Spec.Selector.MatchLabels)
+	d.Annotations[StoredAnnotation] = TemplateHash(d)
+	change := Change{Kind: Amend, Key: sh.Key, From: sh.Deployment, To: d}
+	if d.Annotations[StoredAnnotation] == sh.templateHash && d.Spec.Template.Annotations[restartedAt] == sh.Deployment.Spec.Template.Annotations[restartedAt] {
+		return change // only our annotations were wrong, and no pod is replaced
+	}
+	d.Annotations[TrialAnnotation] = sh.Holder()
+	change.Kind, change.Reason = Roll, "ShardRolling"
+	change.Message = fmt.Sprintf("rolling %s to revision %s: %s", sh.Key, s.Template.Revision, why)
+	if !sh.Health.Down {
+		change.Only = IfIdle
+	}
+	return change
+}

@@ -1,0 +1,203 @@
+package fleet
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/utils/ptr"
+
+	"flux-sharder/internal/liveness"
+	"flux-sharder/internal/placement"
+	"flux-sharder/internal/shard"
+)
+
+// Annotations on a shard's Deployment.
+const (
+	// StoredAnnotation is the TemplateHash of our template as the API server stored
+	// it, with defaults and whatever admission added. Anything else is drift.
+	StoredAnnotation = "flux-sharder/stored"
+	// TrialAnnotation marks a shard whose new pod has yet to prove itself. Its
+	// value is who held the Lease before the roll.
+	TrialAnnotation = "flux-sharder/trial"
+	// ParkedAnnotation says that we, and no person, scaled it to zero.
+	ParkedAnnotation = "flux-sharder/parked"
+)
+
+var defaultTiming = liveness.Timing{Duration: 35 * time.Second, Retry: 5 * time.Second}
+
+// Shard is one key and whatever runs it.
+type Shard struct {
+	Key string
+	// Wanted means that it is one of the first Count.
+	Wanted bool
+	// Foreign means that Deployment is someone else's, and so are the releases with this key.
+	Foreign bool
+	// Deployment and Lease may be nil.
+	Deployment *appsv1.Deployment
+	Lease      *coordinationv1.Lease
+	LeaseName  string
+	Timing     liveness.Timing
+	Workers    int
+	// Leaseless means that a pod of it runs without leader election, so that it cannot be fenced.
+	Leaseless bool
+	Health    liveness.Status
+	State     State
+
+	index        int
+	templateHash string
+	pods         int
+	role         placement.Role
+	why          placement.Reason
+}
+
+// ours reports whether a Deployment is the one that we run for the key.
+func ours(d *appsv1.Deployment, key string) bool {
+	manager, labelled := d.Labels[shard.ManagedByLabel]
+	_, stored := d.Annotations[StoredAnnotation]
+	return strings.TrimPrefix(d.Name, "helm-controller-") == key && (manager == shard.Manager || !labelled && stored)
+}
+
+// findShards lists every key that is wanted or still has something running.
+func (s *step) findShards() {
+	byKey := map[string]*Shard{}
+	slot := func(key string) *Shard {
+		if byKey[key] == nil {
+			index, _ := shard.Index(key)
+			byKey[key] = &Shard{Key: key, index: index, Wanted: index < s.Count, Timing: s.timing()}
+			s.Shards = append(s.Shards, byKey[key])
+		}
+		return byKey[key]
+	}
+	for i := range s.Count {
+		slot(shard.Key(i))
+	}
+	for _, w := range s.workloads.deployments {
+		if s.install.source != nil && w.UID == s.install.source.Deployment.UID {
+			continue
+		}
+		for _, key := range s.keysOf(w) {
+			slot(key).attach(w)
+		}
+	}
+	for _, p := range s.workloads.pods {
+		for _, key := range p.controller.Keys() {
+			if _, ok := shard.Index(key); ok {
+				sh := slot(key)
+				sh.pods++
+				sh.Leaseless = sh.Leaseless || !p.controller.LeaderElection
+			}
+		}
+	}
+	slices.SortFunc(s.Shards, func(a, b *Shard) int { return cmp.Or(cmp.Compare(a.index, b.index), cmp.Compare(a.Key, b.Key)) })
+	s.findLeases()
+}
+
+// keysOf returns the shard keys that a Deployment stands in the place of, by its name or its selector.
+func (s *step) keysOf(w workload) []string {
+	var keys []string
+	key, named := strings.CutPrefix(w.Name, "helm-controller-")
+	if _, ok := shard.Index(key); ok && named {
+		keys = append(keys, key)
+	}
+	if w.controller == nil || ours(w.Deployment, key) || s.install.source == nil {
+		return keys
+	}
+	for i := range shard.Max {
+		if other := shard.Key(i); other != key && w.watches(other) && (i < s.Count || len(w.controller.Keys()) > 0) {
+			keys = append(keys, other)
+		}
+	}
+	return keys
+}
+
+// attach takes a Deployment as the shard's. Someone else's outranks our own:
+// while both select the key, nothing should be given to it.
+func (sh *Shard) attach(w workload) {
+	if sh.Foreign {
+		return
+	}
+	sh.Deployment, sh.templateHash, sh.Foreign = w.Deployment, w.templateHash, !ours(w.Deployment, sh.Key)
+	if w.watches(sh.Key) {
+		c := w.controller
+		sh.Workers, sh.LeaseName, sh.Leaseless = c.Workers, c.LeaseName, !c.LeaderElection
+		sh.Timing = liveness.Timing{Duration: c.LeaseDuration, Retry: c.RetryPeriod}
+	}
+}
+
+func (s *step) findLeases() {
+	leases := make(map[string]*coordinationv1.Lease, len(s.snap.Leases))
+	for i := range s.snap.Leases {
+		leases[s.snap.Leases[i].Name] = &s.snap.Leases[i]
+	}
+	for _, sh := range s.Shards {
+		if sh.LeaseName == "" {
+			sh.LeaseName = shard.LeaseName(shard.Selector(sh.Key))
+		}
+		sh.Lease = leases[sh.LeaseName]
+	}
+}
+
+// Holder is who holds the shard's Lease, or "".
+func (sh *Shard) Holder() string {
+	if sh.Lease == nil {
+		return ""
+	}
+	return ptr.Deref(sh.Lease.Spec.HolderIdentity, "")
+}
+
+func (sh *Shard) annotation(name string) (string, bool) {
+	if sh.Deployment == nil {
+		return "", false
+	}
+	value, ok := sh.Deployment.Annotations[name]
+	return value, ok
+}
+
+// managed reports whether the shard has a Deployment that we may change.
+func (sh *Shard) managed() bool {
+	return sh.Deployment != nil && !sh.Foreign && sh.Deployment.DeletionTimestamp == nil
+}
+
+// replacing reports whether the pod that we last rolled away may still hold the Lease.
+func (sh *Shard) replacing() bool {
+	before, onTrial := sh.annotation(TrialAnnotation)
+	return onTrial && (sh.Holder() == before || sh.Leaseless || sh.Deployment.Status.UpdatedReplicas == 0)
+}
+
+// switchedOff reports whether a person paused the shard or scaled it to zero.
+func (sh *Shard) switchedOff() bool {
+	_, parked := sh.annotation(ParkedAnnotation)
+	return sh.Deployment != nil && (sh.Deployment.Spec.Paused || scaledToZero(sh.Deployment) && !parked)
+}
+
+func (s *step) checkHealth() {
+	signs := make([]liveness.Sign, len(s.Shards))
+	for i, sh := range s.Shards {
+		signs[i] = liveness.Sign{
+			Key: sh.Key, Timing: sh.Timing, Holder: sh.Holder(), Leaseless: sh.Leaseless,
+			Ready: sh.Deployment != nil && sh.Deployment.Status.ReadyReplicas > 0,
+		}
+		if sh.Lease != nil && sh.Lease.Spec.RenewTime != nil {
+			signs[i].Renewed = sh.Lease.Spec.RenewTime.Time
+		}
+	}
+	for i, status := range s.tracker.Observe(s.now, signs) {
+		s.Shards[i].Health = status
+	}
+}
+
+func (s *step) reportForeign() {
+	for _, sh := range s.Shards {
+		if sh.Foreign && sh.Wanted {
+			s.notify(Warning, sh.Deployment, "ForeignShard",
+				fmt.Sprintf("Deployment %s stands in the place of %s and is not ours: it and the releases with that key are left alone",
+					sh.Deployment.Name, sh.Key),
+				"delete that Deployment to have flux-sharder create its own")
+		}
+	}
+}

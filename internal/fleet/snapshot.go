@@ -1,0 +1,45 @@
+// Package fleet decides what to do with a cluster: it joins cloning, liveness,
+// placement and rollouts into one step from a Snapshot to a Decision. It has no
+// API client and no clock. The operator applies the Decision and the other
+// commands print it, so they cannot disagree.
+package fleet
+
+import (
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"flux-sharder/internal/placement"
+	"flux-sharder/internal/release"
+	"flux-sharder/internal/shard"
+)
+
+// Settings are what the user chose.
+type Settings struct {
+	// Namespace is Flux's. Source names the source Deployment, or is "" to find it.
+	Namespace, Source string
+	Shards            int
+	Clone             shard.Options
+	Policy            placement.Policy
+	// IdleWait is how long a roll waits for a busy shard before emptying it.
+	IdleWait time.Duration
+}
+
+// Snapshot is one look at the cluster. A Decider changes nothing in it.
+type Snapshot struct {
+	// These are all in Flux's namespace.
+	Deployments []appsv1.Deployment
+	Pods        []corev1.Pod
+	Leases      []coordinationv1.Lease
+	Services    []corev1.Service
+
+	APIServerIP string
+	Record      Record
+	Releases    *release.Store
+	Namespaces  map[string]placement.Namespace
+	// NamespacesVersion changes whenever Namespaces does.
+	NamespacesVersion uint64
+}
+

@@ -1,0 +1,94 @@
+package fleet
+
+import (
+	"time"
+
+	"flux-sharder/internal/handover"
+	"flux-sharder/internal/placement"
+	"flux-sharder/internal/release"
+)
+
+// Activity counts what the releases with one key are doing.
+type Activity struct {
+	Releases int
+	// Busy hold a worker, and Waiting have work that no worker has begun.
+	Busy, Waiting int
+	// stirring are busy or about to be, and fetching have long been before their first action.
+	stirring, fetching int
+}
+
+// Idle reports whether the controller could stop without aborting anything.
+func (a Activity) Idle() bool { return a.stirring == 0 }
+
+// Add counts one release.
+func (a *Activity) Add(r *release.Release, verdict handover.Verdict, now time.Time) {
+	// Work that is not begun after this long is not about to be.
+	const soon = 3 * time.Second
+	age := now.Sub(r.Changed)
+	a.Releases++
+	if verdict.Busy() {
+		a.Busy++
+	} else if r.HasWork && !r.Terminating() {
+		a.Waiting++
+	}
+	if verdict.Active() || r.HasWork && age < soon {
+		a.stirring++
+	}
+	if (verdict.State == handover.Starting || verdict.State == handover.Reconciling) && age >= soon {
+		a.fetching++
+	}
+}
+
+// Survey is where the releases are now, and what they are doing.
+type Survey struct {
+	// Activity is by key. "" is the main controller.
+	Activity map[string]*Activity
+	// Uncontrolled counts, by key, the releases that no live controller watches.
+	Uncontrolled map[string]int
+	// restless means that the passing of time alone can change the picture.
+	restless bool
+}
+
+// On returns the activity under a key.
+func (s *Survey) On(key string) Activity {
+	if a := s.Activity[key]; a != nil {
+		return *a
+	}
+	return Activity{}
+}
+
+func (s *step) survey(releases []*release.Release) *Survey {
+	survey := &Survey{Activity: map[string]*Activity{}, Uncontrolled: map[string]int{}}
+	controlled := map[string]bool{}
+	for _, r := range releases {
+		a := survey.Activity[r.Key]
+		if a == nil {
+			a = &Activity{}
+			survey.Activity[r.Key], controlled[r.Key] = a, s.Controlled(r.Key)
+		}
+		a.Add(r, handover.Classify(r, s.now), s.now)
+		if !controlled[r.Key] && s.Scope.Exclusion(r) != placement.OtherNamespace {
+			survey.Uncontrolled[r.Key]++
+		}
+	}
+	for key, a := range survey.Activity {
+		survey.restless = survey.restless || a.stirring > 0 && s.Shard(key) != nil
+	}
+	return survey
+}
+
+// Controlled reports whether a live controller watches a key.
+func (d *Decision) Controlled(key string) bool {
+	if d.MainReady && d.Source.Watches(key) {
+		return true
+	}
+	if sh := d.Shard(key); sh != nil {
+		return sh.Health.Alive
+	}
+	for _, w := range d.others {
+		if w.watches(key) && w.Status.ReadyReplicas > 0 {
+			return true
+		}
+	}
+	return false
+}

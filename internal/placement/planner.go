@@ -1,0 +1,288 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+
+	"flux-sharder/internal/release"
+)
+
+// bin is a shard while it is being filled.
+type bin struct {
+	Shard
+	Load
+	weight int
+}
+
+func (b *bin) open() bool { return b.Role == Open }
+
+func (b *bin) openOrExpected() bool { return b.Role == Open || b.Role == Expected }
+
+func find(bins []bin, key string) *bin {
+	for i := range bins {
+		if bins[i].Key == key {
+			return &bins[i]
+		}
+	}
+	return nil
+}
+
+// lightest returns the first of the least loaded bins that pass ok, or nil.
+func lightest(bins []bin, ok func(*bin) bool) *bin {
+	var best *bin
+	for i := range bins {
+		if b := &bins[i]; ok(b) && (best == nil || b.weight < best.weight) {
+			best = b
+		}
+	}
+	return best
+}
+
+// group is the releases that stay together.
+type group struct {
+	name string
+	// members are the releases that may be moved.
+	members []*release.Release
+	weight  int
+	// pin is the shard that a pinned release ties the group to.
+	pin  *bin
+	home *bin
+	// reason is set when this plan, or an intent, chose the home.
+	reason Reason
+}
+
+func (g *group) moveTo(b *bin, reason Reason) {
+	if g.home != nil {
+		g.home.weight -= g.weight
+	}
+	g.home, g.reason = b, reason
+	b.weight += g.weight
+}
+
+type planner struct {
+	*Input
+	plan   *Plan
+	bins   []bin
+	byKey  map[string]*bin
+	groups []*group
+}
+
+// Compute makes a plan.
+func Compute(in *Input) *Plan {
+	p := planner{
+		Input: in,
+		plan:  &Plan{Intents: map[string]Intent{}, Loads: map[string]Load{}, Excluded: map[Exclusion]int{}},
+		bins:  make([]bin, len(in.Shards)),
+		byKey: make(map[string]*bin, len(in.Shards)),
+	}
+	for i, s := range in.Shards {
+		p.bins[i].Shard = s
+		p.byKey[s.Key] = &p.bins[i]
+	}
+	p.gather()
+	p.settle()
+	if in.Rebalance {
+		p.rebalance()
+	}
+	p.finish()
+	return p.plan
+}
+
+// gather sorts the releases into groups, and deals with those that belong to none.
+func (p *planner) gather() {
+	byName := map[string]*group{}
+	for _, r := range p.Releases {
+		pinned := p.Scope.Pinned(r) && p.Scope.Owns(r.Key)
+		if pinned {
+			p.plan.Pins = append(p.plan.Pins, r)
+			p.carry(r.Key)
+		}
+		if why := p.Scope.Exclusion(r); why != "" {
+			p.exclude(r, why, pinned)
+			continue
+		}
+		p.plan.Releases++
+		name := p.Scope.GroupBy.Group(r)
+		g := byName[name]
+		if g == nil {
+			g = &group{name: name}
+			byName[name] = g
+			p.groups = append(p.groups, g)
+		}
+		if pinned {
+			g.pinTo(p.byKey[r.Key])
+		} else {
+			g.members = append(g.members, r)
+		}
+	}
+	slices.SortFunc(p.groups, func(a, b *group) int { return cmp.Compare(a.name, b.name) })
+	slices.SortFunc(p.plan.Pins, func(a, b *release.Release) int { return release.Compare(a.ID, b.ID) })
+	sortMoves(p.plan.Moves)
+}
+
+// carry counts a release that stays on a shard whatever its group does.
+func (p *planner) carry(key string) {
+	if b := p.byKey[key]; b != nil {
+		b.weight++
+		b.Releases++
+	}
+}
+
+func (p *planner) exclude(r *release.Release, why Exclusion, pinned bool) {
+	p.plan.Excluded[why]++
+	if p.Scope.Owns(r.Key) && !pinned && why != NamespaceUnknown {
+		p.plan.Moves = append(p.plan.Moves, Move{Release: r, Reason: OutOfScope})
+	}
+}
+
+// pinTo ties the group to b, unless b is losing its releases. Of several pins the first key wins.
+func (g *group) pinTo(b *bin) {
+	if b != nil && b.Role != Leaving && (g.pin == nil || b.Key < g.pin.Key) {
+		g.pin = b
+	}
+}
+
+// settle gives each group a home: the one it has, else the least loaded shard, the heaviest group first.
+func (p *planner) settle() {
+	var homeless []*group
+	for _, g := range p.groups {
+		g.weight = len(g.members)
+		if b, reason := p.currentHome(g); b != nil {
+			g.moveTo(b, reason)
+		} else if len(g.members) > 0 {
+			homeless = append(homeless, g)
+		}
+	}
+	slices.SortStableFunc(homeless, func(a, b *group) int { return cmp.Compare(b.weight, a.weight) })
+	for _, g := range homeless {
+		if b := p.newHome(g); b != nil {
+			g.moveTo(b, Place)
+		}
+	}
+}
+
+func (p *planner) newHome(*group) *bin {
+	return lightest(p.bins, (*bin).openOrExpected)
+}
+
+func (p *planner) currentHome(g *group) (*bin, Reason) {
+	if g.pin != nil {
+		return g.pin, ""
+	}
+	if intent, ok := p.Intents[g.name]; ok {
+		if b := p.byKey[intent.To]; b != nil && b.openOrExpected() {
+			return b, intent.Reason
+		}
+	}
+	return p.homeByLabels(g), ""
+}
+
+// homeByLabels finds where a group is, or was going. If we wrote all its keys, the
+// newest one shows the direction of an unfinished move. Otherwise most releases win.
+func (p *planner) homeByLabels(g *group) *bin {
+	type share struct {
+		bin    *bin
+		count  int
+		newest int64
+	}
+	shares, allOurs := make([]share, 0, 2), true
+	for _, r := range g.members {
+		b := p.byKey[r.Key]
+		if b == nil || b.Role == Leaving {
+			continue
+		}
+		i := slices.IndexFunc(shares, func(s share) bool { return s.bin == b })
+		if i < 0 {
+			i, shares = len(shares), append(shares, share{bin: b})
+		}
+		shares[i].count++
+		shares[i].newest = max(shares[i].newest, r.KeyWritten)
+		allOurs = allOurs && r.KeyWritten != 0
+	}
+	if len(shares) == 0 {
+		return nil
+	}
+	return slices.MaxFunc(shares, func(a, b share) int {
+		if allOurs && a.newest != b.newest {
+			return cmp.Compare(a.newest, b.newest)
+		}
+		return cmp.Or(cmp.Compare(a.count, b.count), cmp.Compare(b.bin.Key, a.bin.Key))
+	}).bin
+}
+
+// finish turns homes into moves.
+func (p *planner) finish() {
+	plan := p.plan
+	plan.Homes, plan.Groups = make(map[string]string, len(p.groups)), len(p.groups)
+	for _, g := range p.groups {
+		if len(g.members) > plan.LargestSize {
+			plan.Largest, plan.LargestSize = g.name, len(g.members)
+		}
+		if g.home != nil {
+			plan.Homes[g.name] = g.home.Key
+			g.home.Groups++
+			g.home.Releases += len(g.members)
+		}
+		first := len(plan.Moves)
+		for _, r := range g.members {
+			p.route(g, r)
+		}
+		sortMoves(plan.Moves[first:])
+	}
+	for _, b := range p.bins {
+		plan.Loads[b.Key] = b.Load
+	}
+	slices.SortFunc(plan.Claims, release.Compare)
+	plan.bins = p.bins
+}
+
+// route adds the move that takes r to its group's home, or to the main controller.
+func (p *planner) route(g *group, r *release.Release) {
+	to, reason := r.Key, Reason("")
+	switch {
+	case r.Terminating() && r.Key == "":
+		// The main controller is uninstalling it, and then there is nothing to move.
+	case g.home != nil && g.home.Key == r.Key:
+	case g.home != nil && g.home.openOrExpected():
+		p.plan.Intents[g.name] = Intent{To: g.home.Key, Reason: cmp.Or(g.reason, Regroup)}
+		if g.home.open() {
+			to, reason = g.home.Key, p.reasonToMove(g, r)
+		}
+	case p.mayReturn(r):
+		to, reason = "", p.ToMain
+	}
+	if to != r.Key {
+		p.plan.Moves = append(p.plan.Moves, Move{Release: r, To: to, Reason: reason})
+	}
+	if p.Scope.needsClaim(r, to) {
+		p.plan.Claims = append(p.plan.Claims, r.ID)
+	}
+}
+
+func (p *planner) reasonToMove(g *group, r *release.Release) Reason {
+	switch from := p.byKey[r.Key]; {
+	case from == nil && p.Scope.Owns(r.Key):
+		return NoShard
+	case from == nil:
+		return Place
+	case from.Role == Leaving:
+		return from.Why
+	case g.reason == "" || g.reason == Place:
+		return Regroup
+	default:
+		return g.reason
+	}
+}
+
+// mayReturn reports whether a release with no shard to go to goes back to the main controller.
+func (p *planner) mayReturn(r *release.Release) bool {
+	if p.ToMain == "" || r.Key == "" || p.Scope.Adopts(r.Key) && p.MainWatches(r.Key) {
+		return false
+	}
+	from := p.byKey[r.Key]
+	return from == nil || from.Role == Leaving
+}
+
+func sortMoves(moves []Move) {
+	slices.SortFunc(moves, func(a, b Move) int { return release.Compare(a.Release.ID, b.Release.ID) })
+}
