@@ -1,0 +1,144 @@
+package integration_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"flux-sharder/test/fixture"
+	"flux-sharder/test/lab"
+)
+
+// spoiler breaks a cluster, and returns what mends it.
+type spoiler func(t *testing.T, l *lab.Lab) (mend func())
+
+func TestBadInstallIsReportedOnceChangesNothingAndHeals(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		spoil spoiler
+		args  []string
+		// mentions are the problem and its fix.
+		mentions []string
+	}{
+		"no source":       {spoil: removeSource, mentions: []string{"flux-system", "--flux-namespace"}},
+		"two sources":     {spoil: addSecondSource, mentions: []string{"flux, helm-controller", "--source-deployment"}},
+		"no CRD":          {spoil: removeReleaseCRD, mentions: []string{"helmreleases.helm.toolkit.fluxcd.io", "install Flux"}},
+		"too old":         {spoil: downgradeSource, mentions: []string{"v0.37.4", "1.0", "upgrade"}},
+		"may not list":    {spoil: revoke("list"), mentions: []string{"list helmreleases", "list namespaces", "RBAC"}},
+		"may not watch":   {spoil: revoke("watch"), mentions: []string{"watch helmreleases", "watch namespaces", "RBAC"}},
+		"may not relabel": {spoil: revoke("patch"), mentions: []string{"patch helmreleases", "RBAC"}},
+		"request above an inherited limit": {
+			spoil: lowerMemoryLimit, args: []string{"--shard-memory-request=512Mi"}, mentions: []string{"512Mi", "256Mi", "--shard-memory-limit"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			l := lab.New(t, lab.LeasesOnly())
+			l.Fleet(1, 1)
+			mend := c.spoil(t, l)
+			operator := l.Operator(append(c.args, "--shards=1")...)
+			expectMentions(t, expectRefusal(t, l, operator, 1)[0].String(), c.mentions...)
+
+			mend()
+			l.CreateRelease("tenant-0/new")
+			l.WaitPlaced()
+			l.Eventually("the operator is ready", operator.Ready)
+		})
+	}
+}
+
+func TestEveryProblemIsReportedNotOnlyTheFirst(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly(), lab.SourceFlag("watch-label-selector", ""))
+	downgradeSource(t, l)
+	operator := l.Operator("--shards=1", "--shard-memory-request=2Gi")
+	expectMentions(t, fmt.Sprint(expectRefusal(t, l, operator, 3)), "v0.37.4", "--watch-label-selector", "--shard-memory-limit")
+	operator.Stop()
+}
+
+func TestNamedSourceSettlesWhichOfTwoIsCloned(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly())
+	addSecondSource(t, l)
+	l.Fleet(1, 1)
+	l.Operator("--shards=1", "--source-deployment=helm-controller")
+	l.WaitPlaced()
+	expectEqual(t, "container", "manager", fixture.HelmContainer(l.Shards()["shard0"]).Name)
+}
+
+// expectRefusal returns the errors of an operator that logs just so many, writes nothing but events,
+// and stays alive.
+func expectRefusal(t *testing.T, l *lab.Lab, operator *lab.Operator, problems int) []loggedError {
+	t.Helper()
+	l.Eventually("the problems are logged", func() bool { return len(loggedErrors(operator)) >= problems })
+	l.Consistently(severalPlans, "each problem is logged once", func() bool { return len(loggedErrors(operator)) == problems })
+	writes := l.Writes()
+	delete(writes, "events")
+	expectEqual(t, "writes by resource", map[string]int{}, writes)
+	expectEqual(t, "healthy", true, operator.Healthy())
+	return loggedErrors(operator)
+}
+
+func removeSource(_ *testing.T, l *lab.Lab) func() {
+	l.Delete(l.Deployment(l.SourceName))
+	return func() { l.Create(fixture.FluxAIO(l.Namespace)) }
+}
+
+func addSecondSource(_ *testing.T, l *lab.Lab) func() {
+	second := fixture.Standard(l.Namespace)
+	l.Create(second)
+	return func() { l.Delete(second) }
+}
+
+func removeReleaseCRD(t *testing.T, l *lab.Lab) func() {
+	crd := &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "helmreleases.helm.toolkit.fluxcd.io"}}
+	l.Delete(crd)
+	l.Eventually("the CRD is gone", func() bool {
+		return apierrors.IsNotFound(l.Client.Get(t.Context(), client.ObjectKeyFromObject(crd), crd))
+	})
+	return func() { l.Must(l.Cluster.InstallCRDs(t.Context())) }
+}
+
+func downgradeSource(_ *testing.T, l *lab.Lab) func() {
+	setTag := func(tag string) {
+		l.EditDeployment(l.SourceName, func(d *appsv1.Deployment) { fixture.HelmContainer(d).Image = "ghcr.io/fluxcd/helm-controller:" + tag })
+	}
+	setTag("v0.37.4")
+	return func() { setTag("v1.6.5") }
+}
+
+func lowerMemoryLimit(_ *testing.T, l *lab.Lab) func() {
+	setLimit := func(limit string) {
+		l.EditDeployment(l.SourceName, func(d *appsv1.Deployment) {
+			fixture.HelmContainer(d).Resources.Limits[corev1.ResourceMemory] = resource.MustParse(limit)
+		})
+	}
+	setLimit("256Mi")
+	return func() { setLimit("1Gi") }
+}
+
+// revoke takes a verb out of the operator's ClusterRole.
+func revoke(verb string) spoiler {
+	return func(t *testing.T, l *lab.Lab) func() {
+		role := &rbacv1.ClusterRole{}
+		l.Must(l.Client.Get(t.Context(), client.ObjectKey{Name: fixture.ServiceAccount}, role))
+		shipped := role.DeepCopy().Rules
+		for i, rule := range role.Rules {
+			role.Rules[i].Verbs = slices.DeleteFunc(rule.Verbs, func(v string) bool { return v == verb })
+		}
+		l.Must(l.Client.Update(t.Context(), role))
+		return func() {
+			role.Rules = shipped
+			l.Must(l.Client.Update(t.Context(), role))
+		}
+	}
+}

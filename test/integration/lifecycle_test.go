@@ -1,0 +1,78 @@
+package integration_test
+
+import (
+	"maps"
+	"testing"
+
+	"flux-sharder/test/fixture"
+	"flux-sharder/test/lab"
+)
+
+func TestOperatorAnswersProbesAndStopsCleanly(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly())
+	l.Fleet(2, 1)
+	operator := l.Operator("--shards=2")
+	l.Eventually("the probes answer", func() bool { return operator.Healthy() && operator.Ready() })
+	if len(operator.Metrics()) == 0 {
+		t.Error("the metrics endpoint has no samples")
+	}
+	l.WaitPlaced()
+	keys, shards := l.Keys(), shardVersions(l)
+
+	operator.Stop()
+	expectEqual(t, "keys", keys, l.Keys())
+	expectEqual(t, "shards", shards, shardVersions(l))
+	expectEqual(t, "logged errors", nil, loggedErrors(operator))
+}
+
+// The two replicas are given different counts, so the cluster shows which of them works.
+func TestOnlyTheLeaderWorksAndTheStandbyTakesOver(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly())
+	l.Fleet(2, 1)
+	leader := l.Operator("--shards=1", "--enable-leader-election")
+	l.WaitPlaced()
+
+	standby := l.Operator("--shards=2", "--enable-leader-election")
+	l.Eventually("the standby is ready", standby.Ready)
+	l.Consistently(severalPlans, "the standby adds no shard", func() bool { return len(l.Shards()) == 1 })
+
+	leader.Stop()
+	awaitSpread(t, l, map[string]int{"shard0": 1, "shard1": 1})
+	standby.Stop()
+}
+
+func TestRestartWritesNothing(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly())
+	l.Fleet(4, 2)
+	operator := l.Operator("--shards=2")
+	awaitSpread(t, l, map[string]int{"shard0": 4, "shard1": 4})
+	operator.Stop()
+
+	expectSilentStart(t, l, "--shards=2")
+}
+
+func TestTemplateThatAdmissionChangesIsNotRolled(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly(), lab.Standard())
+	mirrorImages(t, l)
+	l.Fleet(2, 1)
+	operator := l.Operator("--shards=2")
+	l.WaitPlaced()
+	l.WaitShards(2)
+	operator.Stop()
+	expectEqual(t, "image", mirrorImage, fixture.HelmContainer(l.Shards()["shard0"]).Image)
+
+	expectSilentStart(t, l, "--shards=2")
+	expectEqual(t, "rolls", 0, len(l.Events("", "ShardRolling")))
+}
+
+func expectSilentStart(t *testing.T, l *lab.Lab, args ...string) {
+	t.Helper()
+	before := l.Writes()
+	defer func() { expectEqual(t, "writes by resource", before, l.Writes()) }()
+	l.Eventually("the operator is ready", l.Operator(args...).Ready)
+	l.Consistently(pastReturnHold, "nothing is written", func() bool { return maps.Equal(l.Writes(), before) })
+}

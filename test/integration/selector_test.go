@@ -1,0 +1,98 @@
+package integration_test
+
+import (
+	"regexp"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"flux-sharder/test/fixture"
+	"flux-sharder/test/lab"
+)
+
+func TestMainWithoutTheSelectorGetsAPatchThatWorks(t *testing.T) {
+	t.Parallel()
+	for name, options := range map[string][]lab.Option{"flux-aio": nil, "standard": {lab.Standard()}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			l := lab.New(t, append(options, lab.LeasesOnly(), lab.SourceFlag("watch-label-selector", ""))...)
+			l.Fleet(2, 1)
+			problem := expectRefusal(t, l, l.Operator("--shards=2"), 1)[0]
+			expectMentions(t, problem.Msg, "--watch-label-selector")
+
+			runPrintedPatch(t, l, problem.Fix)
+			awaitSpread(t, l, map[string]int{"shard0": 1, "shard1": 1})
+		})
+	}
+}
+
+func TestSelectorIsJudgedByWhatItMatches(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly(), lab.SourceFlag("watch-label-selector", fixture.KeyLabel+" notin (shard0,shard1)"))
+	l.Fleet(6, 1)
+	operator := l.Operator("--shards=2")
+	awaitSpread(t, l, map[string]int{"shard0": 3, "shard1": 3})
+	expectEqual(t, "logged errors", nil, loggedErrors(operator))
+	operator.Stop()
+	keys, shards := l.Keys(), shardVersions(l)
+
+	operator = l.Operator("--shards=3")
+	l.Eventually("the overlap is logged", func() bool { return len(loggedErrors(operator)) > 0 })
+	problem := loggedErrors(operator)[0]
+	expectMentions(t, problem.Msg, "--watch-label-selector", "shard2")
+	expectKeys(t, l, pastReturnHold, keys)
+	expectEqual(t, "shards", shards, shardVersions(l))
+
+	runPrintedPatch(t, l, problem.Fix)
+	awaitSpread(t, l, map[string]int{"shard0": 2, "shard1": 2, "shard2": 2})
+}
+
+func TestLostSelectorTakesOurKeysOffByHandoverAndRollsNothing(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly())
+	busy := l.Fleet(2, 2)[0]
+	operator := l.Operator("--shards=2")
+	l.WaitPlaced()
+	home, shards := l.Key(busy), shardVersions(l)
+	const marker = "Running 'upgrade' action with timeout of 5m0s"
+	l.SetStatus(busy, lab.Condition("Reconciling", metav1.ConditionTrue, "Progressing", marker),
+		lab.Condition("Ready", metav1.ConditionUnknown, "Progressing", marker))
+
+	// A reinstall may bring a new version too, which would otherwise roll the shards.
+	l.EditDeployment(l.SourceName, func(d *appsv1.Deployment) {
+		fixture.SetFlag(d, "watch-label-selector", "")
+		fixture.HelmContainer(d).Image = "ghcr.io/fluxcd/helm-controller:v1.6.6"
+	})
+	expectEqual(t, "event type", corev1.EventTypeWarning, l.WaitEvent(l.Namespace+"/"+l.SourceName, "SelectorOverlap").Type)
+	l.CreateRelease("tenant-1/new")
+	awaitSpread(t, l, map[string]int{"": 4, home: 1})
+	expectKeys(t, l, severalPlans, l.Keys())
+
+	l.SetStatus(busy, lab.NoCondition("Reconciling"), lab.Condition("Ready", metav1.ConditionTrue, "UpgradeSucceeded", "done"))
+	l.WaitKey(busy, "")
+	expectEqual(t, "shards", shards, shardVersions(l))
+	problems := loggedErrors(operator)
+	if len(problems) != 1 {
+		t.Fatalf("want one logged error, got %v", problems)
+	}
+
+	runPrintedPatch(t, l, problems[0].Fix)
+	l.WaitPlaced()
+}
+
+var printedPatch = regexp.MustCompile(`^kubectl -n (\S+) patch deployment (\S+) --type=json -p '([^']+)'$`)
+
+// runPrintedPatch does what the kubectl command would.
+func runPrintedPatch(t *testing.T, l *lab.Lab, command string) {
+	t.Helper()
+	words := printedPatch.FindStringSubmatch(command)
+	if words == nil {
+		t.Fatalf("the fix is not a kubectl patch command: %q", command)
+	}
+	source := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: words[1], Name: words[2]}}
+	l.Must(l.Client.Patch(t.Context(), source, client.RawPatch(types.JSONPatchType, []byte(words[3]))))
+}
