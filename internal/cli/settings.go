@@ -26,7 +26,8 @@ type settingsFlags struct {
 	set *pflag.FlagSet
 	// direct holds the flags that need no parsing.
 	direct                                           fleet.Settings
-	shards, groupBy                                  string
+	auto                                             fleet.Auto
+	shards, groupBy, fallbackAfter                   string
 	namespaceSelector, releaseSelector               string
 	cpuRequest, cpuLimit, memoryRequest, memoryLimit string
 	// problems collects everything that is wrong, so that one run names it all.
@@ -37,7 +38,7 @@ func newSettingsFlags() *settingsFlags {
 	f := &settingsFlags{set: pflag.NewFlagSet("settings", pflag.ContinueOnError)}
 	set, s := f.set, &f.direct
 	set.SortFlags = false
-	set.StringVar(&f.shards, "shards", "", fmt.Sprintf("how many shards, up to %d; 0 hands everything back to the main controller", shard.Max))
+	set.StringVar(&f.shards, "shards", "", fmt.Sprintf("how many shards, up to %d, or auto; 0 hands everything back to the main controller", shard.Max))
 	set.StringVar(&s.Namespace, "flux-namespace", "", "Flux's namespace (default: the operator's own, else "+defaultNamespace+")")
 	set.StringVar(&s.Source, "source-deployment", "", "the Deployment to clone (default: the one that runs helm-controller and is no shard)")
 	set.IntVar(&s.Clone.Concurrent, "shard-concurrent", 0, "workers in each shard (default: the source's)")
@@ -52,6 +53,11 @@ func newSettingsFlags() *settingsFlags {
 	set.Float64Var(&s.Policy.Threshold, "rebalance-threshold", placement.DefaultThreshold,
 		"rebalance when the heaviest shard less the lightest passes this share of the mean")
 	set.DurationVar(&s.IdleWait, "idle-wait", 10*time.Minute, "how long a roll waits for a busy shard before moving its releases away")
+	set.StringVar(&f.fallbackAfter, "fallback-after", "5m", "how long all shards may be dead before releases go back to the main controller, or never")
+	set.IntVar(&f.auto.Min, "min-shards", 1, "with --shards=auto, the fewest shards")
+	set.IntVar(&f.auto.Max, "max-shards", 16, "with --shards=auto, the most shards")
+	set.IntVar(&f.auto.PerShard, "releases-per-shard", 100, "with --shards=auto, how many releases call for one shard")
+	set.DurationVar(&f.auto.ShrinkAfter, "shrink-after", 30*time.Minute, "with --shards=auto, how long one shard fewer must have been enough")
 	return f
 }
 
@@ -77,6 +83,7 @@ func (f *settingsFlags) settings(namespace string) (fleet.Settings, error) {
 		f.reject("--idle-wait=%s is negative: give a duration such as 10m", s.IdleWait)
 	}
 	f.readCount(&s)
+	f.readFallback(&s)
 	f.readResource(&s.Clone.Resources, corev1.ResourceCPU, f.cpuRequest, f.cpuLimit, "500m")
 	f.readResource(&s.Clone.Resources, corev1.ResourceMemory, f.memoryRequest, f.memoryLimit, "512Mi")
 	f.readPolicy(&s.Policy)
@@ -90,11 +97,42 @@ func (f *settingsFlags) readCount(s *fleet.Settings) {
 	if !f.set.Changed("shards") {
 		return
 	}
+	if strings.EqualFold(strings.TrimSpace(f.shards), "auto") {
+		s.Auto = f.readAuto()
+		return
+	}
 	n, err := strconv.Atoi(strings.TrimSpace(f.shards))
 	if err != nil || n < 0 || n > shard.Max {
-		f.reject("--shards=%q is not a shard count: give a whole number from 0 to %d", f.shards, shard.Max)
+		f.reject("--shards=%q is not a shard count: give a whole number from 0 to %d, or auto", f.shards, shard.Max)
 	}
 	s.Shards = n
+}
+
+func (f *settingsFlags) readAuto() *fleet.Auto {
+	auto := f.auto
+	if !f.set.Changed("max-shards") {
+		auto.Max = max(auto.Max, auto.Min)
+	}
+	if auto.Min < 1 || auto.Min > auto.Max || auto.Max > shard.Max {
+		f.reject("--min-shards=%d and --max-shards=%d are not a range: keep to 1 <= min <= max <= %d", auto.Min, auto.Max, shard.Max)
+	}
+	if auto.PerShard < 1 || auto.PerShard > 1e6 {
+		f.reject("--releases-per-shard=%d is out of range: give from 1 to 1000000", auto.PerShard)
+	}
+	if auto.ShrinkAfter < 0 {
+		f.reject("--shrink-after=%s is negative: give a duration such as 30m", auto.ShrinkAfter)
+	}
+	return &auto
+}
+
+func (f *settingsFlags) readFallback(s *fleet.Settings) {
+	if f.fallbackAfter == "never" {
+		return
+	}
+	var err error
+	if s.FallbackAfter, err = time.ParseDuration(f.fallbackAfter); err != nil || s.FallbackAfter <= 0 {
+		f.reject("--fallback-after=%q is not a delay: give one such as 5m, or never", f.fallbackAfter)
+	}
 }
 
 func (f *settingsFlags) readResource(into *corev1.ResourceRequirements, name corev1.ResourceName, request, limit, example string) {

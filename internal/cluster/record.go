@@ -48,7 +48,9 @@ func (c *Client) WriteRecord(ctx context.Context, namespace string, entries map[
 		}
 	}
 	body, _ := json.Marshal(patch) // strings always encode
-	merge := func() error { return c.Patch(ctx, recordObject(namespace), client.RawPatch(types.MergePatchType, body)) }
+	merge := func() error {
+		return c.Patch(ctx, recordObject(namespace), client.RawPatch(types.MergePatchType, body))
+	}
 	err := merge()
 	if apierrors.IsNotFound(err) {
 		if len(fresh.Data) == 0 {

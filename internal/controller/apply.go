@@ -19,7 +19,7 @@ import (
 	"flux-sharder/internal/shard"
 )
 
-// publish gives the guard its view, with the shards that are about to stop closed to new work.
+// publish gives the guard its view, with our fences, and with the shards that are about to stop closed to new work.
 func (e *Engine) publish(d *fleet.Decision) {
 	view := d.View
 	view.Accepting = maps.Clone(view.Accepting)
@@ -27,6 +27,10 @@ func (e *Engine) publish(d *fleet.Decision) {
 		if change.Kind == fleet.Roll {
 			view.Accepting[change.Key] = false
 		}
+	}
+	view.Fenced = make(map[string]time.Time, len(e.fences))
+	for key, f := range e.fences {
+		view.Fenced[key] = f.written.Add(fenceTrusted)
 	}
 	e.mover.SetView(&view)
 }
@@ -48,7 +52,9 @@ func (e *Engine) apply(ctx context.Context, d *fleet.Decision) {
 	}
 	_ = group.Wait()
 
-	inFlux := func(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: e.Settings.Namespace, Name: name} }
+	inFlux := func(name string) metav1.ObjectMeta {
+		return metav1.ObjectMeta{Namespace: e.Settings.Namespace, Name: name}
+	}
 	if d.Litter.Service {
 		e.ahead = true
 		e.attempt(ctx, "service", func() error { return e.remove(ctx, &corev1.Service{ObjectMeta: inFlux(shard.ServiceName)}) })

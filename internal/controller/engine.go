@@ -14,6 +14,7 @@ import (
 	"flux-sharder/internal/cluster"
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/handover"
+	"flux-sharder/internal/metrics"
 	"flux-sharder/internal/placement"
 	"flux-sharder/internal/release"
 )
@@ -58,13 +59,14 @@ type Engine struct {
 	// allowed means that our permissions were checked.
 	allowed bool
 	retries backoff
+	fences  map[string]fence
 }
 
 // New returns an Engine that has made no request yet.
 func New(client *cluster.Client, opts Options) *Engine {
 	e := &Engine{
 		Options: opts, client: client, decider: fleet.NewDecider(opts.Settings),
-		namespaces: map[string]placement.Namespace{}, reporter: &reporter{log: opts.Log},
+		namespaces: map[string]placement.Namespace{}, reporter: &reporter{log: opts.Log, metrics: metrics.New()},
 	}
 	e.mover = handover.NewMover(client.Releases, &e.store, e.reporter)
 	return e
@@ -114,12 +116,24 @@ func (e *Engine) step(parent context.Context) {
 	e.reporter.trouble(parent, "gather", nil)
 	decision := e.decide(snap)
 	e.reporter.notices(decision.Notices)
+	e.reporter.metrics.Decided(decision)
 	if !e.mayWrite(ctx, decision) {
 		return
 	}
 	e.attempt(ctx, "record", func() error { return e.saveRecord(ctx, snap.Record, decision) })
+	e.raiseFences(ctx, decision)
 	e.publish(decision)
+	e.lowerFences(ctx, decision)
 	e.apply(ctx, decision)
+	if decision.Probe {
+		e.probe(ctx)
+	}
+}
+
+func (e *Engine) withDecider(do func(*fleet.Decider)) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	do(e.decider)
 }
 
 func (e *Engine) decide(snap *fleet.Snapshot) *fleet.Decision {
@@ -150,13 +164,11 @@ func (e *Engine) mayWrite(ctx context.Context, d *fleet.Decision) bool {
 
 // releaseChanged is on the watch's goroutine, and does only what cannot wait for a step.
 func (e *Engine) releaseChanged(old, r *release.Release) {
-	if old != nil && old.Key == r.Key {
-		e.mover.Changed(r.ID)
-		return
-	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if move, ok := e.decider.Admit(old, r, time.Now()); ok {
+	if move, ok := e.decider.Observe(old, r, time.Now()); ok {
 		e.mover.Rush(move)
+	} else {
+		e.mover.Changed(r.ID)
 	}
 }

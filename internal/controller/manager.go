@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 )
 
@@ -41,6 +42,7 @@ func (e *Engine) Serve(ctx context.Context, serving Serving) error {
 		return fmt.Errorf("setting up the operator: %w", err)
 	}
 	for _, err := range []error{
+		ctrlmetrics.Registry.Register(e.reporter.metrics),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("cluster", e.Ready),
 		mgr.Add(everyReplica{e}),

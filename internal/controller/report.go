@@ -16,15 +16,17 @@ import (
 	"flux-sharder/internal/cluster"
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/handover"
+	"flux-sharder/internal/metrics"
 	"flux-sharder/internal/placement"
 	"flux-sharder/internal/release"
 	"flux-sharder/internal/shard"
 )
 
-// reporter turns what happens into log lines and events, each once.
+// reporter turns what happens into log lines, events and metrics, each once.
 type reporter struct {
-	log    logr.Logger
-	events record.EventRecorder
+	log     logr.Logger
+	events  record.EventRecorder
+	metrics *metrics.Metrics
 	// standing holds the notices of the last step. It belongs to the loop.
 	standing map[shard.Problem]bool
 
@@ -104,6 +106,7 @@ func (r *reporter) about(rel *release.Release, severity fleet.Severity, reason, 
 
 // Moved implements handover.Reporter. A move gets no event: that would double the writes.
 func (r *reporter) Moved(move placement.Move, rel *release.Release) {
+	r.metrics.Moved(move)
 	log := r.log
 	if move.Reason == placement.Place {
 		log = log.V(1)
@@ -118,13 +121,14 @@ func (r *reporter) Moved(move placement.Move, rel *release.Release) {
 
 // Deferred implements handover.Reporter.
 func (r *reporter) Deferred(move placement.Move, rel *release.Release, verdict handover.Verdict) {
+	r.metrics.Deferred()
 	r.about(rel, fleet.Info, "MoveWaiting", fmt.Sprintf("%s moves from %s to %s (%s), and waits for %s",
 		rel.ID, fleet.Place(rel.Key), fleet.Place(move.To), move.Reason, verdict.WaitsFor(rel)), "")
 }
 
 // Failed implements handover.Reporter.
 func (r *reporter) Failed(move placement.Move, err error, attempt int) {
-	if attempt == 1 && !errors.Is(err, context.Canceled) {
+	if r.metrics.Failed(); attempt == 1 && !errors.Is(err, context.Canceled) {
 		r.about(move.Release, fleet.Warning, "MoveFailed",
 			fmt.Sprintf("cannot move %s to %s, and will keep trying: %v", move.Release.ID, fleet.Place(move.To), err),
 			"let flux-sharder change the label "+shard.KeyLabel+" of this release")

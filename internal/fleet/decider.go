@@ -2,14 +2,15 @@ package fleet
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"flux-sharder/internal/handover"
+	"flux-sharder/internal/isolation"
 	"flux-sharder/internal/liveness"
 	"flux-sharder/internal/placement"
+	"flux-sharder/internal/quarantine"
 	"flux-sharder/internal/release"
 	"flux-sharder/internal/rollout"
 )
@@ -32,15 +33,26 @@ type Decider struct {
 	install   install
 	tracker   liveness.Tracker
 	roller    rollout.Roller
+	breaker   liveness.Breaker
+	monitor   isolation.Monitor
+	docket    quarantine.Docket
+	scaler    Scaler
+	sieges    map[string]siege
+	// rolled is when each shard was last seen on trial.
+	rolled map[string]time.Time
+	// strandedAt is since when no shard has taken work, and fallenBack whether that has been too long.
+	strandedAt time.Time
+	fallenBack bool
 	// emptying is the shard that is being emptied for a roll.
 	emptying string
 	// parkedAt is when the source was first seen without replicas.
 	parkedAt time.Time
 	// amended holds, for each shard that needed no amending, what it was judged by.
-	amended map[string]amendInputs
-	claimed map[release.ID]bool
-	last    *Decision
-	planned planned
+	amended      map[string]amendInputs
+	claimed      map[release.ID]bool
+	claimedNames []string
+	last         *Decision
+	planned      planned
 }
 
 // planned is what the latest plan was made from, and what came of it.
@@ -63,47 +75,55 @@ type step struct {
 	mode mode
 	// passed are the shards whose trial ends with this step.
 	passed []string
+	// holds are the suspects' keys, and suspectsLeaving the keys that one has yet to leave.
+	holds           map[release.ID]string
+	suspectsLeaving map[string]bool
 }
 
 // Step looks at the cluster and decides. It is cheap while nothing changes: the
 // releases are looked at only when a new plan is due.
 func (d *Decider) Step(now time.Time, snap *Snapshot) *Decision {
 	if d.last == nil {
-		d.start(now, snap.Record.Memory())
+		d.recall(now, snap.Record.Memory())
+		if d.settings.Auto != nil {
+			// The count follows from a plan, so a first one is made and not acted on.
+			clear(d.step(now, snap).Plan.Intents)
+			d.planned = planned{}
+		}
 	}
+	return d.step(now, snap)
+}
+
+func (d *Decider) step(now time.Time, snap *Snapshot) *Decision {
 	d.workloads = d.workloads.read(snap)
 	d.readInstall(snap)
 	s := &step{Decider: d, Decision: &Decision{others: d.workloads.deployments}, now: now, snap: snap}
-	s.Count = d.settings.Shards
+	s.chooseCount()
 	s.findShards()
 	s.judgeInstall()
 	s.checkHealth()
+	s.checkFetches()
+	s.reviewSuspects()
 	s.assignRoles()
+	s.holdSuspects()
 	s.reportForeign()
 	s.buildView()
 	s.place()
+	s.chooseFences()
 	s.provision()
+	s.remember()
 	d.last = s.Decision
 	return s.Decision
 }
 
-func (d *Decider) start(now time.Time, memory Memory) {
-	d.started, d.claimed = now, map[release.ID]bool{}
-	for _, name := range memory.Claimed {
-		d.claimed[parseID(name)] = true
-	}
-}
-
-func parseID(text string) release.ID {
-	namespace, name, _ := strings.Cut(text, "/")
-	return release.ID{Namespace: namespace, Name: name}
-}
-
-// Admit decides, by the latest step, on a release that is new (old is nil) or whose
-// key has changed. It reports false if that can wait for the next plan.
-func (d *Decider) Admit(old, r *release.Release, now time.Time) (placement.Move, bool) {
+// Observe is told of each change to a release, with a nil old for a new one. It
+// returns a move if there is one that should not wait for the next plan.
+func (d *Decider) Observe(old, r *release.Release, now time.Time) (placement.Move, bool) {
 	last := d.last
 	if last == nil {
+		return placement.Move{}, false
+	}
+	if d.watchFetches(old, r, now); old != nil && old.Key == r.Key {
 		return placement.Move{}, false
 	}
 	if handover.Displaced(old, r, now) {
@@ -111,6 +131,9 @@ func (d *Decider) Admit(old, r *release.Release, now time.Time) (placement.Move,
 		if sh := last.Shard(old.Key); sh != nil && !sh.Foreign && sh.Health.Alive && !last.Scope.Pinned(r) {
 			return placement.Move{Release: r, To: old.Key, Reason: placement.Restore}, true
 		}
+	}
+	if _, suspect := last.Suspects[r.ID]; suspect {
+		return placement.Move{}, false
 	}
 	return last.Plan.Admit(last.Scope, r)
 }
@@ -120,6 +143,7 @@ func (s *step) buildView() {
 	watched := make(map[string]bool, len(s.Shards))
 	s.View = handover.View{
 		Accepting: map[string]bool{"": s.MainReady && s.mode != frozen},
+		Unfenced:  map[string]bool{},
 		Until:     s.now.Add(viewLasts),
 		Watched:   func(key string) bool { return watched[key] || all.watched(key) },
 	}
@@ -153,7 +177,7 @@ func (s *step) place() {
 	if s.last != nil && shards == s.planned.shards {
 		age := s.now.Sub(s.planned.at)
 		if stale := version != s.planned.releases || s.last.Survey.restless; age < replanEvery || !stale && age < replanAtLeast {
-			s.Scope, s.Survey, s.Plan, s.Moves, s.Memory = s.last.Scope, s.last.Survey, s.last.Plan, s.last.Moves, s.last.Memory
+			s.Scope, s.Survey, s.Plan, s.Moves = s.last.Scope, s.last.Survey, s.last.Plan, s.last.Moves
 			s.Notices = append(s.Notices, s.planned.notices...)
 			return
 		}
@@ -166,7 +190,7 @@ func (s *step) place() {
 // fingerprint changes when something that a plan depends on does, the releases and namespaces aside.
 func (s *step) fingerprint() string {
 	var b strings.Builder
-	fmt.Fprint(&b, s.mode, s.Count, s.MainReady, s.toMain())
+	fmt.Fprint(&b, s.mode, s.Count, s.MainReady, s.toMain(), s.holds)
 	if s.Source != nil {
 		fmt.Fprint(&b, s.Source.SelectorText, s.Source.AllNamespaces)
 	}
@@ -181,7 +205,8 @@ func (s *step) replan() {
 	s.Scope, s.Replanned = s.scope(), true
 	s.Survey = s.survey(releases)
 	in := &placement.Input{
-		Scope: s.Scope, Releases: releases, ToMain: s.toMain(), Rebalance: s.mayRebalance(),
+		Scope: s.Scope, Releases: releases, ToMain: s.toMain(), Holds: s.holds, Conduct: s.measurePressure(),
+		Rebalance: s.mayRebalance(), Isolate: s.mode == sound || s.mode == coasting,
 		MainWatches: func(key string) bool { return s.Source != nil && s.Source.Watches(key) },
 	}
 	if s.last != nil {
@@ -189,18 +214,13 @@ func (s *step) replan() {
 	}
 	for _, sh := range s.Shards {
 		if !sh.Foreign {
-			in.Shards = append(in.Shards, placement.Shard{Key: sh.Key, Role: sh.role, Why: sh.why})
+			in.Shards = append(in.Shards, placement.Shard{Key: sh.Key, Role: sh.role, Why: sh.why, Pressure: s.Survey.Pressure[sh.Key]})
 		}
 	}
 	s.Plan = placement.Compute(in)
 	s.Moves = s.allowed(s.Plan.Moves)
-	s.remember()
+	s.claim()
 	s.reportPlan()
-}
-
-// mayRebalance holds off while any shard's fate is open: its load would be missing from the mean.
-func (s *step) mayRebalance() bool {
-	return s.mode == sound && s.count(placement.Holding) == 0 && s.emptying == ""
 }
 
 // allowed narrows the plan's moves to what the state of the install permits.
@@ -209,25 +229,10 @@ func (s *step) allowed(moves []placement.Move) []placement.Move {
 	case sound:
 		return moves
 	case coasting:
-		return slices.DeleteFunc(slices.Clone(moves), func(m placement.Move) bool { return m.To == "" })
+		return slices.DeleteFunc(slices.Clone(moves), func(m placement.Move) bool { return m.To == "" && m.Reason != placement.Fallback })
 	case overlapping:
 		return slices.DeleteFunc(slices.Clone(moves), func(m placement.Move) bool { return !s.Scope.Owns(m.Release.Key) })
 	default:
 		return nil
-	}
-}
-
-func (s *step) remember() {
-	claimed := make(map[release.ID]bool, len(s.Plan.Claims))
-	for _, id := range s.Plan.Claims {
-		claimed[id] = true
-	}
-	if s.mode == sound {
-		s.claimed, s.Scope.Claimed = claimed, claimed
-	} else if s.mode != frozen && len(s.Moves) > 0 {
-		maps.Copy(s.claimed, claimed)
-	}
-	for _, id := range slices.SortedFunc(maps.Keys(s.claimed), release.Compare) {
-		s.Memory.Claimed = append(s.Memory.Claimed, id.String())
 	}
 }

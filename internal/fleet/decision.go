@@ -6,6 +6,7 @@ import (
 
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/placement"
+	"flux-sharder/internal/quarantine"
 	"flux-sharder/internal/release"
 	"flux-sharder/internal/shard"
 )
@@ -17,13 +18,20 @@ type Decision struct {
 	Template *shard.Template
 	// Blocked means that the install cannot be sharded as it is.
 	Blocked bool
+	// Overlap means that the main controller would run the shards' releases too.
+	Overlap bool
+	// Fallback means that no shard takes work, and releases go to the main controller.
+	Fallback bool
+	// Probe asks for a request to the API server, whose success is told to Decider.Answered.
+	Probe bool
 	// MainReady means that the main controller can take releases.
 	MainReady bool
 	// Count is how many shards are wanted.
-	Count  int
-	Shards []*Shard
-	Scope  *placement.Scope
-	Survey *Survey
+	Count    int
+	Shards   []*Shard
+	Scope    *placement.Scope
+	Survey   *Survey
+	Suspects map[release.ID]quarantine.Suspect
 
 	// Plan is the latest one, and Replanned says whether this step made it.
 	Plan      *placement.Plan
@@ -116,6 +124,11 @@ func (d *Decision) notify(severity Severity, about *appsv1.Deployment, reason, m
 	d.Notices = append(d.Notices, Notice{
 		Severity: severity, Deployment: about, Problem: shard.Problem{Reason: reason, Message: message, Fix: fix},
 	})
+}
+
+func (d *Decision) notifyRelease(severity Severity, about *release.Release, reason, message, fix string) {
+	d.notify(severity, nil, reason, message, fix)
+	d.Notices[len(d.Notices)-1].Release = about
 }
 
 func (d *Decision) report(severity Severity, about *appsv1.Deployment, problems []shard.Problem) {

@@ -102,7 +102,8 @@ func (s *step) judgeInstall() {
 	overlap := in.source.CheckSelector(s.keysInUse())
 	s.report(Error, about, problems)
 	s.report(Error, about, overlap)
-	s.Blocked = len(problems) > 0 || len(overlap) > 0
+	s.Overlap = len(overlap) > 0
+	s.Blocked = len(problems) > 0 || s.Overlap
 	s.mode = s.chooseMode(len(problems) > 0, len(overlap) > 0)
 }
 

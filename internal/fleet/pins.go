@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"flux-sharder/internal/placement"
 	"flux-sharder/internal/release"
@@ -17,6 +16,7 @@ func (s *step) reportPlan() {
 		return
 	}
 	s.reportPins()
+	s.reportPressure()
 	if !s.MainReady && s.mode != parked && slices.ContainsFunc(s.Moves, func(m placement.Move) bool { return m.To == "" }) {
 		source := s.Source.Deployment
 		s.notify(Warning, source, "MainNotReady",
@@ -35,10 +35,9 @@ func (s *step) reportPins() {
 		pins := byKey[key]
 		switch sh := s.Shard(key); {
 		case sh == nil || sh.Deployment == nil && !sh.Wanted:
-			s.notify(Warning, nil, "PinWithoutShard",
+			s.notifyRelease(Warning, pins[0], "PinWithoutShard",
 				fmt.Sprintf("there is no %s, so nothing reconciles the releases pinned to it: %s", key, listPins(pins)),
 				fix+"; or raise --shards")
-			s.Notices[len(s.Notices)-1].Release = pins[0]
 		case sh.role == placement.Leaving && sh.State != Emptying:
 			s.notify(Warning, sh.Deployment, "ShardPinned",
 				fmt.Sprintf("%s cannot be emptied, because releases are pinned to it: %s", key, listPins(pins)), fix)
@@ -47,13 +46,9 @@ func (s *step) reportPins() {
 }
 
 func listPins(pins []*release.Release) string {
-	const most = 5
-	var names []string
-	for _, r := range pins[:min(len(pins), most)] {
-		names = append(names, fmt.Sprintf("%s (by %q)", r.ID, r.DeclaredBy))
+	names := make([]string, len(pins))
+	for i, r := range pins {
+		names[i] = fmt.Sprintf("%s (by %q)", r.ID, r.DeclaredBy)
 	}
-	if len(pins) > most {
-		names = append(names, fmt.Sprintf("and %d more", len(pins)-most))
-	}
-	return strings.Join(names, ", ")
+	return some(names)
 }

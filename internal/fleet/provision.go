@@ -122,6 +122,9 @@ func (s *step) amend(sh *Shard) *appsv1.Deployment {
 		d.Spec.Replicas = ptr.To[int32](1)
 		delete(d.Annotations, ParkedAnnotation)
 	}
+	if d.Annotations[SurplusAnnotation] = "true"; sh.Wanted {
+		delete(d.Annotations, SurplusAnnotation)
+	}
 	if slices.Contains(s.passed, sh.Key) {
 		delete(d.Annotations, TrialAnnotation)
 	}

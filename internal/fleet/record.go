@@ -1,6 +1,16 @@
 package fleet
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"flux-sharder/internal/liveness"
+	"flux-sharder/internal/quarantine"
+	"flux-sharder/internal/release"
+)
 
 // The entries of a Record.
 const (
@@ -22,6 +32,12 @@ type Memory struct {
 	// Claimed lists, as namespace/name, the releases that are in scope for a key
 	// that they no longer carry.
 	Claimed []string `json:"claimed,omitempty"`
+	// Suspects are by namespace/name.
+	Suspects map[string]quarantine.Suspect `json:"suspects,omitempty"`
+	// Fallen are the shards that are dead or on probation, by key.
+	Fallen map[string]liveness.State `json:"fallen,omitempty"`
+	// Faults are the shards that cannot fetch charts, by key.
+	Faults map[string]liveness.Fault `json:"faults,omitempty"`
 }
 
 // Memory reads that entry. What cannot be read is forgotten, which harms no release.
@@ -40,4 +56,59 @@ func (m Memory) Entry() string {
 		return ""
 	}
 	return string(text)
+}
+
+// recall takes up where an earlier process left off.
+func (d *Decider) recall(now time.Time, memory Memory) {
+	d.started, d.claimed, d.docket.Suspects = now, map[release.ID]bool{}, map[release.ID]quarantine.Suspect{}
+	d.claimedNames = memory.Claimed
+	for _, name := range memory.Claimed {
+		d.claimed[parseID(name)] = true
+	}
+	for name, suspect := range memory.Suspects {
+		d.docket.Suspects[parseID(name)] = suspect
+	}
+	d.tracker.Restore(memory.Fallen)
+	d.breaker.Restore(now, memory.Faults)
+}
+
+func parseID(text string) release.ID {
+	namespace, name, _ := strings.Cut(text, "/")
+	return release.ID{Namespace: namespace, Name: name}
+}
+
+// claim keeps the latest plan's claims. An unsound install drops none.
+func (s *step) claim() {
+	claimed := make(map[release.ID]bool, len(s.Plan.Claims))
+	for _, id := range s.Plan.Claims {
+		claimed[id] = true
+	}
+	if s.mode != sound {
+		if len(s.Moves) == 0 {
+			return
+		}
+		maps.Copy(claimed, s.claimed)
+	}
+	s.claimed, s.Scope.Claimed, s.claimedNames = claimed, claimed, nil
+	for _, id := range slices.SortedFunc(maps.Keys(claimed), release.Compare) {
+		s.claimedNames = append(s.claimedNames, id.String())
+	}
+}
+
+func (s *step) remember() {
+	s.Memory = Memory{
+		Claimed: s.claimedNames, Suspects: map[string]quarantine.Suspect{},
+		Fallen: map[string]liveness.State{}, Faults: map[string]liveness.Fault{},
+	}
+	for id, suspect := range s.Suspects {
+		s.Memory.Suspects[id.String()] = suspect
+	}
+	for _, sh := range s.Shards {
+		if state := sh.Health.State; !sh.Foreign && (state == liveness.Dead || state == liveness.Recovering || state == liveness.Flapping) {
+			s.Memory.Fallen[sh.Key] = state
+		}
+		if sh.fetch == liveness.CannotFetch {
+			s.Memory.Faults[sh.Key] = sh.fault
+		}
+	}
 }

@@ -19,6 +19,8 @@ const (
 	Missing     State = "Missing" // wanted, and without a Deployment
 	SwitchedOff State = "SwitchedOff"
 	Rolling     State = "Rolling"
+	Quarantine  State = "Quarantine" // it holds a quarantined release, and nothing else
+	CannotFetch State = "CannotFetch"
 	Emptying    State = "Emptying" // for a roll, as it is never idle
 )
 
@@ -35,16 +37,21 @@ func (sh *Shard) is(state State, role placement.Role, why placement.Reason) {
 // assignRoles says of each shard whether it takes, keeps or loses releases.
 func (s *step) assignRoles() {
 	for _, sh := range s.Shards {
-		if !s.assignByChoice(sh) {
+		if !s.assignByChoice(sh) && !s.assignByFailure(sh) {
 			s.assignByHealth(sh)
 		}
 	}
 	if sh := s.Shard(s.emptying); sh != nil && sh.Accepting() && s.count(placement.Open) > 1 {
 		sh.is(Emptying, placement.Leaving, placement.Rollout)
 	}
-	if s.mode == sound {
-		return
+	s.considerFallback()
+	if s.mode != sound {
+		s.restrictRoles()
 	}
+}
+
+// restrictRoles takes away what the state of the install does not allow.
+func (s *step) restrictRoles() {
 	for _, sh := range s.Shards {
 		switch {
 		case sh.Foreign:
@@ -93,6 +100,9 @@ func (s *step) assignByHealth(sh *Shard) {
 	default:
 		sh.is(state, placement.Holding, "")
 	}
+	if sh.Health.State == liveness.Recovering {
+		s.notify(Info, sh.Deployment, "ShardRecovering", sh.Key+" holds its Lease again, and gets work once it has stayed alive for a while", "")
+	}
 }
 
 func (s *step) count(roles ...placement.Role) (n int) {
@@ -111,6 +121,8 @@ func (s *step) toMain() placement.Reason {
 		return placement.Overlap
 	case s.mode == sound && s.Count == 0:
 		return placement.HandBack
+	case s.Fallback:
+		return placement.Fallback
 	default:
 		return ""
 	}

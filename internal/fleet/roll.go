@@ -3,7 +3,9 @@ package fleet
 import (
 	"fmt"
 	"maps"
+	"slices"
 
+	"flux-sharder/internal/liveness"
 	"flux-sharder/internal/placement"
 	"flux-sharder/internal/rollout"
 	"flux-sharder/internal/shard"
@@ -69,7 +71,21 @@ func (s *step) rollable() []rollout.Shard {
 		if _, r.OnTrial = sh.annotation(TrialAnnotation); r.OnTrial && !sh.replacing() {
 			r.Kept = sh.Health.Held
 		}
+		if sh.quarantine {
+			// Its crashes say nothing about the template.
+			r.OnTrial, r.Alive = false, false
+		}
 		shards = append(shards, r)
+	}
+	// During a rollout a shard that could not fetch charts is on trial until it has.
+	rolling := slices.ContainsFunc(shards, func(r rollout.Shard) bool { return !r.Current || r.OnTrial })
+	for i := range shards {
+		if sh := s.Shard(shards[i].Key); rolling && sh.fetch != liveness.Fetches {
+			shards[i].OnTrial, shards[i].Fetching = true, true
+			if sh.fetch == liveness.CannotFetch {
+				shards[i].Fault = "it cannot fetch charts from " + sh.fault.Address
+			}
+		}
 	}
 	return shards
 }

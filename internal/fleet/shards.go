@@ -26,6 +26,8 @@ const (
 	TrialAnnotation = "flux-sharder/trial"
 	// ParkedAnnotation says that we, and no person, scaled it to zero.
 	ParkedAnnotation = "flux-sharder/parked"
+	// SurplusAnnotation marks a shard beyond the count, so that a restart does not count it.
+	SurplusAnnotation = "flux-sharder/surplus"
 )
 
 var defaultTiming = liveness.Timing{Duration: 35 * time.Second, Retry: 5 * time.Second}
@@ -47,12 +49,18 @@ type Shard struct {
 	Leaseless bool
 	Health    liveness.Status
 	State     State
+	// Fence asks for its Lease to be held. Without it, a fence is given up.
+	Fence bool
 
 	index        int
 	templateHash string
 	pods         int
 	role         placement.Role
 	why          placement.Reason
+	fetch        liveness.Fetch
+	fault        liveness.Fault
+	// quarantine means that a quarantined release stays on it.
+	quarantine bool
 }
 
 // ours reports whether a Deployment is the one that we run for the key.
@@ -176,10 +184,14 @@ func (sh *Shard) switchedOff() bool {
 }
 
 func (s *step) checkHealth() {
+	if s.mode == parked {
+		// Shards that we stopped have not fallen.
+		s.tracker = liveness.Tracker{}
+	}
 	signs := make([]liveness.Sign, len(s.Shards))
 	for i, sh := range s.Shards {
 		signs[i] = liveness.Sign{
-			Key: sh.Key, Timing: sh.Timing, Holder: sh.Holder(), Leaseless: sh.Leaseless,
+			Key: sh.Key, Timing: sh.Timing, Holder: sh.Holder(), Leaseless: sh.Leaseless, Patience: s.patience(sh),
 			Ready: sh.Deployment != nil && sh.Deployment.Status.ReadyReplicas > 0,
 		}
 		if sh.Lease != nil && sh.Lease.Spec.RenewTime != nil {
@@ -189,6 +201,7 @@ func (s *step) checkHealth() {
 	for i, status := range s.tracker.Observe(s.now, signs) {
 		s.Shards[i].Health = status
 	}
+	s.Probe = len(s.Shards) > 0 && s.mode != parked && s.mode != frozen && s.tracker.NeedsProbe(s.now, s.timing())
 }
 
 func (s *step) reportForeign() {

@@ -20,11 +20,16 @@ import (
 type Settings struct {
 	// Namespace is Flux's. Source names the source Deployment, or is "" to find it.
 	Namespace, Source string
-	Shards            int
-	Clone             shard.Options
-	Policy            placement.Policy
+	// Shards is the count, unless Auto is set.
+	Shards int
+	Auto   *Auto
+	Clone  shard.Options
+	Policy placement.Policy
 	// IdleWait is how long a roll waits for a busy shard before emptying it.
 	IdleWait time.Duration
+	// FallbackAfter is for how long no shard must take work before releases go back
+	// to the main controller. Zero is never.
+	FallbackAfter time.Duration
 }
 
 // Snapshot is one look at the cluster. A Decider changes nothing in it.
@@ -42,4 +47,3 @@ type Snapshot struct {
 	// NamespacesVersion changes whenever Namespaces does.
 	NamespacesVersion uint64
 }
-

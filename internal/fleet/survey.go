@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"flux-sharder/internal/handover"
+	"flux-sharder/internal/isolation"
 	"flux-sharder/internal/placement"
 	"flux-sharder/internal/release"
 )
@@ -45,6 +46,11 @@ type Survey struct {
 	Activity map[string]*Activity
 	// Uncontrolled counts, by key, the releases that no live controller watches.
 	Uncontrolled map[string]int
+	// Pressure is by key, and Saturated means that every shard that takes work is.
+	Pressure  map[string]placement.Pressure
+	Saturated bool
+	// work is by group, for the groups that have any.
+	work map[string]isolation.Work
 	// restless means that the passing of time alone can change the picture.
 	restless bool
 }
@@ -58,15 +64,24 @@ func (s *Survey) On(key string) Activity {
 }
 
 func (s *step) survey(releases []*release.Release) *Survey {
-	survey := &Survey{Activity: map[string]*Activity{}, Uncontrolled: map[string]int{}}
-	controlled := map[string]bool{}
+	survey := &Survey{Activity: map[string]*Activity{}, Uncontrolled: map[string]int{}, work: map[string]isolation.Work{}}
+	controlled, workers := map[string]bool{}, map[string]int{}
+	for _, sh := range s.Shards {
+		if sh.Health.Alive {
+			workers[sh.Key] = sh.Workers
+		}
+	}
 	for _, r := range releases {
 		a := survey.Activity[r.Key]
 		if a == nil {
 			a = &Activity{}
 			survey.Activity[r.Key], controlled[r.Key] = a, s.Controlled(r.Key)
 		}
-		a.Add(r, handover.Classify(r, s.now), s.now)
+		verdict := handover.Classify(r, s.now)
+		a.Add(r, verdict, s.now)
+		if (verdict.Active() || r.HasWork) && workers[r.Key] > 0 {
+			survey.addWork(s.Scope.GroupBy.Group(r), verdict, workers[r.Key])
+		}
 		if !controlled[r.Key] && s.Scope.Exclusion(r) != placement.OtherNamespace {
 			survey.Uncontrolled[r.Key]++
 		}
@@ -75,6 +90,23 @@ func (s *step) survey(releases []*release.Release) *Survey {
 		survey.restless = survey.restless || a.stirring > 0 && s.Shard(key) != nil
 	}
 	return survey
+}
+
+func (s *Survey) addWork(group string, verdict handover.Verdict, workers int) {
+	work := s.work[group]
+	if verdict.Busy() {
+		work.Held += 1 / float64(workers)
+	}
+	work.Active, work.Waiting = work.Active || verdict.Busy(), work.Waiting || !verdict.Busy()
+	s.work[group] = work
+}
+
+// WithoutController counts the releases that no live controller watches.
+func (s *Survey) WithoutController() (n int) {
+	for _, count := range s.Uncontrolled {
+		n += count
+	}
+	return n
 }
 
 // Controlled reports whether a live controller watches a key.

@@ -40,6 +40,7 @@ const (
 	Reconciling  State = "Reconciling"
 	Settling     State = "Settling"
 	JustMoved    State = "JustMoved"
+	Fencing      State = "Fencing"
 )
 
 // Verdict is the result of judging one version of a release.
@@ -58,7 +59,9 @@ func (v Verdict) Busy() bool {
 func (v Verdict) Active() bool { return v.Busy() || v.State == Starting }
 
 // Movable reports whether the key may be changed.
-func (v Verdict) Movable() bool { return !v.Busy() && v.State != Settling && v.State != JustMoved }
+func (v Verdict) Movable() bool {
+	return !v.Busy() && v.State != Settling && v.State != JustMoved && v.State != Fencing
+}
 
 // WaitsFor completes the sentence "it waits for …", or is "" for a movable release.
 func (v Verdict) WaitsFor(r *release.Release) string {
@@ -73,6 +76,8 @@ func (v Verdict) WaitsFor(r *release.Release) string {
 		return "the reconcile that is under way to finish"
 	case Settling:
 		return "its status to settle"
+	case Fencing:
+		return "its dead shard to be fenced"
 	case JustMoved:
 		return "its last move to settle"
 	default:

@@ -26,6 +26,9 @@ type View struct {
 	Watched func(key string) bool
 	// Fenced holds the keys whose only controller is locked out, and until when.
 	Fenced map[string]time.Time
+	// Unfenced holds the keys of dead shards. Nothing leaves one until it is fenced,
+	// which is what proves that it is dead.
+	Unfenced map[string]bool
 	// Until is when this view becomes too old to act on.
 	Until time.Time
 }
@@ -46,6 +49,9 @@ func (v *View) Classify(r *release.Release, now time.Time) Verdict {
 // Check judges a move of r to the key to. It is the guard of every label write.
 func (v *View) Check(r *release.Release, to string, now time.Time) Verdict {
 	verdict := v.Classify(r, now)
+	if v.Unfenced[r.Key] && v.Watched(r.Key) && verdict.State != Unattended {
+		return Verdict{State: Fencing}
+	}
 	if verdict.Busy() {
 		return verdict
 	}

@@ -265,6 +265,9 @@ func (t *Tracker) dead(now time.Time, s Sign, since time.Time) bool {
 	if s.Leaseless {
 		return now.Sub(since) >= s.DeadAfter()
 	}
+	if s.Holder == FenceHolder {
+		return true
+	}
 	if proven, total := t.peers.witnessed(since, now, s.Fresh()); proven >= s.Duration && total >= s.DeadAfter() {
 		return true
 	}

@@ -27,6 +27,7 @@ type Shard struct {
 	Role Role
 	// Why is the reason of the moves that empty a Leaving shard.
 	Why Reason
+	Pressure
 }
 
 // Reason says why a release moves. The values are metric labels and stay as they are.
@@ -34,18 +35,29 @@ type Reason string
 
 // The reasons for a move.
 const (
-	Place       Reason = "place"       // it is on no shard
-	Regroup     Reason = "regroup"     // the rest of its group is elsewhere
-	Rebalance   Reason = "rebalance"   // the load is uneven
-	Shrink      Reason = "shrink"      // its shard is surplus
-	NoShard     Reason = "no-shard"    // its key names a shard that does not exist
-	Unavailable Reason = "unavailable" // someone paused its shard or scaled it to zero
-	Rollout     Reason = "rollout"     // its shard must roll and is never idle
+	Place       Reason = "place"        // it is on no shard
+	Regroup     Reason = "regroup"      // the rest of its group is elsewhere
+	Rebalance   Reason = "rebalance"    // the load is uneven
+	Shrink      Reason = "shrink"       // its shard is surplus
+	NoShard     Reason = "no-shard"     // its key names a shard that does not exist
+	Unavailable Reason = "unavailable"  // someone paused its shard or scaled it to zero
+	Rollout     Reason = "rollout"      // its shard must roll and is never idle
+	Failover    Reason = "failover"     // its shard is dead, flaps or holds a quarantined release
+	Suspect     Reason = "suspect"      // it was running when its shard crashed
+	CannotFetch Reason = "cannot-fetch" // its shard cannot download charts
+	Isolation   Reason = "isolation"    // a neighbour holds all of its shard's workers
+	Fallback    Reason = "fallback"     // no shard takes work
 	OutOfScope  Reason = "out-of-scope"
 	HandBack    Reason = "hand-back"
 	Overlap     Reason = "overlap" // the main controller watches its key too
 	Restore     Reason = "restore" // its key was taken off during an action
 )
+
+// Reasons lists them all.
+var Reasons = []Reason{
+	Place, Regroup, Rebalance, Shrink, NoShard, Unavailable, Rollout, Failover, Suspect, CannotFetch, Isolation,
+	Fallback, OutOfScope, HandBack, Overlap, Restore,
+}
 
 // Move is one change of key.
 type Move struct {
@@ -54,6 +66,14 @@ type Move struct {
 	// To is the new key, or "" for the main controller.
 	To     string
 	Reason Reason
+	// Admitted marks the move of a new release that was made without a plan.
+	Admitted bool
+}
+
+// Transfer is a group that a plan has decided to take off a shard that could keep it.
+type Transfer struct {
+	Group, From, To string
+	Reason          Reason
 }
 
 // Intent is a group's move that is decided and not finished.
@@ -74,6 +94,12 @@ type Input struct {
 	MainWatches func(key string) bool
 	// Rebalance allows settled groups to move for an even load.
 	Rebalance bool
+	// Isolate allows groups to flee a saturated shard.
+	Isolate bool
+	// Conduct is by group.
+	Conduct map[string]Conduct
+	// Holds takes releases out of their groups, and gives the key that each must have.
+	Holds map[release.ID]string
 	// Intents are the last plan's. Without them a group's labels decide alone.
 	Intents map[string]Intent
 }
@@ -88,8 +114,11 @@ type Load struct {
 type Plan struct {
 	Moves []Move
 	// Homes maps each group to its shard, and omits those with none.
-	Homes   map[string]string
-	Intents map[string]Intent
+	Homes     map[string]string
+	Intents   map[string]Intent
+	Transfers []Transfer
+	// Trapped counts the groups that would flee a saturated shard and have nowhere to go.
+	Trapped int
 	// Loads are by key, once all groups are home.
 	Loads map[string]Load
 	// Pins are the releases whose shard key is not ours to change.
@@ -118,7 +147,7 @@ func (p *Plan) Admit(scope *Scope, r *release.Release) (Move, bool) {
 	if settled {
 		to = find(p.bins, home)
 	} else {
-		to = lightest(p.bins, (*bin).open)
+		to = preferring(p.bins, (*bin).open)
 	}
 	if to == nil || to.Role != Open || scope.needsClaim(r, to.Key) {
 		return Move{}, false
@@ -127,5 +156,5 @@ func (p *Plan) Admit(scope *Scope, r *release.Release) (Move, bool) {
 	if !settled {
 		p.Homes[name], p.Intents[name] = to.Key, Intent{To: to.Key, Reason: Place}
 	}
-	return Move{Release: r, To: to.Key, Reason: Place}, true
+	return Move{Release: r, To: to.Key, Reason: Place, Admitted: !r.HasHistory}, true
 }

@@ -44,9 +44,11 @@ type group struct {
 	// members are the releases that may be moved.
 	members []*release.Release
 	weight  int
+	Conduct
 	// pin is the shard that a pinned release ties the group to.
-	pin  *bin
-	home *bin
+	pin *bin
+	// home is where it goes, and origin where it was or was going before this plan.
+	home, origin *bin
 	// reason is set when this plan, or an intent, chose the home.
 	reason Reason
 }
@@ -81,6 +83,9 @@ func Compute(in *Input) *Plan {
 	}
 	p.gather()
 	p.settle()
+	if in.Isolate {
+		p.isolate()
+	}
 	if in.Rebalance {
 		p.rebalance()
 	}
@@ -97,11 +102,16 @@ func (p *planner) gather() {
 			p.plan.Pins = append(p.plan.Pins, r)
 			p.carry(r.Key)
 		}
+		to, held := p.Holds[r.ID]
 		if why := p.Scope.Exclusion(r); why != "" {
-			p.exclude(r, why, pinned)
+			p.exclude(r, why, pinned || held)
 			continue
 		}
 		p.plan.Releases++
+		if held && !pinned {
+			p.hold(r, to)
+			continue
+		}
 		name := p.Scope.GroupBy.Group(r)
 		g := byName[name]
 		if g == nil {
@@ -128,9 +138,19 @@ func (p *planner) carry(key string) {
 	}
 }
 
-func (p *planner) exclude(r *release.Release, why Exclusion, pinned bool) {
+func (p *planner) hold(r *release.Release, to string) {
+	p.carry(to)
+	if to != r.Key {
+		p.plan.Moves = append(p.plan.Moves, Move{Release: r, To: to, Reason: Suspect})
+	}
+	if p.Scope.needsClaim(r, to) {
+		p.plan.Claims = append(p.plan.Claims, r.ID)
+	}
+}
+
+func (p *planner) exclude(r *release.Release, why Exclusion, stays bool) {
 	p.plan.Excluded[why]++
-	if p.Scope.Owns(r.Key) && !pinned && why != NamespaceUnknown {
+	if p.Scope.Owns(r.Key) && !stays && why != NamespaceUnknown {
 		p.plan.Moves = append(p.plan.Moves, Move{Release: r, Reason: OutOfScope})
 	}
 }
@@ -146,9 +166,11 @@ func (g *group) pinTo(b *bin) {
 func (p *planner) settle() {
 	var homeless []*group
 	for _, g := range p.groups {
-		g.weight = len(g.members)
+		g.Conduct = p.Conduct[g.name]
+		g.weight = p.weigh(g)
 		if b, reason := p.currentHome(g); b != nil {
 			g.moveTo(b, reason)
+			g.origin = b
 		} else if len(g.members) > 0 {
 			homeless = append(homeless, g)
 		}
@@ -161,8 +183,14 @@ func (p *planner) settle() {
 	}
 }
 
-func (p *planner) newHome(*group) *bin {
-	return lightest(p.bins, (*bin).openOrExpected)
+// newHome saves a share for shards that are starting, but a failover does not wait for one.
+func (p *planner) newHome(g *group) *bin {
+	if slices.ContainsFunc(g.members, func(r *release.Release) bool { b := p.byKey[r.Key]; return b != nil && b.Why == Failover }) {
+		if b := preferring(p.bins, (*bin).open); b != nil {
+			return b
+		}
+	}
+	return preferring(p.bins, (*bin).openOrExpected)
 }
 
 func (p *planner) currentHome(g *group) (*bin, Reason) {
@@ -222,6 +250,9 @@ func (p *planner) finish() {
 			plan.Homes[g.name] = g.home.Key
 			g.home.Groups++
 			g.home.Releases += len(g.members)
+		}
+		if g.origin != nil && g.origin != g.home {
+			plan.Transfers = append(plan.Transfers, Transfer{Group: g.name, From: g.origin.Key, To: g.home.Key, Reason: g.reason})
 		}
 		first := len(plan.Moves)
 		for _, r := range g.members {

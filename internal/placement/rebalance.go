@@ -34,7 +34,7 @@ func (p *planner) rebalance() {
 		return
 	}
 	for _, g := range p.groups {
-		if g.home != nil && g.pin == nil && g.weight > 0 {
+		if g.home != nil && g.pin == nil && len(g.members) > 0 && !g.Settled && g.reason != Isolation {
 			b.movable[g.home] = append(b.movable[g.home], g)
 		}
 	}
@@ -51,11 +51,15 @@ func (p *planner) rebalance() {
 
 func byWeight(a, b *bin) int { return cmp.Compare(a.weight, b.weight) }
 
-// pair returns the lightest shard, and the heaviest one that has a group worth sending there.
+// pair returns the lightest shard that is not under pressure, and the heaviest one that has a group worth sending there.
 func (b *balancer) pair() (from, to *bin) {
-	to = slices.MinFunc(b.bins, byWeight)
 	for _, s := range b.bins {
-		if from != nil && s.weight <= from.weight {
+		if !s.Full && !s.Avoid && (to == nil || s.weight < to.weight) {
+			to = s
+		}
+	}
+	for _, s := range b.bins {
+		if to == nil || from != nil && s.weight <= from.weight {
 			continue
 		}
 		if groups := b.movable[s]; len(groups) > 0 && worthMoving(groups[0].weight, s.weight-to.weight) {
