@@ -102,7 +102,7 @@ func TestChangedSourceReachesTheShardsOneAtATime(t *testing.T) {
 	l := lab.New(t, lab.LeasesOnly())
 	l.Fleet(3, 1)
 	l.Operator("--shards=3")
-	l.WaitPlaced()
+	awaitSpread(t, l, map[string]int{"shard0": 1, "shard1": 1, "shard2": 1})
 	keys, oldHolders := l.Keys(), map[string]string{}
 	for key := range l.Shards() {
 		oldHolders[key] = *l.Lease(key).Spec.HolderIdentity

@@ -55,6 +55,13 @@ func expectKeys(t *testing.T, l *lab.Lab, period time.Duration, want map[string]
 	l.Consistently(period, what, holds)
 }
 
+// expectLabelWrites counts the operators' writes to releases. The audit log shows a write a moment after it is made.
+func expectLabelWrites(t *testing.T, l *lab.Lab, want int) {
+	t.Helper()
+	l.Eventually(fmt.Sprintf("%d label writes are logged", want), func() bool { return l.Writes()["helmreleases"] >= want })
+	expectEqual(t, "label writes", want, l.Writes()["helmreleases"])
+}
+
 // namespacesAreWhole reports whether the releases of each namespace share one key.
 func namespacesAreWhole(keys map[string]string) bool {
 	homes := map[string]string{}

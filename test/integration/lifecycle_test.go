@@ -17,7 +17,7 @@ func TestOperatorAnswersProbesAndStopsCleanly(t *testing.T) {
 	if len(operator.Metrics()) == 0 {
 		t.Error("the metrics endpoint has no samples")
 	}
-	l.WaitPlaced()
+	awaitSpread(t, l, map[string]int{"shard0": 1, "shard1": 1})
 	keys, shards := l.Keys(), shardVersions(l)
 
 	operator.Stop()
@@ -60,7 +60,7 @@ func TestTemplateThatAdmissionChangesIsNotRolled(t *testing.T) {
 	mirrorImages(t, l)
 	l.Fleet(2, 1)
 	operator := l.Operator("--shards=2")
-	l.WaitPlaced()
+	awaitSpread(t, l, map[string]int{"shard0": 1, "shard1": 1})
 	l.WaitShards(2)
 	operator.Stop()
 	expectEqual(t, "image", mirrorImage, fixture.HelmContainer(l.Shards()["shard0"]).Image)

@@ -37,7 +37,7 @@ func TestGroupsStayTogetherAndNewReleasesJoinThem(t *testing.T) {
 				}
 			}
 			expectEqual(t, "shards in use", 2, len(l.Spread()))
-			expectEqual(t, "label writes", len(keys), l.Writes()["helmreleases"])
+			expectLabelWrites(t, l, len(keys))
 		})
 	}
 }
@@ -62,7 +62,7 @@ func TestGrowingMovesOnlyTheNewShardsShare(t *testing.T) {
 	l.Operator("--shards=4")
 	awaitSpread(t, l, map[string]int{"shard0": 6, "shard1": 6, "shard2": 6, "shard3": 6})
 	expectKeys(t, l, severalPlans, l.Keys())
-	expectEqual(t, "label writes", 6, l.Writes()["helmreleases"]-writes)
+	expectLabelWrites(t, l, writes+6)
 	expectEqual(t, "groups are whole", true, namespacesAreWhole(l.Keys()))
 	after := shardVersions(l)
 	delete(after, "shard3")
@@ -136,7 +136,7 @@ func TestSlowStarterGetsItsShareWithoutASecondMove(t *testing.T) {
 
 	l.Kubelet.Heal(lab.ShardName(1))
 	awaitSpread(t, l, map[string]int{"shard0": 4, "shard1": 4})
-	expectEqual(t, "label writes", 8, l.Writes()["helmreleases"])
+	expectLabelWrites(t, l, 8)
 }
 
 func TestDeniedReleaseHoldsUpNoOther(t *testing.T) {

@@ -35,7 +35,7 @@ func TestDefaultScopeLeavesTheClustersOwnReleasesToMain(t *testing.T) {
 	// New releases are labelled by a faster path, which has to agree.
 	create("-new")
 	expectKeys(t, l, severalPlans, want)
-	expectEqual(t, "label writes", l.Spread()["shard0"], l.Writes()["helmreleases"])
+	expectLabelWrites(t, l, l.Spread()["shard0"])
 }
 
 func TestReleaseIsShardedOnlyWhileBothSelectorsMatch(t *testing.T) {

@@ -56,7 +56,7 @@ func TestLostSelectorTakesOurKeysOffByHandoverAndRollsNothing(t *testing.T) {
 	l := lab.New(t, lab.LeasesOnly())
 	busy := l.Fleet(2, 2)[0]
 	operator := l.Operator("--shards=2")
-	l.WaitPlaced()
+	awaitSpread(t, l, map[string]int{"shard0": 2, "shard1": 2})
 	home, shards := l.Key(busy), shardVersions(l)
 	const marker = "Running 'upgrade' action with timeout of 5m0s"
 	l.SetStatus(busy, lab.Condition("Reconciling", metav1.ConditionTrue, "Progressing", marker),

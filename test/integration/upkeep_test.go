@@ -17,7 +17,7 @@ func TestDriftAndDeletionAreRepaired(t *testing.T) {
 	l := lab.New(t, lab.LeasesOnly())
 	l.Fleet(2, 1)
 	l.Operator("--shards=2")
-	l.WaitPlaced()
+	awaitSpread(t, l, map[string]int{"shard0": 1, "shard1": 1})
 	shards, service := l.Shards(), awaitService(t, l)
 	shardIsBack := func(key string) func() bool {
 		return func() bool {
@@ -56,7 +56,7 @@ func TestShardsOutliveTheirSource(t *testing.T) {
 	l := lab.New(t, lab.LeasesOnly(), lab.Source(appliedByFlux))
 	l.Fleet(2, 1)
 	operator := l.Operator("--shards=2")
-	l.WaitPlaced()
+	awaitSpread(t, l, map[string]int{"shard0": 1, "shard1": 1})
 	keys, shards, service := l.Keys(), shardVersions(l), awaitService(t, l)
 	// No garbage collector runs here, so look for what Kubernetes' and Flux's would act on.
 	for _, object := range []metav1.Object{l.Shards()["shard0"], service} {
@@ -84,7 +84,7 @@ func TestShardsFollowTheSourceToZeroAndBack(t *testing.T) {
 	l := lab.New(t, lab.LeasesOnly())
 	l.Fleet(2, 1)
 	operator := l.Operator("--shards=2")
-	l.WaitPlaced()
+	awaitSpread(t, l, map[string]int{"shard0": 1, "shard1": 1})
 	keys := l.Keys()
 
 	l.EditDeployment(l.SourceName, scaleTo(0))
@@ -103,7 +103,7 @@ func TestShardThatAPersonSwitchedOffStaysOffAndLosesItsReleases(t *testing.T) {
 	l := lab.New(t, lab.LeasesOnly())
 	l.Fleet(3, 1)
 	l.Operator("--shards=3")
-	l.WaitPlaced()
+	awaitSpread(t, l, map[string]int{"shard0": 1, "shard1": 1, "shard2": 1})
 
 	l.EditDeployment(lab.ShardName(1), scaleTo(0))
 	l.EditDeployment(lab.ShardName(2), func(d *appsv1.Deployment) { d.Spec.Paused = true })
