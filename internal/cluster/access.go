@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"golang.org/x/sync/errgroup"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,6 +32,31 @@ func Needs(namespace string) []authorizationv1.ResourceAttributes {
 	add(namespace, "", "configmaps", "", "create")
 	add(namespace, "", "configmaps", RecordName, "get list watch patch delete")
 	return needs
+}
+
+// TryWatches lists and watches each kind that Needs says we watch, narrowed to one
+// name. Unlike CheckAccess it only reads.
+func (c *Client) TryWatches(ctx context.Context, namespace string) error {
+	for _, need := range Needs(namespace) {
+		if need.Verb != "list" && need.Verb != "watch" {
+			continue
+		}
+		prefix := "/apis/" + need.Group + "/v1"
+		switch need.Group {
+		case "":
+			prefix = "/api/v1"
+		case helmv2.GroupVersion.Group:
+			prefix = "/apis/" + helmv2.GroupVersion.String()
+		}
+		body, err := c.Releases.Get().AbsPath(prefix).NamespaceIfScoped(need.Namespace, need.Namespace != "").Resource(need.Resource).
+			Param("fieldSelector", "metadata.name="+RecordName).Param("resourceVersion", "0").
+			Param("watch", strconv.FormatBool(need.Verb == "watch")).Stream(ctx)
+		if err != nil {
+			return fmt.Errorf("cannot %s: %w", describe(need), err)
+		}
+		_ = body.Close()
+	}
+	return nil
 }
 
 // CheckAccess returns an error that names every permission of Needs that we lack.

@@ -115,7 +115,7 @@ func (e *Engine) step(parent context.Context) {
 	}
 	e.reporter.trouble(parent, "gather", nil)
 	decision := e.decide(snap)
-	e.reporter.notices(decision.Notices)
+	e.reporter.notices(decision.Notices, snap.Record.Entries[fleet.SettingsEntry] != "")
 	e.reporter.metrics.Decided(decision)
 	if !e.mayWrite(ctx, decision) {
 		return

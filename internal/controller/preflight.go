@@ -8,7 +8,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"flux-sharder/internal/cluster"
 	"flux-sharder/internal/release"
@@ -39,7 +38,7 @@ func (e *Engine) canRead(ctx context.Context) error {
 		_, err = cluster.Gather(ctx, e.client, e.Settings.Namespace)
 	}
 	if err == nil {
-		err = e.client.List(ctx, cluster.NamespaceMetadataList(), client.Limit(1))
+		err = e.client.TryWatches(ctx, e.Settings.Namespace)
 	}
 	return err
 }

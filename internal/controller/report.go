@@ -62,10 +62,14 @@ func (r *reporter) trouble(ctx context.Context, task string, err error) {
 	}
 }
 
-// notices reports those that did not stand at the last step.
-func (r *reporter) notices(notices []fleet.Notice) {
+// notices reports those that did not stand at the last step. resumed says that an
+// operator has run here before, and has already made the remarks into events.
+func (r *reporter) notices(notices []fleet.Notice, resumed bool) {
 	standing := make(map[shard.Problem]bool, len(notices))
 	for _, n := range notices {
+		if n.Remark && resumed && r.standing == nil {
+			n.Deployment = nil
+		}
 		if !r.standing[n.Problem] && !standing[n.Problem] {
 			r.notice(n)
 		}

@@ -118,6 +118,8 @@ type Notice struct {
 	// Deployment or Release is what it is about. Both may be nil.
 	Deployment *appsv1.Deployment `json:"-"`
 	Release    *release.Release   `json:"-"`
+	// Remark marks what follows from the source's manifest alone, and is no news after a restart.
+	Remark bool `json:"-"`
 }
 
 func (d *Decision) notify(severity Severity, about *appsv1.Deployment, reason, message, fix string) {

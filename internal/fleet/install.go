@@ -97,7 +97,9 @@ func (s *step) judgeInstall() {
 	if s.Count == 0 && !in.missing && !in.tooOld {
 		problems = nil // handing back needs no template
 	} else {
-		s.report(Warning, about, in.warnings)
+		for _, p := range in.warnings {
+			s.Notices = append(s.Notices, Notice{Severity: Warning, Problem: p, Deployment: about, Remark: true})
+		}
 	}
 	overlap := in.source.CheckSelector(s.keysInUse())
 	s.report(Error, about, problems)
