@@ -122,10 +122,7 @@ func (c *ControlPlane) startAPIServer(ctx context.Context, etcdURL string, extra
 		return err
 	}
 	host, port, _ := net.SplitHostPort(address)
-	c.Config = &rest.Config{
-		Host: "https://" + address, BearerToken: token, QPS: -1, WarningHandler: rest.NoWarnings{},
-		TLSClientConfig: rest.TLSClientConfig{CAFile: c.path("apiserver.crt")},
-	}
+	c.Config = &rest.Config{Host: "https://" + address, BearerToken: token, QPS: -1, WarningHandler: rest.NoWarnings{}}
 	c.APIServer, err = process.Start(c.path("apiserver.log"), nil, binary, append([]string{
 		"--etcd-servers=" + etcdURL,
 		"--bind-address=" + host, "--advertise-address=" + host, "--secure-port=" + port, "--cert-dir=" + c.dir,
@@ -142,6 +139,10 @@ func (c *ControlPlane) startAPIServer(ctx context.Context, etcdURL string, extra
 
 // connect makes the clients. It fails until the API server is ready and has made its own Service.
 func (c *ControlPlane) connect(ctx context.Context) (err error) {
+	// client-go caches a CAFile by its path, even if the API server has only half written it.
+	if c.Config.CAData, err = os.ReadFile(c.path("apiserver.crt")); err != nil {
+		return err
+	}
 	if c.clientset, err = kubernetes.NewForConfig(c.Config); err != nil {
 		return err
 	}
