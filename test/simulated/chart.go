@@ -19,12 +19,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// The HelmCharts that a release's chartRef can name. The two charts differ only in their names, so
-// changing from one to the other uninstalls the release first.
+// The HelmCharts that a release's chartRef can name. They differ only in their names, so changing
+// from one to another uninstalls the release first. The download of StuckChart never ends.
 const (
 	ChartNamespace = "charts"
 	Chart          = "app"
 	OtherChart     = "other"
+	StuckChart     = "stuck"
 
 	chartVersion = "1.0.0"
 )
@@ -75,6 +76,7 @@ func (c *container) chartHandler() http.Handler {
 			_, _ = w.Write(data)
 		})
 	}
+	mux.HandleFunc(chartPath(StuckChart), func(_ http.ResponseWriter, request *http.Request) { <-request.Context().Done() })
 	return mux
 }
 
@@ -90,7 +92,7 @@ func (k *Kubelet) publishCharts(ctx context.Context) error {
 	}
 	type object = map[string]any
 	now := time.Now().UTC().Format(time.RFC3339)
-	for _, name := range []string{Chart, OtherChart} {
+	for _, name := range []string{Chart, OtherChart, StuckChart} {
 		data, err := packChart(name)
 		if err != nil {
 			return err

@@ -89,6 +89,10 @@ func (r *reconciliation) prerequisites(ctx context.Context) error {
 			return errWaiting
 		}
 	}
+	if r.chartName() == StuckChart {
+		<-ctx.Done()
+		return ctx.Err()
+	}
 	if r.noCharts.Load() {
 		err := r.downloadError()
 		r.set(ready, metav1.ConditionFalse, helmv2.ArtifactFailedReason, "Could not load chart: %s", err)
