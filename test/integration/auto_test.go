@@ -1,0 +1,73 @@
+package integration_test
+
+import (
+	"fmt"
+	"testing"
+
+	"flux-sharder/test/lab"
+	"flux-sharder/test/simulated"
+)
+
+const wantedMetric = "flux_sharder_shards_wanted"
+
+func expectShardCount(l *lab.Lab, n int) {
+	l.WaitShards(n)
+	l.Consistently(severalPlans, fmt.Sprintf("there are %d shards", n), func() bool { return len(l.Shards()) == n })
+}
+
+func TestAutoGrowsWithTheReleasesButNotPastTheGroupsOrTheMaximum(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly())
+	l.Operator("--shards=auto", "--releases-per-shard=2", "--max-shards=3")
+	l.WaitShards(1)
+
+	l.Fleet(2, 4)
+	expectShardCount(l, 2)
+	l.WaitEvent(l.Namespace+"/"+l.SourceName, "ShardsResized")
+
+	l.CreateRelease("third/app")
+	l.CreateRelease("fourth/app")
+	expectShardCount(l, 3)
+	l.Eventually("every shard has work", func() bool { spread := l.Spread(); return len(spread) == 3 && spread[""] == 0 })
+}
+
+func TestAutoKeepsItsCountThroughARestartAndShrinksOnlyAfterTheDelay(t *testing.T) {
+	t.Parallel()
+	args := []string{"--shards=auto", "--releases-per-shard=2"}
+	l := lab.New(t, lab.LeasesOnly())
+	names := l.Fleet(6, 1)
+	operator := l.Operator(args...)
+	l.WaitShards(3)
+	l.WaitPlaced()
+	for _, name := range names[1:] {
+		l.DeleteRelease(name)
+	}
+	versions := shardVersions(l)
+
+	operator.Kill()
+	operator = l.Operator(args...)
+	awaitMetric(l, operator, wantedMetric, 3)
+	expectShardCount(l, 3)
+	expectEqual(t, "the shards after a restart", versions, shardVersions(l))
+
+	operator.Stop()
+	l.Operator(append(args, "--shrink-after=1s", "--min-shards=2")...)
+	expectShardCount(l, 2)
+	l.WaitPlaced()
+}
+
+func TestAutoAddsAShardForWorkThatWaitsOnSaturatedOnes(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	operator := l.Operator("--shards=auto", twoWorkers)
+	l.WaitShards(1)
+	neighbour := l.CreateRelease("neighbour/app", lab.Key("shard0"))
+	l.WaitReady()
+	saturate(l, "noisy", "shard0")
+
+	l.EditRelease(neighbour, lab.Values(simulated.Values{Revision: 1}))
+	awaitMetric(l, operator, wantedMetric, 2)
+	l.WaitReady(neighbour)
+	expectEqual(t, "the spread", map[string]int{"shard0": 2, "shard1": 1}, l.Spread())
+	l.AssertNoHarm()
+}

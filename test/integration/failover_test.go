@@ -1,0 +1,275 @@
+package integration_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"flux-sharder/test/lab"
+	"flux-sharder/test/simulated"
+)
+
+// What the fixtures' Lease of 6 s, renewed every second, makes of the operator's periods.
+const (
+	deadAfter  = 8 * time.Second
+	probation  = 12 * time.Second
+	firstTrial = 6 * time.Second
+)
+
+// noRebalancing leaves releases where a test put them, so that any move is the failure's doing.
+const noRebalancing = "--rebalance-threshold=1000"
+
+var crashLoop = simulated.Fault{CrashLoop: true}
+
+// startShards runs the operator, and waits until it gives work to each of n shards.
+func startShards(l *lab.Lab, n int, args ...string) *lab.Operator {
+	operator := l.Operator(append([]string{fmt.Sprintf("--shards=%d", n)}, args...)...)
+	for i := range n {
+		awaitMetric(l, operator, acceptingMetric(i), 1)
+	}
+	return operator
+}
+
+func acceptingMetric(shard int) string {
+	return fmt.Sprintf(`flux_sharder_shard_accepting{shard="shard%d"}`, shard)
+}
+
+func awaitMetric(l *lab.Lab, operator *lab.Operator, sample string, want float64) {
+	l.Within(2*lab.Patience, fmt.Sprint(sample, " is ", want), func() bool { return operator.Metrics()[sample] == want })
+}
+
+// shardObject names a shard's Deployment for Events.
+func shardObject(l *lab.Lab, shard int) string { return l.Namespace + "/" + lab.ShardName(shard) }
+
+func leaseHolder(l *lab.Lab, key string) string {
+	return ptr.Deref(l.Lease(key).Spec.HolderIdentity, "")
+}
+
+// expectUpgradeOn changes a release, and sees that the given Deployment upgrades it.
+func expectUpgradeOn(t *testing.T, l *lab.Lab, name, deployment string) {
+	t.Helper()
+	l.EditRelease(name, lab.Values(simulated.Values{Revision: int(l.Release(name).Generation)}))
+	l.WaitReady(name)
+	expectEqual(t, "the controller that upgraded "+name, deployment, lastController(l, name))
+}
+
+func expectOneEvent(t *testing.T, l *lab.Lab, object, reason string) {
+	t.Helper()
+	l.WaitEvent(object, reason)
+	if events := l.Events(object, reason); len(events) != 1 || events[0].Count > 1 {
+		t.Errorf("want one event %s about %s, got %v", reason, object, events)
+	}
+}
+
+func TestDeadShardIsEmptiedWhateverTheCause(t *testing.T) {
+	t.Parallel()
+	causes := []simulated.Fault{crashLoop, {NeverLeads: true}, {Frozen: true}}
+	l := lab.New(t)
+	startShards(l, 4, noRebalancing)
+	var names []string
+	for i := range causes {
+		names = append(names, l.CreateRelease(fmt.Sprintf("tenant-%d/app", i), lab.Key(fmt.Sprintf("shard%d", i))))
+	}
+	l.WaitReady()
+
+	for i, cause := range causes {
+		l.Kubelet.Inject(lab.ShardName(i), cause)
+	}
+	awaitSpread(t, l, map[string]int{"shard3": len(causes)})
+	for i, name := range names {
+		expectUpgradeOn(t, l, name, lab.ShardName(3))
+		expectOneEvent(t, l, shardObject(l, i), "ShardDead")
+	}
+	l.AssertNoHarm()
+}
+
+func TestTerminatingReleasesAndStaleMarkersLeaveADeadShard(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	startShards(l, 2, noRebalancing)
+	deleted := l.CreateRelease("tenant/deleted", lab.Key("shard0"))
+	upgrading := l.CreateRelease("tenant/upgrading", lab.Key("shard0"))
+	l.WaitReady()
+	l.EditRelease(upgrading, lab.Values(simulated.Values{Hold: true}))
+	l.WaitHeld(upgrading)
+
+	l.Kubelet.Inject(lab.ShardName(0), crashLoop)
+	l.DeleteRelease(deleted)
+	l.LetGo(upgrading)
+	l.WaitReady(upgrading)
+	l.Eventually("the deleted release is uninstalled", func() bool { return l.Release(deleted) == nil })
+	for _, name := range []string{deleted, upgrading} {
+		expectEqual(t, "the controller that finished "+name, lab.ShardName(1), lastController(l, name))
+	}
+}
+
+func TestFenceKeepsAShardOutUntilOnlyItsPinsAreLeft(t *testing.T) {
+	t.Parallel()
+	const fence = "flux-sharder/fence"
+	l := lab.New(t)
+	startShards(l, 2, noRebalancing)
+	slow := l.CreateRelease("tenant/slow", lab.Key("shard0"))
+	pinned := l.CreateRelease("declared/pinned", lab.Key("shard0"))
+	declareKey(t, l, pinned, "shard0")
+	l.WaitReady()
+	// While its move is denied, the shard is not empty and the fence stays up to be seen.
+	lift := denyReleases(t, l, func(name string) bool { return name != "pinned" })
+
+	l.Kubelet.Inject(lab.ShardName(0), crashLoop)
+	l.WaitEvent(shardObject(l, 0), "ShardFenced")
+	l.Kubelet.Heal(lab.ShardName(0))
+	l.Consistently(deadAfter, "the restarted shard is kept from its Lease", func() bool { return leaseHolder(l, "shard0") == fence })
+
+	lift()
+	l.WaitKey(slow, "shard1")
+	expectUpgradeOn(t, l, pinned, lab.ShardName(0))
+	l.AssertNoHarm()
+}
+
+func TestRecoveredShardGetsWorkOnlyAfterItHasStayedAlive(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly())
+	startShards(l, 2)
+	l.Fleet(4, 1)
+	awaitSpread(t, l, map[string]int{"shard0": 2, "shard1": 2})
+	l.Kubelet.Inject(lab.ShardName(0), crashLoop)
+	awaitSpread(t, l, map[string]int{"shard1": 4})
+
+	healed := time.Now()
+	l.Kubelet.Heal(lab.ShardName(0))
+	l.WaitEvent(shardObject(l, 0), "ShardRecovering")
+	l.CreateRelease("newcomer/app")
+	l.Eventually("the recovered shard has work", func() bool { return l.Spread()["shard0"] > 0 })
+	if waited := time.Since(healed); waited < probation {
+		t.Errorf("the shard got work %s after its recovery, want no sooner than %s", waited, probation)
+	}
+}
+
+func TestReleasesReturnFromAShardThatCannotFetchCharts(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	operator := startShards(l, 1)
+	l.Fleet(4, 1)
+	awaitSpread(t, l, map[string]int{"shard0": 4})
+	l.WaitReady()
+
+	l.Kubelet.Inject(lab.ShardName(1), simulated.Fault{NoCharts: true})
+	operator.Stop()
+	l.Operator("--shards=2")
+	event := l.WaitEvent(shardObject(l, 1), "ShardCannotFetch")
+	expectMentions(t, event.Message, "."+l.Namespace+".svc")
+	awaitSpread(t, l, map[string]int{"shard0": 4})
+	l.WaitReady()
+
+	l.WaitKey(l.CreateRelease("newcomer/app"), "shard0")
+	expectKeys(t, l, pastReturnHold, l.Keys())
+	l.AssertNoHarm()
+}
+
+func TestAPIOutageAndOperatorRestartMoveNothing(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly())
+	operator := startShards(l, 3)
+	l.Fleet(6, 1)
+	awaitSpread(t, l, map[string]int{"shard0": 2, "shard1": 2, "shard2": 2})
+	keys := l.Keys()
+	expectLabelWrites(t, l, len(keys))
+
+	l.Cluster.APIServer.Freeze()
+	time.Sleep(deadAfter + severalPlans)
+	thawed := time.Now()
+	l.Cluster.APIServer.Thaw()
+	for key := range l.Shards() {
+		l.Eventually(key+" has its Lease back", func() bool {
+			return l.Lease(key).Spec.RenewTime.After(thawed.Add(severalPlans))
+		})
+	}
+
+	operator.Kill()
+	startShards(l, 3)
+	expectKeys(t, l, deadAfter+severalPlans, keys)
+	expectLabelWrites(t, l, len(keys))
+	expectEqual(t, "shards found dead", 0, len(l.Events("", "ShardDead")))
+}
+
+func TestReleasesButNoSuspectsFallBackToMainAndReturn(t *testing.T) {
+	t.Parallel()
+	for _, shards := range []int{1, 2} {
+		t.Run(fmt.Sprint("shards=", shards), func(t *testing.T) {
+			t.Parallel()
+			l := lab.New(t)
+			operator := startShards(l, shards, "--fallback-after=10s")
+			names := l.Fleet(2, 1)
+			l.WaitPlaced()
+			l.WaitReady()
+			suspect := l.CreateRelease("tenant/suspect", lab.Key("shard0"), lab.Values(simulated.Values{Hold: true}))
+			l.WaitHeld(suspect)
+
+			for i := range shards {
+				l.Kubelet.Inject(lab.ShardName(i), crashLoop)
+			}
+			l.WaitEvent(l.Namespace+"/"+l.SourceName, "FallbackToMain")
+			expectKeys(t, l, severalPlans, map[string]string{names[0]: "", names[1]: "", suspect: "shard0"})
+			expectUpgradeOn(t, l, names[0], l.SourceName)
+			awaitMetric(l, operator, "flux_sharder_fallback", 1)
+
+			for i := range shards {
+				l.Kubelet.Heal(lab.ShardName(i))
+			}
+			l.LetGo(suspect)
+			l.WaitPlaced()
+			l.WaitReady()
+			awaitMetric(l, operator, "flux_sharder_fallback", 0)
+		})
+	}
+}
+
+func TestReleasesStayOnDeadShardsIfFallbackIsOff(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly())
+	operator := startShards(l, 1, "--fallback-after=never")
+	app := l.CreateRelease("tenant/app", lab.Key("shard0"))
+
+	l.Kubelet.Inject(lab.ShardName(0), crashLoop)
+	awaitMetric(l, operator, "flux_sharder_releases_without_controller", 1)
+	expectKeys(t, l, deadAfter+severalPlans, map[string]string{app: "shard0"})
+}
+
+func TestRealShardKilledDuringAnUpgradeLeavesTheReleaseWhole(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.RealControllers())
+	startShards(l, 2, noRebalancing)
+	app := l.CreateRelease("tenant/app", lab.Key("shard0"))
+	l.WaitReady(app)
+	installed := l.Release(app).Status.History.Latest()
+	l.EditRelease(app, lab.Values(simulated.Values{Hold: true}))
+	l.WaitHeld(app)
+
+	l.Kubelet.Inject(lab.ShardName(0), crashLoop)
+	l.WaitKey(app, "shard1")
+	l.LetGo(app)
+	l.WaitReady(app)
+
+	// After any crash in an action helm-controller starts status.history anew, so Helm's own is what counts.
+	want := map[string]string{"1": "superseded", "2": "failed", "3": "deployed"}
+	expectEqual(t, "Helm's stored revisions", want, storedRevisions(t, l, l.Release(app)))
+	expectEqual(t, "first deployed", installed.FirstDeployed, l.Release(app).Status.History.Latest().FirstDeployed)
+}
+
+// storedRevisions returns the state of each revision in Helm's storage.
+func storedRevisions(t *testing.T, l *lab.Lab, release *helmv2.HelmRelease) map[string]string {
+	t.Helper()
+	var secrets corev1.SecretList
+	l.Must(l.Client.List(t.Context(), &secrets, client.InNamespace(release.GetStorageNamespace()),
+		client.MatchingLabels{"owner": "helm", "name": release.GetReleaseName()}))
+	revisions := map[string]string{}
+	for _, secret := range secrets.Items {
+		revisions[secret.Labels["version"]] = secret.Labels["status"]
+	}
+	return revisions
+}

@@ -1,0 +1,108 @@
+package integration_test
+
+import (
+	"slices"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"flux-sharder/test/fixture"
+	"flux-sharder/test/lab"
+	"flux-sharder/test/simulated"
+)
+
+const (
+	badImage  = "ghcr.io/fluxcd/helm-controller:v1.6.66"
+	goodImage = "ghcr.io/fluxcd/helm-controller:v1.6.6"
+)
+
+func setSourceImage(l *lab.Lab, image string) {
+	l.EditDeployment(l.SourceName, func(d *appsv1.Deployment) { fixture.HelmContainer(d).Image = image })
+}
+
+// shardsWithImage returns their keys, sorted.
+func shardsWithImage(l *lab.Lab, image string) (keys []string) {
+	for key, shard := range l.Shards() {
+		if fixture.HelmContainer(shard).Image == image {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
+}
+
+// awaitFirstRolled returns the key of the shard that gets an image first.
+func awaitFirstRolled(l *lab.Lab, image string) string {
+	l.Eventually("a shard has "+image, func() bool { return len(shardsWithImage(l, image)) > 0 })
+	return shardsWithImage(l, image)[0]
+}
+
+func awaitRolledOut(l *lab.Lab, image string, shards int) {
+	l.Within(2*lab.Patience, "every shard has "+image, func() bool { return len(shardsWithImage(l, image)) == shards })
+	l.WaitShards(shards)
+}
+
+func TestBadImageHaltsAtOneShardThroughARestartUntilItIsCorrected(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly())
+	operator := startShards(l, 3)
+	l.Fleet(3, 1)
+	awaitSpread(t, l, map[string]int{"shard0": 1, "shard1": 1, "shard2": 1})
+
+	l.Kubelet.Inject(badImage, simulated.Fault{NeverLeads: true})
+	setSourceImage(l, badImage)
+	first := awaitFirstRolled(l, badImage)
+	operator.Kill()
+	operator = l.Operator("--shards=3")
+	awaitMetric(l, operator, "flux_sharder_rollout_halted", 1)
+	expectMentions(t, l.WaitEvent(l.Namespace+"/"+fixture.ShardPrefix+first, "RolloutHalted").Message, first, "Lease")
+	expectEqual(t, "shards with the bad image", []string{first}, shardsWithImage(l, badImage))
+	l.Eventually("the broken shard is empty", func() bool { return l.Spread()[first] == 0 })
+
+	setSourceImage(l, goodImage)
+	expectEqual(t, "the shard that tries the correction", first, awaitFirstRolled(l, goodImage))
+	awaitRolledOut(l, goodImage, 3)
+	awaitMetric(l, operator, "flux_sharder_rollout_halted", 0)
+}
+
+func TestImageThatCannotFetchChartsHaltsTheRollout(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	startShards(l, 2)
+	l.Fleet(2, 2)
+	awaitSpread(t, l, map[string]int{"shard0": 2, "shard1": 2})
+	l.WaitReady()
+
+	l.Kubelet.Inject(badImage, simulated.Fault{NoCharts: true})
+	setSourceImage(l, badImage)
+	first := awaitFirstRolled(l, badImage)
+	expectMentions(t, l.WaitEvent(l.Namespace+"/"+fixture.ShardPrefix+first, "RolloutHalted").Message, "cannot fetch charts")
+	l.Eventually("the broken shard is empty", func() bool { return l.Spread()[first] == 0 })
+	l.WaitReady()
+	l.Consistently(firstTrial+severalPlans, "no other shard rolls", func() bool { return len(shardsWithImage(l, badImage)) == 1 })
+	l.AssertNoHarm()
+}
+
+func TestShardThatIsNeverIdleIsEmptiedBeforeItRolls(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	startShards(l, 2, noRebalancing, "--idle-wait=2s")
+	next := l.CreateRelease("tenant/next", lab.Key("shard0"))
+	running := l.CreateRelease("tenant/running", lab.Key("shard0"), lab.Values(simulated.Values{Hold: true}))
+	l.WaitReady(next)
+	l.WaitHeld(running)
+
+	setSourceImage(l, goodImage)
+	l.WaitEvent(shardObject(l, 0), "ShardEmptying")
+	l.WaitKey(next, "shard1")
+	expectEqual(t, "shards that have rolled", []string{"shard1"}, shardsWithImage(l, goodImage))
+
+	// On one shard these two actions would leave no idle moment.
+	l.EditRelease(next, lab.Values(simulated.Values{Hold: true}))
+	l.WaitHeld(next)
+	l.LetGo(running)
+	awaitRolledOut(l, goodImage, 2)
+	l.LetGo(next)
+	l.WaitReady()
+	l.AssertNoHarm()
+}
