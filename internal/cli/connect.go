@@ -7,6 +7,8 @@ import (
 	"os"
 	"strings"
 
+	"k8s.io/client-go/rest"
+
 	"flux-sharder/internal/cluster"
 )
 
@@ -19,9 +21,13 @@ func (a *app) connect() (*cluster.Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
-	// kubectl would try whatever listens on localhost:8080.
-	if cmp.Or(*a.kube.Context, *a.kube.ClusterName, *a.kube.APIServer, raw.CurrentContext, os.Getenv("KUBERNETES_SERVICE_HOST")) == "" {
-		return nil, errors.New("no cluster to connect to: set KUBECONFIG, or pass --kubeconfig or --context")
+	// kubectl would fall back to whatever listens on localhost:8080.
+	if cmp.Or(*a.kube.Context, *a.kube.ClusterName, *a.kube.APIServer, raw.CurrentContext) == "" {
+		if _, err := rest.InClusterConfig(); errors.Is(err, rest.ErrNotInCluster) {
+			return nil, errors.New("no cluster to connect to: set KUBECONFIG, or pass --kubeconfig or --context")
+		} else if err != nil {
+			return nil, fmt.Errorf("no cluster to connect to (%w): mount the pod's service account token, or set KUBECONFIG", err)
+		}
 	}
 	config, err := loader.ClientConfig()
 	if err != nil {

@@ -2,7 +2,10 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"io"
+	"net"
+	"strconv"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -39,6 +42,9 @@ HelmReleases over them. A release moves only between its Helm actions.`,
 			if !flags.set.Changed("shards") {
 				return usagef("--shards is required: say how many shards to run, such as --shards=4")
 			}
+			if err := errors.Join(checkAddr("metrics-addr", serving.MetricsAddr, ":8080"), checkAddr("health-addr", serving.HealthAddr, ":9440")); err != nil {
+				return err
+			}
 			log, err := newLogger(a.ErrOut, level, encoding)
 			if err != nil {
 				return err
@@ -62,6 +68,17 @@ HelmReleases over them. A release moves only between its Helm actions.`,
 	f.StringVar(&level, "log-level", "info", "trace, debug, info or error")
 	f.StringVar(&encoding, "log-encoding", "json", "json or console")
 	return cmd
+}
+
+func checkAddr(flag, addr, example string) error {
+	if addr == "0" {
+		return nil
+	}
+	_, port, _ := net.SplitHostPort(addr)
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+		return usagef("--%s=%q is not an address to listen on: give one such as %s, or 0 for none", flag, addr, example)
+	}
+	return nil
 }
 
 func newLogger(out io.Writer, level, encoding string) (logr.Logger, error) {

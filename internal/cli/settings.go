@@ -71,7 +71,7 @@ func (f *settingsFlags) settings(namespace string) (fleet.Settings, error) {
 	s := f.direct
 	s.Namespace = cmp.Or(s.Namespace, namespace)
 	if len(validation.IsDNS1123Label(s.Namespace)) > 0 {
-		f.reject("--flux-namespace=%q is not the name of a namespace", s.Namespace)
+		f.reject("--flux-namespace=%q is not the name of a namespace: give one such as flux-system", s.Namespace)
 	}
 	if s.Source != "" && len(validation.IsDNS1123Subdomain(s.Source)) > 0 {
 		f.reject("--source-deployment=%q is not the name of a Deployment: give the bare name, such as helm-controller", s.Source)

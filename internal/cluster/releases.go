@@ -17,6 +17,8 @@ import (
 // ErrNoCRD means that the cluster does not serve HelmReleases in the version that we read.
 var ErrNoCRD = errors.New("the cluster does not serve helmreleases.helm.toolkit.fluxcd.io/v2: install Flux 2.3 or later, with its CRDs")
 
+var errNoList = errors.New("the reply is no list")
+
 func (c *Client) releaseRequest(opts metav1.ListOptions) *rest.Request {
 	return c.Releases.Get().Resource("helmreleases").SpecificallyVersionedParams(&opts, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 }
@@ -44,12 +46,13 @@ func decodeList(body io.Reader, each func(*release.Release)) (listMeta metav1.Li
 	if _, err := dec.Token(); err != nil {
 		return listMeta, err
 	}
+	isList := false
 	for dec.More() {
 		field, err := dec.Token()
 		switch {
 		case err != nil:
 		case field == "items":
-			err = decodeItems(dec, each)
+			isList, err = true, decodeItems(dec, each)
 		case field == "metadata":
 			err = dec.Decode(&listMeta)
 		default:
@@ -60,13 +63,17 @@ func decodeList(body io.Reader, each func(*release.Release)) (listMeta metav1.Li
 		}
 	}
 	// Without its closing brace the list was cut short, and must not pass for a whole one.
-	_, err = dec.Token()
+	if _, err = dec.Token(); err == nil && !isList {
+		err = errNoList
+	}
 	return listMeta, err
 }
 
 func decodeItems(dec *json.Decoder, each func(*release.Release)) error {
 	if open, err := dec.Token(); err != nil || open == nil {
 		return err
+	} else if open != json.Delim('[') {
+		return errNoList
 	}
 	for dec.More() {
 		var item release.Wire

@@ -38,13 +38,11 @@ func (e *Engine) publish(d *fleet.Decision) {
 // apply makes a decision's changes. One that fails holds up no other.
 func (e *Engine) apply(ctx context.Context, d *fleet.Decision) {
 	if d.Service != nil {
-		e.ahead = true
 		e.attempt(ctx, "service", func() error { return e.putService(ctx, d.Service) })
 	}
 	var group errgroup.Group
 	group.SetLimit(8)
 	for _, change := range d.Changes {
-		e.ahead = true
 		group.Go(func() error {
 			e.attempt(ctx, change.Key, func() error { return e.change(ctx, change) })
 			return nil
@@ -56,7 +54,6 @@ func (e *Engine) apply(ctx context.Context, d *fleet.Decision) {
 		return metav1.ObjectMeta{Namespace: e.Settings.Namespace, Name: name}
 	}
 	if d.Litter.Service {
-		e.ahead = true
 		e.attempt(ctx, "service", func() error { return e.remove(ctx, &corev1.Service{ObjectMeta: inFlux(shard.ServiceName)}) })
 	}
 	for _, name := range d.Litter.Leases {
@@ -65,6 +62,7 @@ func (e *Engine) apply(ctx context.Context, d *fleet.Decision) {
 }
 
 func (e *Engine) remove(ctx context.Context, object client.Object) error {
+	e.ahead.Store(true)
 	if err := e.client.Delete(ctx, object); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("deleting %s: %w", object.GetName(), err)
 	}
@@ -72,6 +70,7 @@ func (e *Engine) remove(ctx context.Context, object client.Object) error {
 }
 
 func (e *Engine) putService(ctx context.Context, service *corev1.Service) (err error) {
+	e.ahead.Store(true)
 	if service.ResourceVersion == "" {
 		err = e.client.Create(ctx, service)
 	} else {
@@ -88,6 +87,7 @@ func (e *Engine) change(ctx context.Context, c fleet.Change) error {
 	if ok, err := e.holds(ctx, c); !ok {
 		return err
 	}
+	e.ahead.Store(true)
 	var err error
 	subject := c.To
 	switch c.Kind {
@@ -161,7 +161,7 @@ func (e *Engine) saveRecord(ctx context.Context, record fleet.Record, d *fleet.D
 	if len(entries) == 0 {
 		return nil
 	}
-	e.ahead = true
+	e.ahead.Store(true)
 	if err := e.client.WriteRecord(ctx, e.Settings.Namespace, entries); err != nil || !d.Finished {
 		return err
 	}

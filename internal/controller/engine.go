@@ -55,7 +55,7 @@ type Engine struct {
 	// The rest belongs to the loop.
 	apiServerIP string
 	// ahead means that we wrote something that the cache may not show yet.
-	ahead bool
+	ahead atomic.Bool
 	// allowed means that our permissions were checked.
 	allowed bool
 	retries backoff

@@ -41,6 +41,7 @@ func (e *Engine) Serve(ctx context.Context, serving Serving) error {
 	if err != nil {
 		return fmt.Errorf("setting up the operator: %w", err)
 	}
+	defer ctrlmetrics.Registry.Unregister(e.reporter.metrics)
 	for _, err := range []error{
 		ctrlmetrics.Registry.Register(e.reporter.metrics),
 		mgr.AddHealthzCheck("ping", healthz.Ping),

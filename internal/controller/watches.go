@@ -93,14 +93,14 @@ func (e *Engine) namespaceChanged(object any) {
 // deciding on a stale Deployment could roll two shards at once.
 func (e *Engine) gather(ctx context.Context) (*fleet.Snapshot, error) {
 	cached, err := cluster.Gather(ctx, e.cache, e.Settings.Namespace)
-	if err != nil || !e.ahead {
+	if err != nil || !e.ahead.Load() {
 		return cached, err
 	}
 	live, err := cluster.Gather(ctx, e.client, e.Settings.Namespace)
 	if err != nil {
 		return nil, err
 	}
-	e.ahead = !slices.Equal(versions(cached), versions(live))
+	e.ahead.Store(!slices.Equal(versions(cached), versions(live)))
 	// Leases always come from the watch, so that they never seem to go back in time.
 	live.Leases = cached.Leases
 	return live, nil

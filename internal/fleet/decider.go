@@ -220,6 +220,7 @@ func (s *step) replan() {
 	s.Plan = placement.Compute(in)
 	s.Moves = s.allowed(s.Plan.Moves)
 	s.claim()
+	s.awaitClaims()
 	s.reportPlan()
 }
 

@@ -16,12 +16,28 @@ func (s *step) reportPlan() {
 		return
 	}
 	s.reportPins()
+	s.reportUnwanted()
 	s.reportPressure()
 	if !s.MainReady && s.mode != parked && slices.ContainsFunc(s.Moves, func(m placement.Move) bool { return m.To == "" }) {
 		source := s.Source.Deployment
 		s.notify(Warning, source, "MainNotReady",
 			"releases are due to return to the main controller, and stay where they are until it is Ready",
 			fmt.Sprintf("see why with kubectl -n %s describe deployment/%s", source.Namespace, source.Name))
+	}
+}
+
+// reportUnwanted names the releases that lose their key although the main controller will not select them.
+func (s *step) reportUnwanted() {
+	var names []string
+	for _, m := range s.Moves {
+		if m.To == "" && !s.Scope.Main.Matches(m.Release.Labels) {
+			names = append(names, m.Release.String())
+		}
+	}
+	if len(names) > 0 {
+		s.notify(Warning, s.Source.Deployment, "MainDoesNotSelect",
+			fmt.Sprintf("releases are leaving the shards that the main controller's selector %q does not match: %s", s.Source.SelectorText, some(names)),
+			"if no other controller is meant to run them, change their labels or its --watch-label-selector")
 	}
 }
 

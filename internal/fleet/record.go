@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"flux-sharder/internal/liveness"
+	"flux-sharder/internal/placement"
 	"flux-sharder/internal/quarantine"
 	"flux-sharder/internal/release"
 )
@@ -93,6 +94,24 @@ func (s *step) claim() {
 	for _, id := range slices.SortedFunc(maps.Keys(claimed), release.Compare) {
 		s.claimedNames = append(s.claimedNames, id.String())
 	}
+}
+
+// awaitClaims holds back a release's move to a shard until its claim is stored.
+// Otherwise the next process could find it out of scope, and take its key off.
+func (s *step) awaitClaims() {
+	if len(s.Plan.Claims) == 0 {
+		return
+	}
+	stored := s.snap.Record.Memory().Claimed
+	slices.Sort(stored)
+	s.Moves = slices.DeleteFunc(slices.Clone(s.Moves), func(m placement.Move) bool {
+		if m.To == "" || !s.claimed[m.Release.ID] {
+			return false
+		}
+		_, found := slices.BinarySearch(stored, m.Release.String())
+		s.Survey.restless = s.Survey.restless || !found
+		return !found
+	})
 }
 
 func (s *step) remember() {

@@ -114,7 +114,7 @@ func terminating(r *release.Release, now time.Time) Verdict {
 	case !r.HasFinalizer:
 		// helm-controller is done with it, and another finalizer keeps it.
 		return Verdict{State: Idle}
-	case r.UninstallFailed != 0:
+	case r.UninstallFailed != 0 && (r.Phase != release.Running || r.PhaseSince < r.UninstallFailed || !marked(r, now).Busy()):
 		return busyUntil(Uninstalling, afterUninstall(r, time.Unix(max(r.Deleted, r.UninstallFailed), 0)), now)
 	default:
 		return Verdict{State: Uninstalling}
@@ -140,12 +140,12 @@ func retargeting(r *release.Release) bool {
 		return r.Retargeted || r.ChartRenamed
 	}
 	if lacksPrerequisite(r) {
-		// A renamed chart is fetched anew, and the status goes on saying that its
+		// A changed chart is fetched anew, and the status goes on saying that its
 		// source is not ready for as long as the uninstall runs.
-		return r.ChartRenamed && r.ReadyReason == sourceNotReady
+		return (r.Retargeted || r.ChartRenamed) && r.ReadyReason == sourceNotReady
 	}
 	// A failure from before the change says nothing about the uninstall to come.
-	return r.HasWork && (r.Retargeted || r.ChartRenamed)
+	return (r.HasWork || r.ReadyIsOld) && (r.Retargeted || r.ChartRenamed)
 }
 
 func preparing(r *release.Release, now time.Time) Verdict {
@@ -166,8 +166,10 @@ func preparing(r *release.Release, now time.Time) Verdict {
 const sourceNotReady = "SourceNotReady"
 
 // lacksPrerequisite reports whether the last reconcile ended before it could choose an action.
+// helm-controller clears such a failure in memory only, so one from an older
+// generation can stand over an uninstall that is running.
 func lacksPrerequisite(r *release.Release) bool {
-	if r.Ready != metav1.ConditionFalse {
+	if r.Ready != metav1.ConditionFalse || r.ReadyIsOld && r.HasHistory {
 		return false
 	}
 	switch r.ReadyReason {

@@ -2,6 +2,7 @@ package handover
 
 import (
 	"context"
+	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -53,6 +54,9 @@ type job struct {
 	deferred bool
 	failures int
 	retryAt  time.Time
+	// rebuffs counts the conflicts and refusals in a row of writes over the version rebuffed.
+	rebuffs  int
+	rebuffed string
 }
 
 // Mover carries out moves, each as soon as the guard allows it.
@@ -99,7 +103,20 @@ func (m *Mover) Run(ctx context.Context) {
 }
 
 // SetView replaces what the guard knows of the controllers.
-func (m *Mover) SetView(view *View) { m.view.Store(view) }
+func (m *Mover) SetView(view *View) {
+	old := m.view.Swap(view)
+	if maps.Equal(old.Accepting, view.Accepting) && len(old.Fenced) == len(view.Fenced) {
+		return
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for id, j := range m.jobs {
+		_, fenced := view.Fenced[j.Release.Key]
+		if view.Accepting[j.To] && (fenced || !old.Accepting[j.To]) {
+			m.queues[j.lane].Add(id)
+		}
+	}
+}
 
 // SetMoves replaces the planned moves. One that is no longer planned is not made.
 func (m *Mover) SetMoves(moves []placement.Move) {
@@ -204,7 +221,7 @@ func (m *Mover) attempt(ctx context.Context, id release.ID, l lane) (wrote bool,
 	defer cancel()
 	version, err := writeKey(ctx, m.client, r, state.To)
 	if err != nil {
-		return false, m.failed(j, err)
+		return false, m.failed(j, r, err)
 	}
 	m.throttle.succeeded()
 	m.store.Relabelled(r, state.To, version, time.Now())
@@ -222,15 +239,19 @@ func (m *Mover) current(id release.ID, l lane) (*job, job, *release.Release) {
 	if j == nil || j.lane != l {
 		return nil, job{}, nil
 	}
-	if r == nil || !r.SamePlacement(j.Release) || j.Reason == placement.Restore && j.failures >= restoreAttempts {
+	if r == nil || !r.SamePlacement(j.Release) || j.Reason == placement.Restore && j.tooLate(r) {
 		delete(m.jobs, id)
 		return nil, job{}, nil
 	}
 	return j, *j, r
 }
 
-// restoreAttempts is few: a key that cannot be put back at once is better left to the planner.
-const restoreAttempts = 3
+// tooLate reports whether a key is better not put back any more: it has failed a few
+// times, or the controller of the other key has begun an action of its own.
+func (j *job) tooLate(r *release.Release) bool {
+	seen := j.Release
+	return j.failures >= 3 || r.Phase == release.Running && (r.PhaseSince != seen.PhaseSince || r.Action != seen.Action)
+}
 
 func (m *Mover) finish(j *job) {
 	m.mu.Lock()
@@ -255,18 +276,25 @@ func (m *Mover) deferMove(j *job, r *release.Release, verdict Verdict, now time.
 	}
 }
 
-// failed returns how long to wait after a write that did not succeed.
-func (m *Mover) failed(j *job, err error) time.Duration {
+// failed returns how long to wait after a write over r that did not succeed.
+func (m *Mover) failed(j *job, r *release.Release, err error) time.Duration {
+	m.mu.Lock()
+	if j.rebuffed != r.ResourceVersion {
+		j.rebuffed, j.rebuffs = r.ResourceVersion, 0
+	}
+	j.rebuffs++
+	// A webhook can deny with any code. An overloaded server says when to come back,
+	// and a real conflict is followed by a newer version.
+	seconds, overloaded := apierrors.SuggestsClientDelay(err)
 	switch {
-	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
-		// The guard at work. The watch brings the version that won.
+	case (apierrors.IsConflict(err) || apierrors.IsNotFound(err)) && j.rebuffs <= 10:
+		m.mu.Unlock()
 		return recheck
-	case apierrors.IsTooManyRequests(err):
-		seconds, _ := apierrors.SuggestsClientDelay(err)
-		m.throttle.refused(time.Duration(max(seconds, 1)) * time.Second)
+	case apierrors.IsTooManyRequests(err) && (overloaded || j.rebuffs <= 2):
+		m.mu.Unlock()
+		m.throttle.refused(min(time.Duration(max(seconds, 1))*time.Second, longestRetry))
 		return time.Millisecond
 	}
-	m.mu.Lock()
 	j.failures++
 	wait := min(time.Second<<min(j.failures-1, 10)/2, longestRetry)
 	j.retryAt = time.Now().Add(wait)

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
 
 	"flux-sharder/internal/release"
 	"flux-sharder/internal/shard"
@@ -47,6 +48,9 @@ func writeKey(ctx context.Context, client rest.Interface, r *release.Release, ke
 	var reply keyPatch
 	if err := json.Unmarshal(raw, &reply); err != nil {
 		return "", fmt.Errorf("reading the reply: %w", err)
+	}
+	if stored := ptr.Deref(reply.Metadata.Labels[shard.KeyLabel], ""); stored != key {
+		return "", fmt.Errorf("an admission policy or webhook changed the key to %q", stored)
 	}
 	return reply.Metadata.ResourceVersion, nil
 }

@@ -155,9 +155,9 @@ func (p *planner) exclude(r *release.Release, why Exclusion, stays bool) {
 	}
 }
 
-// pinTo ties the group to b, unless b is losing its releases. Of several pins the first key wins.
+// pinTo ties the group to b, unless b takes no work. Of several pins the first key wins.
 func (g *group) pinTo(b *bin) {
-	if b != nil && b.Role != Leaving && (g.pin == nil || b.Key < g.pin.Key) {
+	if b != nil && b.openOrExpected() && (g.pin == nil || b.Key < g.pin.Key) {
 		g.pin = b
 	}
 }

@@ -93,7 +93,9 @@ type Status struct {
 	HasHistory    bool
 	HasFinalizer  bool
 	Stalled       bool
-	Suspended     bool
+	// ReadyIsOld means that a reconcile has begun on a later generation than Ready speaks of.
+	ReadyIsOld bool
+	Suspended  bool
 	// Observed means that status.observedGeneration is the generation.
 	Observed bool
 	// HasWork means that no condition knows this generation yet, or that a

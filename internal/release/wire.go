@@ -195,7 +195,9 @@ func (w *Wire) readConditions(r *Release) {
 	r.HasWork = !r.Suspended && (max(seen, w.Status.ObservedGeneration) < r.Generation ||
 		requested != "" && requested != w.Status.LastHandledReconcileAt)
 
+	var readyFor int64
 	if c := apimeta.FindStatusCondition(conditions, meta.ReadyCondition); c != nil {
+		readyFor = c.ObservedGeneration
 		r.Ready, r.ReadyReason = c.Status, c.Reason
 		if c.Status == metav1.ConditionFalse && c.Reason == helmv2.ArtifactFailedReason {
 			r.FetchFailure = strings.Clone(artifactHost.FindString(c.Message))
@@ -203,6 +205,7 @@ func (w *Wire) readConditions(r *Release) {
 	}
 	if c := apimeta.FindStatusCondition(conditions, meta.ReconcilingCondition); c != nil && c.Status == metav1.ConditionTrue {
 		readPhase(r, c)
+		r.ReadyIsOld = readyFor != 0 && c.ObservedGeneration > readyFor
 	}
 }
 
