@@ -10,6 +10,7 @@ import (
 
 	"flux-sharder/test/fixture"
 	"flux-sharder/test/lab"
+	"flux-sharder/test/simulated"
 )
 
 // handoverRow is a release with a status that no controller wrote.
@@ -41,6 +42,7 @@ func handoverRows() []handoverRow {
 			r.Status.Conditions[i].LastTransitionTime = metav1.NewTime(time.Now().Add(-time.Hour))
 		}
 	}
+	outdated := func(r *helmv2.HelmRelease) { r.Status.Conditions[0].ObservedGeneration-- }
 	var (
 		installed   = handoverInstalled
 		ready       = lab.Condition("Ready", "True", "InstallSucceeded", "")
@@ -85,6 +87,7 @@ func handoverRows() []handoverRow {
 		{name: "lacks-access", status: edits{installed, preparing, notReady("AccessDenied")}, moves: true},
 		{name: "preparing", status: edits{installed, preparing, ready}},
 		{name: "preparing-after-a-failure", status: edits{installed, preparing, notReady("UpgradeFailed")}},
+		{name: "preparing-after-waiting", status: edits{installed, notReady("ArtifactFailed"), outdated, preparing}},
 		{name: "retrying", status: edits{installed, retrying, notReady("UpgradeFailed")}, moves: true},
 		{name: "stalled", status: edits{installed, stalled, notReady("UpgradeFailed")}, moves: true},
 		{name: "at-rest", status: edits{installed, ready}, moves: true},
@@ -100,6 +103,7 @@ func TestStatusDecidesWhetherAReleaseMoves(t *testing.T) {
 	for _, row := range handoverRows() {
 		finalizer := func(r *helmv2.HelmRelease) { r.Finalizers = []string{helmv2.HelmReleaseFinalizer} }
 		name := handoverOnShard1(l, row.name, append(row.spec, finalizer)...)
+		l.EditRelease(name, lab.Values(simulated.Values{Revision: 1})) // so that there is an earlier generation
 		l.SetStatus(name, row.status...)
 		if row.deleted {
 			l.DeleteRelease(name)

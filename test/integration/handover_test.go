@@ -1,6 +1,7 @@
 package integration_test
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -35,13 +36,19 @@ func handoverShrink(l *lab.Lab, running *lab.Operator) {
 
 // handoverAssertWaiting checks that each release is told to wait, and stays on shard1, which stays too.
 func handoverAssertWaiting(l *lab.Lab, names ...string) {
-	for _, name := range names {
-		l.WaitEvent(name, "MoveWaiting")
-	}
-	l.Consistently(handoverGrace, "the busy releases and their shard stay", func() bool {
+	stay := func() bool {
 		keys := l.Keys()
-		return l.Deployment(lab.ShardName(1)) != nil && !slices.ContainsFunc(names, func(name string) bool { return keys[name] != "shard1" })
-	})
+		for _, name := range names {
+			if keys[name] != "shard1" {
+				l.Must(fmt.Errorf("%s is busy and was moved to %q", name, keys[name]))
+			}
+		}
+		return l.Deployment(lab.ShardName(1)) != nil
+	}
+	for _, name := range names {
+		l.Eventually(name+" is told to wait", func() bool { return stay() && len(l.Events(name, "MoveWaiting")) > 0 })
+	}
+	l.Consistently(handoverGrace, "the shard of the busy releases stays", stay)
 }
 
 func handoverTested(r *helmv2.HelmRelease)    { r.Spec.Test = &helmv2.Test{Enable: true} }
