@@ -33,6 +33,7 @@ func (a *app) connect() (*cluster.Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
+	config.WarningHandler = rest.NewWarningWriter(a.ErrOut, rest.WarningWriterOptions{Deduplicate: true})
 	return cluster.Connect(config)
 }
 

@@ -5,16 +5,24 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
+	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"flux-sharder/internal/report"
 )
 
 // Exit codes.
 const (
 	exitFailed = 1
 	exitUsage  = 2
+	// exitFinding means that the command worked, and found something wrong in the cluster.
+	exitFinding = 3
+	exitTimeout = 4
 )
 
 // exitError is an error with an exit code of its own.
@@ -33,12 +41,36 @@ func usagef(format string, args ...any) error {
 type app struct {
 	genericiooptions.IOStreams
 	kube *genericclioptions.ConfigFlags
+	// errMu keeps the lines of several goroutines on ErrOut whole.
+	errMu sync.Mutex
+}
+
+func (a *app) writef(format string, args ...any) {
+	a.errMu.Lock()
+	defer a.errMu.Unlock()
+	_, _ = fmt.Fprintf(a.ErrOut, format, args...)
+}
+
+// sayf writes a line for people to ErrOut, over a progress bar if there is one.
+func (a *app) sayf(format string, args ...any) {
+	before := ""
+	if isTerminal(a.ErrOut) {
+		before = clearLine
+	}
+	a.writef("%s%s\n", before, report.Printable(fmt.Sprintf(format, args...)))
 }
 
 // Main runs the command line args, whose first is the program, and returns the exit code.
 func Main(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
 	root := NewCommand(streams)
 	root.SetArgs(args[1:])
+	// kubectl runs `kubectl flux-sharder` as kubectl-flux_sharder, and completes it through kubectl_complete-flux_sharder.
+	switch program := filepath.Base(args[0]); {
+	case strings.HasPrefix(program, "kubectl_complete-"):
+		root.SetArgs(append([]string{cobra.ShellCompRequestCmd}, args[1:]...))
+	case strings.HasPrefix(program, "kubectl-"):
+		asPlugin(root)
+	}
 	started := false
 	root.PersistentPreRun = func(*cobra.Command, []string) { started = true }
 	cmd, err := root.ExecuteContextC(ctx)
@@ -49,11 +81,18 @@ func Main(ctx context.Context, args []string, streams genericiooptions.IOStreams
 	if !errors.As(err, &exit) && !started {
 		exit.code = exitUsage
 	}
-	_, _ = fmt.Fprintln(streams.ErrOut, "error:", err)
+	_, _ = fmt.Fprintln(streams.ErrOut, "error:", report.Printable(err.Error()))
 	if exit.code == exitUsage {
 		_, _ = fmt.Fprintf(streams.ErrOut, "See '%s --help'.\n", cmd.CommandPath())
 	}
 	return exit.code
+}
+
+func asPlugin(root *cobra.Command) {
+	root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl flux-sharder"}
+	for _, cmd := range append(root.Commands(), root) {
+		cmd.Example = strings.ReplaceAll(cmd.Example, "  flux-sharder ", "  kubectl flux-sharder ")
+	}
 }
 
 // NewCommand returns the root command.
@@ -62,8 +101,17 @@ func NewCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	// Nothing is discovered, so there is nothing to cache.
 	a.kube.CacheDir = nil
 	root := &cobra.Command{
-		Use:           "flux-sharder",
-		Short:         "Spread Flux's HelmReleases over several helm-controllers",
+		Use:   "flux-sharder",
+		Short: "Spread Flux's HelmReleases over several helm-controllers",
+		Long: `Spread Flux's HelmReleases over several helm-controllers, so that one stuck
+tenant or one crash does not stall the others.
+
+Exit codes: 0 done, 1 failed, 2 bad usage, 3 found something wrong in the
+cluster, 4 timed out.`,
+		Example: `  flux-sharder plan --shards=4
+  flux-sharder status
+  flux-sharder explain team-a/podinfo`,
+		Version:       version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
@@ -71,6 +119,19 @@ func NewCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	root.SetOut(streams.Out)
 	root.SetErr(streams.ErrOut)
 	a.kube.AddFlags(root.PersistentFlags())
-	root.AddCommand(a.runCommand(), a.versionCommand())
+	root.AddCommand(a.runCommand(), a.statusCommand(), a.planCommand(), a.explainCommand(), a.drainCommand(),
+		a.pauseCommand(), a.resumeCommand(), a.versionCommand())
+	root.AddCommand(&cobra.Command{
+		Use: "options", Short: "List the connection flags, which are kubectl's", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			_, err := fmt.Fprint(a.Out, root.PersistentFlags().FlagUsages())
+			return err
+		},
+	})
+	root.SetUsageTemplate(strings.NewReplacer(
+		".HasAvailableLocalFlags", "and .HasParent .HasAvailableLocalFlags",
+		"Global Flags:\n{{.InheritedFlags.FlagUsages | trimTrailingWhitespaces}}",
+		`It also takes --kubeconfig, --context and the rest of "{{.Root.DisplayName}} options".`,
+	).Replace(root.UsageTemplate()))
 	return root
 }

@@ -40,7 +40,7 @@ HelmReleases over them. A release moves only between its Helm actions.`,
 				return err
 			}
 			if !flags.set.Changed("shards") {
-				return usagef("--shards is required: say how many shards to run, such as --shards=4")
+				return errNoCount
 			}
 			if err := errors.Join(checkAddr("metrics-addr", serving.MetricsAddr, ":8080"), checkAddr("health-addr", serving.HealthAddr, ":9440")); err != nil {
 				return err

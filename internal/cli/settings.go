@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -30,6 +29,7 @@ type settingsFlags struct {
 	shards, groupBy, fallbackAfter                   string
 	namespaceSelector, releaseSelector               string
 	cpuRequest, cpuLimit, memoryRequest, memoryLimit string
+	pins                                             []string
 	// problems collects everything that is wrong, so that one run names it all.
 	problems []error
 }
@@ -50,6 +50,7 @@ func newSettingsFlags() *settingsFlags {
 	set.StringVar(&f.namespaceSelector, "namespace-selector", "", "shard only the releases in namespaces with these labels")
 	set.StringVar(&f.releaseSelector, "release-selector", "", "shard only the releases with these labels")
 	set.StringSliceVar(&s.Policy.AdoptKeys, "adopt-keys", nil, "placeholder values of the key label that mean \"place me\"")
+	set.StringSliceVar(&f.pins, "pin", nil, "keep a group or namespace on one shard, as in team-a=shard2; may be repeated")
 	set.Float64Var(&s.Policy.Threshold, "rebalance-threshold", placement.DefaultThreshold,
 		"rebalance when the heaviest shard less the lightest passes this share of the mean")
 	set.DurationVar(&s.IdleWait, "idle-wait", 10*time.Minute, "how long a roll waits for a busy shard before moving its releases away")
@@ -169,6 +170,7 @@ func (f *settingsFlags) readPolicy(p *placement.Policy) {
 	if p.Threshold < 0 || math.IsNaN(p.Threshold) {
 		f.reject("--rebalance-threshold=%v is not a share of the mean load: give one such as 0.25", p.Threshold)
 	}
+	p.Pins = f.readPins()
 	keys := p.AdoptKeys
 	p.AdoptKeys = nil
 	for _, key := range keys {
@@ -182,6 +184,25 @@ func (f *settingsFlags) readPolicy(p *placement.Policy) {
 			p.AdoptKeys = append(p.AdoptKeys, key)
 		}
 	}
+}
+
+func (f *settingsFlags) readPins() map[string]string {
+	pins := map[string]string{}
+	for _, pin := range f.pins {
+		// The name of a group by label has an equals sign of its own.
+		at := strings.LastIndex(pin, "=")
+		name, key := strings.TrimSpace(pin[:max(at, 0)]), strings.TrimSpace(pin[at+1:])
+		switch _, isShard := shard.Index(key); {
+		case name == "" && at < 0 && key == "":
+		case name == "" || !isShard:
+			f.reject("--pin=%q is not a pin: write a group or namespace and a shard, such as team-a=shard2", pin)
+		case pins[name] != "" && pins[name] != key:
+			f.reject("--pin puts %q on both %s and %s: keep one", name, pins[name], key)
+		default:
+			pins[name] = key
+		}
+	}
+	return pins
 }
 
 func (f *settingsFlags) readSelector(flag, text string) labels.Selector {
@@ -200,18 +221,4 @@ func (f *settingsFlags) readSelector(flag, text string) labels.Selector {
 		}
 	}
 	return selector
-}
-
-// record returns the flags that were given, as the operator stores them for the other commands.
-func (f *settingsFlags) record() string {
-	given := map[string]string{}
-	f.set.VisitAll(func(flag *pflag.Flag) {
-		if list, ok := flag.Value.(pflag.SliceValue); ok && flag.Changed {
-			given[flag.Name] = strings.Join(list.GetSlice(), ",")
-		} else if flag.Changed {
-			given[flag.Name] = flag.Value.String()
-		}
-	})
-	text, _ := json.Marshal(given) // strings always encode
-	return string(text)
 }

@@ -3,6 +3,8 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -54,10 +56,51 @@ func NamespaceMetadata() *metav1.PartialObjectMetadata {
 
 // NamespaceFacts reduces a namespace to what placement reads.
 func NamespaceFacts(ns metav1.Object) placement.Namespace {
-	return placement.Namespace{Labels: release.NewLabels(ns.GetLabels())}
+	return placement.Namespace{Labels: release.NewLabels(ns.GetLabels()), Pin: ns.GetAnnotations()[placement.PinAnnotation]}
 }
 
 // NamespaceMetadataList returns an empty list for reading all namespaces' metadata.
 func NamespaceMetadataList() *metav1.PartialObjectMetadataList {
 	return &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "NamespaceList"}}
+}
+
+// Snapshot reads everything but the releases from the API server.
+func (c *Client) Snapshot(ctx context.Context, settings fleet.Settings) (*fleet.Snapshot, error) {
+	list := NamespaceMetadataList()
+	if err := c.List(ctx, list, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}); err != nil {
+		return nil, fmt.Errorf("listing namespaces: %w", err)
+	}
+	ip, err := c.APIServerIP(ctx)
+	if err != nil {
+		return nil, err
+	}
+	snap, err := Gather(ctx, c, settings.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	snap.APIServerIP, snap.Namespaces = ip, make(map[string]placement.Namespace, len(list.Items))
+	for i := range list.Items {
+		snap.Namespaces[list.Items[i].Name] = NamespaceFacts(&list.Items[i])
+	}
+	return snap, nil
+}
+
+// Skew returns how far the API server's clock is ahead of ours, if that is more
+// than its Date header can be wrong by. A single look at a Lease needs it.
+func (c *Client) Skew(ctx context.Context) (time.Duration, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, c.Releases.Get().AbsPath("/version").URL().String(), nil)
+	if err != nil {
+		return 0, fmt.Errorf("addressing the API server: %w", err)
+	}
+	before := time.Now()
+	reply, err := c.HTTP.Do(req)
+	if err != nil {
+		return 0, fmt.Errorf("cannot reach the API server (%w): check the kubeconfig and its context", err)
+	}
+	_ = reply.Body.Close()
+	date, _ := http.ParseTime(reply.Header.Get("Date")) // zero without the header
+	if skew := time.Until(date); !date.IsZero() && skew.Abs() > 2*time.Second+time.Since(before) {
+		return skew, nil
+	}
+	return 0, nil
 }

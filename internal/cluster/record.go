@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -66,12 +68,35 @@ func (c *Client) WriteRecord(ctx context.Context, namespace string, entries map[
 	return nil
 }
 
-// DropEmptyRecord deletes the ConfigMap if it is empty and we created it. One that
-// came with the manifests goes with them.
-func (c *Client) DropEmptyRecord(ctx context.Context, namespace string) error {
+// FindNamespace returns the namespace in which an operator keeps its ConfigMap, or else the usual one.
+func (c *Client) FindNamespace(ctx context.Context, usual string) (string, error) {
+	var list corev1.ConfigMapList
+	if err := c.List(ctx, &list, client.MatchingFields{"metadata.name": RecordName}); apierrors.IsForbidden(err) {
+		return usual, nil
+	} else if err != nil {
+		return "", fmt.Errorf("looking for the operator: %w", err)
+	}
+	var found []string
+	for _, cm := range list.Items {
+		if cm.Data[fleet.SettingsEntry] != "" {
+			found = append(found, cm.Namespace)
+		}
+	}
+	switch {
+	case len(found) == 0 || slices.Contains(found, usual):
+		return usual, nil
+	case len(found) == 1:
+		return found[0], nil
+	default:
+		return "", fmt.Errorf("there are operators in %s: name one with --flux-namespace", strings.Join(found, " and "))
+	}
+}
+
+// DropRecord deletes the ConfigMap if we created it. One that came with the manifests goes with them.
+func (c *Client) DropRecord(ctx context.Context, namespace string, onlyIfEmpty bool) error {
 	cm := recordObject(namespace)
 	err := c.Get(ctx, client.ObjectKeyFromObject(cm), cm)
-	if err == nil && len(cm.Data) == 0 && cm.Labels[shard.ManagedByLabel] == shard.Manager {
+	if err == nil && (len(cm.Data) == 0 || !onlyIfEmpty) && cm.Labels[shard.ManagedByLabel] == shard.Manager {
 		err = c.Delete(ctx, cm, client.Preconditions{ResourceVersion: &cm.ResourceVersion})
 	}
 	if client.IgnoreNotFound(err) != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,6 +40,12 @@ func (c *Client) ListReleases(ctx context.Context, opts metav1.ListOptions, each
 		return listMeta, fmt.Errorf("reading the list of HelmReleases: %w", err)
 	}
 	return listMeta, nil
+}
+
+// LoadReleases puts every HelmRelease into store, from the API server's own cache.
+func (c *Client) LoadReleases(ctx context.Context, store *release.Store, now time.Time) error {
+	_, err := c.ListReleases(ctx, metav1.ListOptions{ResourceVersion: "0"}, func(r *release.Release) { store.Put(r, now) })
+	return err
 }
 
 func decodeList(body io.Reader, each func(*release.Release)) (listMeta metav1.ListMeta, err error) {

@@ -150,11 +150,13 @@ func (e *Engine) holds(ctx context.Context, c fleet.Change) (bool, error) {
 
 // saveRecord writes the entries of the ConfigMap that have changed.
 func (e *Engine) saveRecord(ctx context.Context, record fleet.Record, d *fleet.Decision) error {
-	if d.Blocked && record.Version == "" {
+	// A ConfigMap that vanishes after a drain is being uninstalled.
+	if e.Assist || record.Version == "" && (d.Blocked || d.Drained) {
 		return nil
 	}
 	entries := map[string]string{fleet.SettingsEntry: e.Flags, fleet.MemoryEntry: d.Memory.Entry()}
-	if d.Finished {
+	finished := d.Finished && !d.Drained
+	if finished {
 		entries = map[string]string{fleet.SettingsEntry: "", fleet.MemoryEntry: ""}
 	}
 	maps.DeleteFunc(entries, func(name, value string) bool { return record.Entries[name] == value })
@@ -162,8 +164,8 @@ func (e *Engine) saveRecord(ctx context.Context, record fleet.Record, d *fleet.D
 		return nil
 	}
 	e.ahead.Store(true)
-	if err := e.client.WriteRecord(ctx, e.Settings.Namespace, entries); err != nil || !d.Finished {
+	if err := e.client.WriteRecord(ctx, e.Settings.Namespace, entries); err != nil || !finished {
 		return err
 	}
-	return e.client.DropEmptyRecord(ctx, e.Settings.Namespace)
+	return e.client.DropRecord(ctx, e.Settings.Namespace, true)
 }

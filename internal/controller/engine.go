@@ -33,6 +33,9 @@ type Options struct {
 	// Flags is the JSON that tells the other commands our settings.
 	Flags string
 	Log   logr.Logger
+	// Assist is for an Engine inside a command, which may run beside the operator:
+	// it leaves the ConfigMap, events and others' fences alone.
+	Assist bool
 }
 
 // Engine shards one cluster.
@@ -86,8 +89,10 @@ func (e *Engine) Run(ctx context.Context) error {
 	if !e.await(ctx, func(ctx context.Context) error { e.apiServerIP, err = e.client.APIServerIP(ctx); return err }) {
 		return nil
 	}
-	if err := e.reporter.start(ctx, e.client); err != nil {
-		return err
+	if !e.Assist {
+		if err := e.reporter.start(ctx, e.client); err != nil {
+			return err
+		}
 	}
 	if err := e.watch(ctx, &wg); err != nil || ctx.Err() != nil {
 		return err
@@ -121,9 +126,10 @@ func (e *Engine) step(parent context.Context) {
 		return
 	}
 	e.attempt(ctx, "record", func() error { return e.saveRecord(ctx, snap.Record, decision) })
+	before := e.fences
 	e.raiseFences(ctx, decision)
 	e.publish(decision)
-	e.lowerFences(ctx, decision)
+	e.lowerFences(ctx, decision, before)
 	e.apply(ctx, decision)
 	if decision.Probe {
 		e.probe(ctx)

@@ -84,10 +84,11 @@ func (e *Engine) take(ctx context.Context, sh *fleet.Shard, f *fence) error {
 }
 
 // lowerFences gives up the Leases that are no longer needed, ours or an earlier
-// process's, so that what is left on a shard gets its controller back.
-func (e *Engine) lowerFences(ctx context.Context, d *fleet.Decision) {
+// process's, so that what is left on a shard gets its controller back. before are
+// the fences that we held until this step.
+func (e *Engine) lowerFences(ctx context.Context, d *fleet.Decision, before map[string]fence) {
 	for _, sh := range d.Shards {
-		if sh.Fence || sh.Holder() != liveness.FenceHolder {
+		if _, ours := before[sh.Key]; sh.Fence || sh.Holder() != liveness.FenceHolder || e.Assist && !ours {
 			continue
 		}
 		e.attempt(ctx, "fence "+sh.Key, func() error {

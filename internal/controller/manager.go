@@ -13,10 +13,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
-)
 
-// LeaderLease is the Lease, in Flux's namespace, on which the operator's replicas elect one of them.
-const LeaderLease = "flux-sharder-leader-election"
+	"flux-sharder/internal/fleet"
+)
 
 // Serving is what the operator offers besides sharding. An address of "0" is off.
 type Serving struct {
@@ -32,7 +31,7 @@ func (e *Engine) Serve(ctx context.Context, serving Serving) error {
 		Metrics:                metricsserver.Options{BindAddress: serving.MetricsAddr},
 		HealthProbeBindAddress: serving.HealthAddr,
 		LeaderElection:         serving.LeaderElection,
-		LeaderElectionID:       LeaderLease,
+		LeaderElectionID:       fleet.LeaderLease,
 		// As in Flux's controllers: a short API outage does not cost the leadership.
 		LeaseDuration: ptr.To(35 * time.Second), RenewDeadline: ptr.To(30 * time.Second), RetryPeriod: ptr.To(5 * time.Second),
 		LeaderElectionNamespace:       e.Settings.Namespace,

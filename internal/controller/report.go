@@ -24,7 +24,8 @@ import (
 
 // reporter turns what happens into log lines, events and metrics, each once.
 type reporter struct {
-	log     logr.Logger
+	log logr.Logger
+	// events is nil unless start was called.
 	events  record.EventRecorder
 	metrics *metrics.Metrics
 	// standing holds the notices of the last step. It belongs to the loop.
@@ -92,6 +93,9 @@ func (r *reporter) notice(n fleet.Notice) {
 	default:
 		log.Info(n.Message)
 		kind = corev1.EventTypeNormal
+	}
+	if r.events == nil {
+		return
 	}
 	if rel := n.Release; rel != nil {
 		r.events.Event(&corev1.ObjectReference{

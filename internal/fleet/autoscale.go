@@ -2,8 +2,9 @@ package fleet
 
 import (
 	"fmt"
-	"strings"
 	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
 
 	"flux-sharder/internal/placement"
 	"flux-sharder/internal/shard"
@@ -72,8 +73,8 @@ func (s *step) chooseCount() {
 		s.Count = s.settings.Shards
 		return
 	case s.last == nil:
-		s.scaler = Scaler{Auto: *auto, Count: min(max(s.standingCount(), auto.Min), auto.Max)}
-	case s.last.Source != nil && !s.last.Blocked:
+		s.scaler = Scaler{Auto: *auto, Count: min(max(StandingCount(s.snap.Deployments), auto.Min), auto.Max)}
+	case s.last.Source != nil && (s.settings.Preview || !s.last.Blocked && !s.last.Paused && !s.last.Drained):
 		before := s.scaler.Count
 		if why := s.scaler.Next(s.now, s.last.demand()); why != "" {
 			s.notify(Info, s.last.Source.Deployment, "ShardsResized", fmt.Sprintf("going from %d to %d shards: %s", before, s.scaler.Count, why), "")
@@ -82,11 +83,12 @@ func (s *step) chooseCount() {
 	s.Count = s.scaler.Count
 }
 
-// standingCount is the count that the shards' Deployments show.
-func (s *step) standingCount() (n int) {
-	for _, w := range s.workloads.deployments {
-		index, ok := shard.Index(strings.TrimPrefix(w.Name, "helm-controller-"))
-		if _, surplus := w.Annotations[SurplusAnnotation]; ok && !surplus && w.controller != nil {
+// StandingCount is the count that the shards' Deployments show.
+func StandingCount(deployments []appsv1.Deployment) (n int) {
+	for i := range deployments {
+		key, _ := shard.KeyOfName(deployments[i].Name)
+		index, ok := shard.Index(key)
+		if _, surplus := deployments[i].Annotations[SurplusAnnotation]; ok && !surplus && index < shard.Max {
 			n = max(n, index+1)
 		}
 	}

@@ -74,7 +74,8 @@ type step struct {
 	snap *Snapshot
 	mode mode
 	// passed are the shards whose trial ends with this step.
-	passed []string
+	passed   []string
+	haltedAt string
 	// holds are the suspects' keys, and suspectsLeaving the keys that one has yet to leave.
 	holds           map[release.ID]string
 	suspectsLeaving map[string]bool
@@ -99,6 +100,7 @@ func (d *Decider) step(now time.Time, snap *Snapshot) *Decision {
 	d.readInstall(snap)
 	s := &step{Decider: d, Decision: &Decision{others: d.workloads.deployments}, now: now, snap: snap}
 	s.chooseCount()
+	s.obey()
 	s.findShards()
 	s.judgeInstall()
 	s.checkHealth()
@@ -132,7 +134,7 @@ func (d *Decider) Observe(old, r *release.Release, now time.Time) (placement.Mov
 			return placement.Move{Release: r, To: old.Key, Reason: placement.Restore}, true
 		}
 	}
-	if _, suspect := last.Suspects[r.ID]; suspect {
+	if _, suspect := last.Suspects[r.ID]; suspect || !d.permits(last, r, placement.Place) {
 		return placement.Move{}, false
 	}
 	return last.Plan.Admit(last.Scope, r)
@@ -190,7 +192,7 @@ func (s *step) place() {
 // fingerprint changes when something that a plan depends on does, the releases and namespaces aside.
 func (s *step) fingerprint() string {
 	var b strings.Builder
-	fmt.Fprint(&b, s.mode, s.Count, s.MainReady, s.toMain(), s.holds)
+	fmt.Fprint(&b, s.mode, s.Count, s.MainReady, s.toMain(), s.holds, s.Paused)
 	if s.Source != nil {
 		fmt.Fprint(&b, s.Source.SelectorText, s.Source.AllNamespaces)
 	}
@@ -206,7 +208,7 @@ func (s *step) replan() {
 	s.Survey = s.survey(releases)
 	in := &placement.Input{
 		Scope: s.Scope, Releases: releases, ToMain: s.toMain(), Holds: s.holds, Conduct: s.measurePressure(),
-		Rebalance: s.mayRebalance(), Isolate: s.mode == sound || s.mode == coasting,
+		Rebalance: s.mayRebalance(), Isolate: !s.Paused && (s.mode == sound || s.mode == coasting),
 		MainWatches: func(key string) bool { return s.Source != nil && s.Source.Watches(key) },
 	}
 	if s.last != nil {
@@ -219,6 +221,9 @@ func (s *step) replan() {
 	}
 	s.Plan = placement.Compute(in)
 	s.Moves = s.allowed(s.Plan.Moves)
+	if s.Paused || s.settings.Only != "" {
+		s.Moves = slices.DeleteFunc(slices.Clone(s.Moves), func(m placement.Move) bool { return !s.permits(s.Decision, m.Release, m.Reason) })
+	}
 	s.claim()
 	s.awaitClaims()
 	s.reportPlan()

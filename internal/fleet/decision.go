@@ -20,6 +20,8 @@ type Decision struct {
 	Blocked bool
 	// Overlap means that the main controller would run the shards' releases too.
 	Overlap bool
+	// Paused and Drained are what the commands pause and drain --all have asked for.
+	Paused, Drained bool
 	// Fallback means that no shard takes work, and releases go to the main controller.
 	Fallback bool
 	// Probe asks for a request to the API server, whose success is told to Decider.Answered.

@@ -18,7 +18,7 @@ const lately = 10 * time.Minute
 // a witness. That is soon for one that is to be emptied anyway.
 func (s *step) patience(sh *Shard) time.Duration {
 	switch {
-	case !sh.Wanted || sh.switchedOff():
+	case !sh.Wanted || sh.switchedOff() || sh.Drained():
 		return sh.Timing.DeadAfter()
 	case s.MainReady:
 		return s.settings.FallbackAfter
@@ -155,6 +155,6 @@ func (s *step) chooseFences() {
 }
 
 func (s *step) leavesSoon(sh *Shard) bool {
-	return s.suspectsLeaving[sh.Key] && s.count(placement.Open) > 0 ||
+	return s.suspectsLeaving[sh.Key] && !s.Paused && (s.settings.Only == "" || s.settings.Only == sh.Key) && s.count(placement.Open) > 0 ||
 		slices.ContainsFunc(s.Moves, func(m placement.Move) bool { return m.Release.Key == sh.Key && s.View.Accepting[m.To] })
 }

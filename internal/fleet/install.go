@@ -114,7 +114,7 @@ func (s *step) chooseMode(noTemplate, overlap bool) mode {
 	switch {
 	case s.install.tooOld:
 		return frozen
-	case overlap:
+	case overlap && (!s.settings.Preview || noTemplate):
 		return overlapping
 	case scaledToZero(source):
 		s.notify(Warning, source, "SourceScaledToZero",

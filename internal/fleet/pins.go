@@ -16,11 +16,17 @@ func (s *step) reportPlan() {
 		return
 	}
 	s.reportPins()
+	const most = 20
+	for _, pin := range s.Plan.BadPins[:min(len(s.Plan.BadPins), most, s.Count*most)] {
+		s.notify(Warning, s.Source.Deployment, "PinIgnored",
+			fmt.Sprintf("group %s is pinned to %q, which is not one of the %d shards: the pin is ignored", pin.Group, pin.Key, s.Count),
+			"correct --pin or the namespace's annotation "+placement.PinAnnotation+", or raise --shards")
+	}
 	s.reportUnwanted()
 	s.reportPressure()
 	if !s.MainReady && s.mode != parked && slices.ContainsFunc(s.Moves, func(m placement.Move) bool { return m.To == "" }) {
 		source := s.Source.Deployment
-		s.notify(Warning, source, "MainNotReady",
+		s.notify(Warning, source, ReasonMainNotReady,
 			"releases are due to return to the main controller, and stay where they are until it is Ready",
 			fmt.Sprintf("see why with kubectl -n %s describe deployment/%s", source.Namespace, source.Name))
 	}

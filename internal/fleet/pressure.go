@@ -30,7 +30,7 @@ func (s *step) measurePressure() map[string]placement.Conduct {
 // again, unless a shard is new or empty.
 func (s *step) mayRebalance() bool {
 	const warmUp = 5 * time.Minute
-	if s.mode != sound || s.count(placement.Holding) > 0 || s.emptying != "" {
+	if s.mode != sound || s.Paused || s.count(placement.Holding) > 0 || s.emptying != "" {
 		return false
 	}
 	return s.now.Sub(s.started) >= warmUp || slices.ContainsFunc(s.Shards, func(sh *Shard) bool {

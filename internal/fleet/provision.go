@@ -20,16 +20,21 @@ func (s *step) provision() {
 	if s.mode != parked {
 		s.parkedAt = time.Time{}
 	}
-	switch s.mode {
-	case parked:
+	switch {
+	case s.settings.Only != "":
+	case s.mode == parked && !s.Paused:
 		s.park()
-	case sound:
+	case s.mode == sound:
 		s.createAndDelete()
 		s.roll()
 		s.amendAll()
 		s.tendService()
 		s.sweep()
-	default:
+	}
+	if s.Paused {
+		// What is missing is still put back, as that stops nothing that runs.
+		s.Changes = slices.DeleteFunc(s.Changes, func(c Change) bool { return c.Kind != Create })
+		s.Litter, s.Finished, s.emptying = Litter{}, false, ""
 	}
 }
 
@@ -110,7 +115,14 @@ func (s *step) amendAll() {
 		} else if d := s.amend(sh); equality.Semantic.DeepEqual(d, sh.Deployment) {
 			amended[sh.Key] = inputs
 		} else {
-			s.Changes = append(s.Changes, Change{Kind: Amend, Key: sh.Key, From: sh.Deployment, To: d})
+			change := Change{Kind: Amend, Key: sh.Key, From: sh.Deployment, To: d}
+			// Of several replicas, the one that is stopped may be the one that works.
+			if ptr.Deref(sh.Deployment.Spec.Replicas, 1) > 1 {
+				change.Only = IfIdle
+			}
+			if change.Only == Always || s.Survey.On(sh.Key).Idle() {
+				s.Changes = append(s.Changes, change)
+			}
 		}
 	}
 	s.amended = amended

@@ -19,6 +19,9 @@ const (
 	SettingsEntry = "settings"
 	// MemoryEntry is a Memory as JSON.
 	MemoryEntry = "memory"
+	// PausedEntry and DrainedEntry are "true" or absent, and are set by the commands.
+	PausedEntry  = "paused"
+	DrainedEntry = "drained"
 )
 
 // Record is the content of our ConfigMap.
@@ -39,6 +42,12 @@ type Memory struct {
 	Fallen map[string]liveness.State `json:"fallen,omitempty"`
 	// Faults are the shards that cannot fetch charts, by key.
 	Faults map[string]liveness.Fault `json:"faults,omitempty"`
+	// Halted is the key of the shard at which a rollout has stopped.
+	Halted string `json:"halted,omitempty"`
+	// Fallback means that the releases are with the main controller for want of a shard.
+	Fallback bool `json:"fallback,omitempty"`
+	// Drained is the operator's answer to DrainedEntry.
+	Drained bool `json:"drained,omitempty"`
 }
 
 // Memory reads that entry. What cannot be read is forgotten, which harms no release.
@@ -71,6 +80,8 @@ func (d *Decider) recall(now time.Time, memory Memory) {
 	}
 	d.tracker.Restore(memory.Fallen)
 	d.breaker.Restore(now, memory.Faults)
+	d.roller.Restore(memory.Halted)
+	d.fallenBack = memory.Fallback
 }
 
 func parseID(text string) release.ID {
@@ -99,7 +110,7 @@ func (s *step) claim() {
 // awaitClaims holds back a release's move to a shard until its claim is stored.
 // Otherwise the next process could find it out of scope, and take its key off.
 func (s *step) awaitClaims() {
-	if len(s.Plan.Claims) == 0 {
+	if len(s.Plan.Claims) == 0 || s.settings.Preview {
 		return
 	}
 	stored := s.snap.Record.Memory().Claimed
@@ -117,6 +128,7 @@ func (s *step) awaitClaims() {
 func (s *step) remember() {
 	s.Memory = Memory{
 		Claimed: s.claimedNames, Suspects: map[string]quarantine.Suspect{},
+		Halted: s.haltedAt, Fallback: s.Fallback, Drained: s.Drained,
 		Fallen: map[string]liveness.State{}, Faults: map[string]liveness.Fault{},
 	}
 	for id, suspect := range s.Suspects {

@@ -18,6 +18,7 @@ const (
 	Surplus     State = "Surplus"
 	Missing     State = "Missing" // wanted, and without a Deployment
 	SwitchedOff State = "SwitchedOff"
+	Drained     State = "Drained"
 	Rolling     State = "Rolling"
 	Quarantine  State = "Quarantine" // it holds a quarantined release, and nothing else
 	CannotFetch State = "CannotFetch"
@@ -72,6 +73,9 @@ func (s *step) assignByChoice(sh *Shard) bool {
 		sh.is(Foreign, placement.Holding, "")
 	case !sh.Wanted:
 		sh.is(Surplus, placement.Leaving, placement.Shrink)
+	case sh.Drained():
+		sh.is(Drained, placement.Leaving, placement.Drain)
+		s.notify(Warning, sh.Deployment, "ShardDrained", sh.Key+" is drained and takes no releases", "run flux-sharder drain "+sh.Key+" --undo")
 	case sh.switchedOff():
 		sh.is(SwitchedOff, placement.Leaving, placement.Unavailable)
 		s.notify(Warning, sh.Deployment, "ShardSwitchedOff",
@@ -85,8 +89,10 @@ func (s *step) assignByChoice(sh *Shard) bool {
 
 func (s *step) assignByHealth(sh *Shard) {
 	state := State(sh.Health.State)
-	starting := sh.Health.State == liveness.Starting && s.now.Sub(sh.Health.First) < startWait*sh.Timing.Retry
+	starting := sh.Health.Heard.IsZero() && s.now.Sub(sh.Health.First) < startWait*sh.Timing.Retry
 	switch {
+	case sh.Deployment == nil && s.settings.Preview && s.Template != nil:
+		sh.is(Missing, placement.Open, "")
 	case !sh.managed() && starting:
 		sh.is(Missing, placement.Expected, "")
 	case !sh.managed():

@@ -12,9 +12,9 @@ import (
 )
 
 // current reports whether a shard has the wanted pod template.
-func (s *step) current(sh *Shard) bool {
+func (d *Decision) current(sh *Shard) bool {
 	annotations := sh.Deployment.Annotations
-	return s.Template != nil && annotations[shard.RevisionAnnotation] == s.Template.Revision &&
+	return d.Template != nil && annotations[shard.RevisionAnnotation] == d.Template.Revision &&
 		annotations[StoredAnnotation] == sh.templateHash
 }
 
@@ -29,7 +29,7 @@ func (s *step) roll() {
 	s.passed = next.Passed
 	switch {
 	case next.Halted != "":
-		s.Halted = true
+		s.Halted, s.haltedAt = true, next.Halted
 		sh := s.Shard(next.Halted)
 		s.notify(Warning, sh.Deployment, "RolloutHalted",
 			fmt.Sprintf("the rollout of revision %s stops at %s: %s", s.Template.Revision, sh.Key, next.Why),

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -52,13 +51,13 @@ type Shard struct {
 	// Fence asks for its Lease to be held. Without it, a fence is given up.
 	Fence bool
 
-	index        int
-	templateHash string
-	pods         int
-	role         placement.Role
-	why          placement.Reason
-	fetch        liveness.Fetch
-	fault        liveness.Fault
+	index             int
+	templateHash      string
+	pods, overduePods int
+	role              placement.Role
+	why               placement.Reason
+	fetch             liveness.Fetch
+	fault             liveness.Fault
 	// quarantine means that a quarantined release stays on it.
 	quarantine bool
 }
@@ -67,7 +66,8 @@ type Shard struct {
 func ours(d *appsv1.Deployment, key string) bool {
 	manager, labelled := d.Labels[shard.ManagedByLabel]
 	_, stored := d.Annotations[StoredAnnotation]
-	return strings.TrimPrefix(d.Name, "helm-controller-") == key && (manager == shard.Manager || !labelled && stored)
+	own, named := shard.KeyOfName(d.Name)
+	return named && own == key && (manager == shard.Manager || !labelled && stored)
 }
 
 // findShards lists every key that is wanted or still has something running.
@@ -96,7 +96,9 @@ func (s *step) findShards() {
 		for _, key := range p.controller.Keys() {
 			if _, ok := shard.Index(key); ok {
 				sh := slot(key)
-				sh.pods++
+				if sh.pods++; p.overdue(s.now) {
+					sh.overduePods++
+				}
 				sh.Leaseless = sh.Leaseless || !p.controller.LeaderElection
 			}
 		}
@@ -108,8 +110,8 @@ func (s *step) findShards() {
 // keysOf returns the shard keys that a Deployment stands in the place of, by its name or its selector.
 func (s *step) keysOf(w workload) []string {
 	var keys []string
-	key, named := strings.CutPrefix(w.Name, "helm-controller-")
-	if _, ok := shard.Index(key); ok && named {
+	key, named := shard.KeyOfName(w.Name)
+	if named {
 		keys = append(keys, key)
 	}
 	if w.controller == nil || ours(w.Deployment, key) || s.install.source == nil {

@@ -10,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"flux-sharder/internal/placement"
 	"flux-sharder/internal/release"
@@ -30,6 +31,12 @@ type Settings struct {
 	// FallbackAfter is for how long no shard must take work before releases go back
 	// to the main controller. Zero is never.
 	FallbackAfter time.Duration
+
+	// Preview decides as if the shards that do not exist yet were live, and as if
+	// whatever makes the operator wait had passed. Its decisions are not for applying.
+	Preview bool
+	// Only restricts what is done to emptying the shard with this key.
+	Only string
 }
 
 // Snapshot is one look at the cluster. A Decider changes nothing in it.
@@ -46,4 +53,25 @@ type Snapshot struct {
 	Namespaces  map[string]placement.Namespace
 	// NamespacesVersion changes whenever Namespaces does.
 	NamespacesVersion uint64
+}
+
+// LeaderLease is the Lease, in Flux's namespace, on which the operator's replicas elect one of them.
+const LeaderLease = "flux-sharder-leader-election"
+
+// Leader reports whether the operator has a Lease, and whether a replica holds it.
+func (s *Snapshot) Leader(now time.Time) (known, alive bool) {
+	spec := s.lease(LeaderLease)
+	if spec == nil || spec.RenewTime == nil {
+		return false, false
+	}
+	return true, ptr.Deref(spec.HolderIdentity, "") != "" && now.Sub(spec.RenewTime.Time) < time.Minute
+}
+
+func (s *Snapshot) lease(name string) *coordinationv1.LeaseSpec {
+	for i := range s.Leases {
+		if s.Leases[i].Name == name {
+			return &s.Leases[i].Spec
+		}
+	}
+	return nil
 }

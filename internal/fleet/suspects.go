@@ -67,7 +67,7 @@ func (s *step) holdSuspects() {
 		switch {
 		case s.toMain() == placement.HandBack && s.Suspects[id].StaysOn == "":
 			delete(s.holds, id)
-		case r != nil && r.Key != to:
+		case r != nil && r.Key != to && !s.Paused:
 			s.notifyRelease(Info, r, "SuspectMoving",
 				fmt.Sprintf("%s was running when %s crashed, so it moves by itself, to %s", id, s.Suspects[id].Killed, to), "")
 		}

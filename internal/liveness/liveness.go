@@ -253,7 +253,7 @@ func (rec *record) state(s Sign, status Status) State {
 		return rec.fallen
 	case status.Alive:
 		return Live
-	case rec.heard.IsZero():
+	case rec.heard.IsZero() && !held(s.Holder):
 		return Starting
 	default:
 		return Silent

@@ -60,6 +60,7 @@ var gauges = []gauge{
 	single("moves_pending", "Moves that are planned and not made.", func(d decision) int { return len(d.Moves) }),
 	single("rollout_halted", "1 if a rollout has stopped at a shard that does not work.", func(d decision) int { return one(d.Halted) }),
 	single("main_overlap", "1 if the main controller's selector matches the shards' releases too.", func(d decision) int { return one(d.Overlap) }),
+	single("paused", "1 after flux-sharder pause.", func(d decision) int { return one(d.Paused) }),
 	single("blocked", "1 if the install cannot be sharded as it is.", func(d decision) int { return one(d.Blocked) }),
 	single("fallback", "1 if no shard takes work and releases go back to the main controller.", func(d decision) int { return one(d.Fallback) }),
 	newGauge("flux_sharder_quarantined_release", "1 for a release that crashed two shards, and the shard that it stays on.",

@@ -47,6 +47,8 @@ const (
 	CannotFetch Reason = "cannot-fetch" // its shard cannot download charts
 	Isolation   Reason = "isolation"    // a neighbour holds all of its shard's workers
 	Fallback    Reason = "fallback"     // no shard takes work
+	Drain       Reason = "drain"        // someone drained its shard
+	Pin         Reason = "pin"          // its group is pinned to another shard
 	OutOfScope  Reason = "out-of-scope"
 	HandBack    Reason = "hand-back"
 	Overlap     Reason = "overlap" // the main controller watches its key too
@@ -56,7 +58,7 @@ const (
 // Reasons lists them all.
 var Reasons = []Reason{
 	Place, Regroup, Rebalance, Shrink, NoShard, Unavailable, Rollout, Failover, Suspect, CannotFetch, Isolation,
-	Fallback, OutOfScope, HandBack, Overlap, Restore,
+	Fallback, Drain, Pin, OutOfScope, HandBack, Overlap, Restore,
 }
 
 // Move is one change of key.
@@ -104,6 +106,9 @@ type Input struct {
 	Intents map[string]Intent
 }
 
+// BadPin is a group and what it is pinned to.
+type BadPin struct{ Group, Key string }
+
 // Load is what a shard carries.
 type Load struct {
 	Groups, Releases int
@@ -122,7 +127,9 @@ type Plan struct {
 	// Loads are by key, once all groups are home.
 	Loads map[string]Load
 	// Pins are the releases whose shard key is not ours to change.
-	Pins     []*release.Release
+	Pins []*release.Release
+	// BadPins are the user's pins that name no shard.
+	BadPins  []BadPin
 	Excluded map[Exclusion]int
 	// Claims are the releases that must be remembered to stay in scope.
 	Claims []release.ID
@@ -146,7 +153,7 @@ func (p *Plan) Admit(scope *Scope, r *release.Release) (Move, bool) {
 	var to *bin
 	if settled {
 		to = find(p.bins, home)
-	} else {
+	} else if to = find(p.bins, scope.PinOf(name, r)); to == nil || !to.openOrExpected() {
 		to = preferring(p.bins, (*bin).open)
 	}
 	if to == nil || to.Role != Open || scope.needsClaim(r, to.Key) {

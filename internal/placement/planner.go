@@ -47,6 +47,8 @@ type group struct {
 	Conduct
 	// pin is the shard that a pinned release ties the group to.
 	pin *bin
+	// chosen means that the pin is the user's instead.
+	chosen bool
 	// home is where it goes, and origin where it was or was going before this plan.
 	home, origin *bin
 	// reason is set when this plan, or an intent, chose the home.
@@ -166,6 +168,7 @@ func (g *group) pinTo(b *bin) {
 func (p *planner) settle() {
 	var homeless []*group
 	for _, g := range p.groups {
+		p.readPins(g)
 		g.Conduct = p.Conduct[g.name]
 		g.weight = p.weigh(g)
 		if b, reason := p.currentHome(g); b != nil {
@@ -183,6 +186,27 @@ func (p *planner) settle() {
 	}
 }
 
+// readPins applies the user's pins to a group that no declared key ties down.
+func (p *planner) readPins(g *group) {
+	key, namespace := "", ""
+	for _, r := range g.members {
+		if r.Namespace == namespace {
+			continue
+		}
+		namespace = r.Namespace
+		if pin := p.Scope.PinOf(g.name, r); pin != "" && (key == "" || pin < key) {
+			key = pin
+		}
+	}
+	switch b := p.byKey[key]; {
+	case key == "" || g.pin != nil:
+	case b == nil || b.Why == Shrink:
+		p.plan.BadPins = append(p.plan.BadPins, BadPin{Group: g.name, Key: key})
+	case b.openOrExpected():
+		g.pin, g.chosen = b, true
+	}
+}
+
 // newHome saves a share for shards that are starting, but a failover does not wait for one.
 func (p *planner) newHome(g *group) *bin {
 	if slices.ContainsFunc(g.members, func(r *release.Release) bool { b := p.byKey[r.Key]; return b != nil && b.Why == Failover }) {
@@ -194,7 +218,9 @@ func (p *planner) newHome(g *group) *bin {
 }
 
 func (p *planner) currentHome(g *group) (*bin, Reason) {
-	if g.pin != nil {
+	if g.chosen {
+		return g.pin, Pin
+	} else if g.pin != nil {
 		return g.pin, ""
 	}
 	if intent, ok := p.Intents[g.name]; ok {

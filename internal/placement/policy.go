@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,6 +24,8 @@ type Policy struct {
 	NamespaceSelector, ReleaseSelector labels.Selector
 	// AdoptKeys are placeholder keys that mean "place me".
 	AdoptKeys []string
+	// Pins maps a group or a namespace to the key of its shard.
+	Pins      map[string]string
 	Threshold float64
 }
 
@@ -87,7 +90,12 @@ func (g GroupBy) Group(r *release.Release) string {
 // Namespace is what placement reads of a namespace.
 type Namespace struct {
 	Labels release.Labels
+	// Pin is the value of PinAnnotation.
+	Pin string
 }
+
+// PinAnnotation on a namespace names the shard for its releases.
+const PinAnnotation = "flux-sharder/pin"
 
 // Scope decides which releases are sharded. It is the policy and what the cluster adds to it.
 type Scope struct {
@@ -134,6 +142,13 @@ func (s *Scope) Owns(key string) bool {
 // changing it would start a fight.
 func (s *Scope) Pinned(r *release.Release) bool {
 	return r.DeclaredBy != "" && !s.Adopts(r.Key)
+}
+
+// PinOf returns the shard that the user asked for on behalf of r and its group, or
+// "". A flag outranks an annotation. Unlike a declared key, such a pin gives way
+// while its shard takes no work.
+func (s *Scope) PinOf(group string, r *release.Release) string {
+	return cmp.Or(s.Pins[group], s.Pins[r.Namespace], strings.TrimSpace(s.Namespaces[r.Namespace].Pin))
 }
 
 // Exclusion says why r is out of scope.

@@ -67,6 +67,9 @@ func (t *timer) elapsed(key string, now time.Time) time.Duration {
 	return now.Sub(t.since)
 }
 
+// Restore tells a new Roller at which shard an earlier process had halted, if any.
+func (r *Roller) Restore(halted string) { r.trial = timer{key: halted} }
+
 // Next decides one step. It never has more than one shard on trial.
 func (r *Roller) Next(now time.Time, shards []Shard, limits Limits) Step {
 	proven := slices.ContainsFunc(shards, func(s Shard) bool { return s.Current && !s.OnTrial && s.Alive && s.Fault == "" })

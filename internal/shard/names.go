@@ -74,3 +74,12 @@ func LeaseName(selector string) string {
 	sum := sha256.Sum256([]byte(selector))
 	return base + "-" + hex.EncodeToString(sum[:4])
 }
+
+// KeyOfName returns the key of the shard whose Deployment has this name.
+func KeyOfName(name string) (string, bool) {
+	key, cut := strings.CutPrefix(name, "helm-controller-")
+	if _, ok := Index(key); !cut || !ok {
+		return "", false
+	}
+	return key, true
+}

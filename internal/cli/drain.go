@@ -1,0 +1,185 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/report"
+	"flux-sharder/internal/shard"
+)
+
+func (a *app) drainCommand() *cobra.Command {
+	var (
+		all, undo bool
+		timeout   time.Duration
+		flags     = newSettingsFlags()
+	)
+	cmd := &cobra.Command{
+		Use:   "drain (SHARD | --all)",
+		Short: "Empty one shard, or hand everything back to the main controller",
+		Long: `Move a shard's releases to the other shards, each between its Helm actions, and
+keep the shard empty. With --all, hand every release back to the main controller
+and delete the shards and their Service.
+
+A running operator respects a drain until --undo, and none is needed for one.
+Interrupting is safe: run the command again to go on. Exits with 3 when pinned
+or quarantined releases keep a shard alive, and with 4 on timeout.`,
+		Example: `  flux-sharder drain shard2
+  flux-sharder drain shard2 --undo
+
+  # Before uninstalling
+  flux-sharder drain --all --timeout=30m`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: a.completeShard(flags),
+	}
+	cmd.Flags().BoolVar(&all, "all", false, "hand everything back and remove the shards")
+	cmd.Flags().BoolVar(&undo, "undo", false, "let the operator use the shard, or all shards, again")
+	cmd.Flags().DurationVar(&timeout, "timeout", 15*time.Minute, "how long to wait; 0 is for ever")
+	addInherited(cmd, flags, "adopt-keys", "source-deployment")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		key, err := drainKey(args, all, timeout)
+		if err != nil {
+			return err
+		}
+		ctx := cmd.Context()
+		if timeout > 0 {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, timeout)
+			defer cancel()
+		}
+		t, err := a.open(ctx, flags, *a.kube.Namespace)
+		if err != nil {
+			return err
+		}
+		view, err := t.look(ctx)
+		if err != nil {
+			return err
+		}
+		d := &drain{app: a, target: t, key: key}
+		if undo {
+			return d.undo(ctx, view)
+		}
+		return d.run(ctx, view)
+	}
+	return cmd
+}
+
+// drainKey returns the shard to drain, or "" for all. It takes a key or a Deployment's name.
+func drainKey(args []string, all bool, timeout time.Duration) (string, error) {
+	switch {
+	case timeout < 0:
+		return "", usagef("--timeout=%s is negative: give a duration such as 15m", timeout)
+	case all == (len(args) == 1):
+		return "", usagef("name one shard, such as shard2, or pass --all")
+	case all:
+		return "", nil
+	}
+	key, ok := shard.KeyOfName(args[0])
+	if _, isKey := shard.Index(args[0]); isKey {
+		key = args[0]
+	} else if !ok {
+		return "", usagef("%q is not a shard: name one as flux-sharder status does, such as shard2", args[0])
+	}
+	return key, nil
+}
+
+func (a *app) completeShard(flags *settingsFlags) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+		var (
+			keys        []string
+			deployments appsv1.DeploymentList
+		)
+		c, namespace, err := a.locate(cmd.Context(), flags, *a.kube.Namespace)
+		if err == nil && len(args) == 0 && c.List(cmd.Context(), &deployments, client.InNamespace(namespace)) == nil {
+			for i := range fleet.StandingCount(deployments.Items) {
+				keys = append(keys, shard.Key(i))
+			}
+		}
+		return keys, cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+// drain is one run of the command.
+type drain struct {
+	*app
+	*target
+	// key is the shard, or "" for all.
+	key string
+}
+
+func (d *drain) undoCommand() string {
+	if d.key == "" {
+		return "flux-sharder drain --all --undo"
+	}
+	return "flux-sharder drain " + d.key + " --undo"
+}
+
+func (d *drain) shard(view report.View) (*fleet.Shard, error) {
+	sh := view.Shard(d.key)
+	switch {
+	case sh == nil || sh.Deployment == nil:
+		return nil, fmt.Errorf("there is no %s in namespace %s: flux-sharder status lists the shards", d.key, d.settings.Namespace)
+	case sh.Foreign:
+		return nil, fmt.Errorf("%s is run by Deployment %s, which is not ours", d.key, sh.Deployment.Name)
+	default:
+		return sh, nil
+	}
+}
+
+// mark records the drain where an operator finds it.
+func (d *drain) mark(ctx context.Context, view report.View) error {
+	if view.Paused {
+		return errors.New("flux-sharder is paused, and a drain moves releases: run flux-sharder resume first")
+	}
+	if d.key == "" {
+		return d.WriteRecord(ctx, d.settings.Namespace, map[string]string{fleet.DrainedEntry: "true"})
+	}
+	sh, err := d.shard(view)
+	if err != nil {
+		return err
+	}
+	for _, other := range view.Shards {
+		if other != sh && other.Accepting() {
+			return d.annotate(ctx, sh.Deployment, true)
+		}
+	}
+	return fmt.Errorf("no other shard can take the releases of %s: add one, or hand everything back with --all", d.key)
+}
+
+func (d *drain) annotate(ctx context.Context, deployment *appsv1.Deployment, drained bool) error {
+	next := deployment.DeepCopy()
+	if metav1.SetMetaDataAnnotation(&next.ObjectMeta, fleet.DrainedAnnotation, "true"); !drained {
+		delete(next.Annotations, fleet.DrainedAnnotation)
+	}
+	if err := d.Patch(ctx, next, client.MergeFrom(deployment)); err != nil {
+		return fmt.Errorf("annotating Deployment %s: %w", deployment.Name, err)
+	}
+	return nil
+}
+
+func (d *drain) undo(ctx context.Context, view report.View) (err error) {
+	if d.key == "" {
+		err = d.WriteRecord(ctx, d.settings.Namespace, map[string]string{fleet.DrainedEntry: ""})
+	} else if view.Drained {
+		err = errors.New("all shards are drained: undo that with flux-sharder drain --all --undo")
+	} else {
+		_, err = d.shard(view)
+	}
+	for _, sh := range view.Shards {
+		if err == nil && sh.Drained() && (d.key == "" || d.key == sh.Key) {
+			err = d.annotate(ctx, sh.Deployment, false)
+		}
+	}
+	if err == nil {
+		_, err = fmt.Fprintln(d.Out, "the drain is undone: a running operator spreads the releases again")
+	}
+	return err
+}

@@ -1,0 +1,207 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"flux-sharder/internal/fleet"
+)
+
+// Printable escapes what a terminal would obey instead of showing. Line breaks stay.
+func Printable(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if r == '\n' || unicode.IsGraphic(r) {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		}
+	}
+	return b.String()
+}
+
+// page builds text whose columns are aligned within each block of rows.
+type page struct {
+	out strings.Builder
+	tab *tabwriter.Writer
+}
+
+func newPage() *page {
+	p := &page{}
+	p.tab = tabwriter.NewWriter(&p.out, 0, 0, 2, ' ', 0)
+	return p
+}
+
+func (p *page) row(cells ...any) {
+	texts := make([]string, len(cells))
+	for i, cell := range cells {
+		texts[i] = strings.ReplaceAll(Printable(fmt.Sprint(cell)), "\n", `\n`)
+	}
+	_, _ = io.WriteString(p.tab, strings.Join(texts, "\t")+"\n") // it ends in a strings.Builder
+}
+
+func (p *page) linef(format string, args ...any) { p.row(fmt.Sprintf(format, args...)) }
+
+func (p *page) heading(text string) {
+	p.row("")
+	p.row(text)
+}
+
+func (p *page) String() string {
+	_ = p.tab.Flush()
+	var b strings.Builder
+	for line := range strings.Lines(p.out.String()) {
+		b.WriteString(strings.TrimRight(line, " \n") + "\n")
+	}
+	return b.String()
+}
+
+func (p *page) source(s *Source) {
+	if s != nil {
+		p.linef("Source: %s/%s (%s)", s.Namespace, s.Name, s.Image)
+	}
+}
+
+func (p *page) notices(heading string, notices []fleet.Notice) {
+	if len(notices) > 0 {
+		p.heading(heading)
+	}
+	for _, n := range notices {
+		p.linef("  %s: %s", n.Severity, n.Message)
+		if n.Fix != "" {
+			p.linef("    fix: %s", n.Fix)
+		}
+	}
+}
+
+func (p *page) outOfScope(counts []Count) {
+	if len(counts) > 0 {
+		p.heading("Out of scope:")
+	}
+	for _, c := range counts {
+		p.linef("  %s: %s", plural(c.Releases, "release"), c.Reason)
+	}
+}
+
+// Bar draws done out of total in a number of cells. Any part shows, and only all fills it.
+func Bar(done, total, cells int) string {
+	filled := 0
+	if done >= total && total > 0 {
+		filled = cells
+	} else if done > 0 && total > 0 {
+		filled = max(done*cells/total, 1)
+	}
+	return "[" + strings.Repeat("#", filled) + strings.Repeat("-", cells-filled) + "]"
+}
+
+// Text is the status for people.
+func (s *Status) Text() string {
+	p := newPage()
+	p.source(s.Source)
+	summary := fmt.Sprintf("Sharded: %s in %s on %s", plural(s.Releases, "release"), plural(s.Groups, "group"), plural(s.ShardsWanted, "shard"))
+	if s.PendingMoves > 0 {
+		summary += ", " + plural(s.PendingMoves, "move") + " pending"
+	}
+	if s.Paused {
+		summary += " (PAUSED)"
+	}
+	p.row(summary)
+	if len(s.Shards) > 0 {
+		p.row("")
+		p.row("SHARD", "STATE", "LEASE", "GROUPS", "RELEASES", "BUSY", "WAITING")
+	}
+	for _, r := range s.Shards {
+		lease := "-"
+		if r.LeaseAgeSeconds != nil {
+			lease = duration.HumanDuration(time.Duration(*r.LeaseAgeSeconds) * time.Second)
+		}
+		p.row(r.Shard, r.State, lease, r.Groups, r.Releases, fmt.Sprintf("%s %d/%d", Bar(r.Busy, r.Workers, 10), r.Busy, r.Workers), r.Waiting)
+	}
+	p.notices("Needs attention:", s.Attention)
+	p.outOfScope(s.OutOfScope)
+	return p.String()
+}
+
+// Text is the plan for people.
+func (plan *Plan) Text() string {
+	p := newPage()
+	p.source(plan.Source)
+	for _, a := range plan.Addresses {
+		via := ""
+		if a.Created {
+			via = " (a Service that flux-sharder creates)"
+		}
+		p.linef("Shards reach %s at %s%s", a.Purpose, a.Address, via)
+	}
+	if plan.Source != nil {
+		p.row("")
+		p.row("SHARD", "BEFORE", "AFTER", "DEPLOYMENT")
+		for _, l := range plan.Loads {
+			p.row(l.Shard, l.Before, l.After, l.Action)
+		}
+	}
+	if len(plan.LeavingMain) > 0 {
+		p.heading("Namespaces that leave the main controller:")
+		p.wrap(plan.LeavingMain)
+	}
+	if len(plan.Moves) > 0 {
+		p.row("")
+		p.row("RELEASE", "FROM", "TO", "REASON", "WAITS FOR")
+	}
+	for _, m := range plan.Moves {
+		p.row(m.Release, m.From, m.To, m.Reason, m.WaitsFor)
+	}
+	p.outOfScope(plan.OutOfScope)
+	p.notices("Problems:", plan.Problems)
+	summary := fmt.Sprintf("%s, %s. Nothing was changed.", plural(plan.ShardsWanted, "shard"), plural(len(plan.Moves), "move"))
+	if plan.Blocked {
+		summary += " The operator would wait until the errors above are put right."
+	}
+	p.heading(summary)
+	return strings.TrimLeft(p.String(), "\n")
+}
+
+func (p *page) wrap(words []string) {
+	line := " "
+	for _, word := range words {
+		if len(line) > 1 && len(line)+len(word) > 98 {
+			p.row(line)
+			line = " "
+		}
+		line += " " + word
+	}
+	p.row(line)
+}
+
+// Text is the explanation for people.
+func (e *Explanation) Text() string {
+	p := newPage()
+	field := func(name, value string) {
+		if value != "" {
+			p.row(name+":", value)
+		}
+	}
+	where := e.Shard
+	if e.ShardState != "" {
+		where += " (" + e.ShardState + ")"
+	}
+	field("Release", e.Release)
+	field("Shard", where)
+	field("Group", e.Group)
+	field("Why", e.Why)
+	field("State", e.State)
+	field("Waits for", e.WaitsFor)
+	field("Fix", e.Fix)
+	if m := e.Move; m != nil {
+		field("Moves to", fmt.Sprintf("%s (%s)", m.To, m.Reason))
+		field("Move waits for", m.WaitsFor)
+	}
+	return p.String()
+}
