@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -63,7 +64,9 @@ func (a *app) sayf(format string, args ...any) {
 // Main runs the command line args, whose first is the program, and returns the exit code.
 func Main(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
 	root := NewCommand(streams)
-	root.SetArgs(args[1:])
+	root.SetArgs(asCozystack(args[1:], func(arg string) bool {
+		return slices.ContainsFunc(root.Commands(), func(cmd *cobra.Command) bool { return cmd.Name() == arg })
+	}))
 	// kubectl runs `kubectl flux-sharder` as kubectl-flux_sharder, and completes it through kubectl_complete-flux_sharder.
 	switch program := filepath.Base(args[0]); {
 	case strings.HasPrefix(program, "kubectl_complete-"):

@@ -56,6 +56,9 @@ HelmReleases over them. A release moves only between its Helm actions.`,
 			ctrllog.SetLogger(log)
 			klog.SetLogger(log)
 			log.Info("starting", "version", version(), "namespace", settings.Namespace, "shards", flags.shards)
+			for _, warning := range ignoredFlags(cmd.Flags()) {
+				log.Info(warning, "warning", true)
+			}
 			return controller.New(client, controller.Options{Settings: settings, Flags: flags.record(), Log: log}).Serve(cmd.Context(), serving)
 		},
 	}
@@ -67,6 +70,7 @@ HelmReleases over them. A release moves only between its Helm actions.`,
 	f.BoolVar(&serving.LeaderElection, "enable-leader-election", false, "elect one replica to work, so that several can run")
 	f.StringVar(&level, "log-level", "info", "trace, debug, info or error")
 	f.StringVar(&encoding, "log-encoding", "json", "json or console")
+	acceptCozystackFlags(f)
 	return cmd
 }
 
@@ -84,7 +88,7 @@ func checkAddr(flag, addr, example string) error {
 func newLogger(out io.Writer, level, encoding string) (logr.Logger, error) {
 	threshold, ok := map[string]zapcore.Level{
 		"trace": zapcore.DebugLevel - 1, "debug": zapcore.DebugLevel, "info": zapcore.InfoLevel, "error": zapcore.ErrorLevel,
-	}[level]
+	}[levelName(level)]
 	if !ok {
 		return logr.Logger{}, usagef("--log-level=%q is not a level: use trace, debug, info or error", level)
 	}

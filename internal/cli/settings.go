@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -46,19 +47,20 @@ func newSettingsFlags() *settingsFlags {
 	set.StringVar(&f.cpuLimit, "shard-cpu-limit", "", "CPU limit of each shard (default: the source's)")
 	set.StringVar(&f.memoryRequest, "shard-memory-request", "", "memory request of each shard (default: the source's)")
 	set.StringVar(&f.memoryLimit, "shard-memory-limit", "", "memory limit of each shard (default: the source's)")
-	set.StringVar(&f.groupBy, "group-by", "namespace", "what stays on one shard: namespace, release or label:<key>")
+	set.StringVar(&f.groupBy, "group-by", "namespace", "what stays on one shard: namespace, release, label:<key> or cozystack")
 	set.StringVar(&f.namespaceSelector, "namespace-selector", "", "shard only the releases in namespaces with these labels")
 	set.StringVar(&f.releaseSelector, "release-selector", "", "shard only the releases with these labels")
 	set.StringSliceVar(&s.Policy.AdoptKeys, "adopt-keys", nil, "placeholder values of the key label that mean \"place me\"")
+	set.BoolVar(&s.AdoptShards, "adopt-shards", false, "take over the shard Deployments that another tool or a person made")
 	set.StringSliceVar(&f.pins, "pin", nil, "keep a group or namespace on one shard, as in team-a=shard2; may be repeated")
 	set.Float64Var(&s.Policy.Threshold, "rebalance-threshold", placement.DefaultThreshold,
 		"rebalance when the heaviest shard less the lightest passes this share of the mean")
 	set.DurationVar(&s.IdleWait, "idle-wait", 10*time.Minute, "how long a roll waits for a busy shard before moving its releases away")
 	set.StringVar(&f.fallbackAfter, "fallback-after", "5m", "how long all shards may be dead before releases go back to the main controller, or never")
-	set.IntVar(&f.auto.Min, "min-shards", 1, "with --shards=auto, the fewest shards")
-	set.IntVar(&f.auto.Max, "max-shards", 16, "with --shards=auto, the most shards")
-	set.IntVar(&f.auto.PerShard, "releases-per-shard", 100, "with --shards=auto, how many releases call for one shard")
-	set.DurationVar(&f.auto.ShrinkAfter, "shrink-after", 30*time.Minute, "with --shards=auto, how long one shard fewer must have been enough")
+	set.IntVar(&f.auto.Min, "min-shards", fleet.DefaultAuto.Min, "with --shards=auto, the fewest shards")
+	set.IntVar(&f.auto.Max, "max-shards", fleet.DefaultAuto.Max, "with --shards=auto, the most shards")
+	set.IntVar(&f.auto.PerShard, "releases-per-shard", fleet.DefaultAuto.PerShard, "with --shards=auto, how many releases call for one shard")
+	set.DurationVar(&f.auto.ShrinkAfter, "shrink-after", fleet.DefaultAuto.ShrinkAfter, "with --shards=auto, how long one shard fewer must have been enough")
 	return f
 }
 
@@ -172,6 +174,9 @@ func (f *settingsFlags) readPolicy(p *placement.Policy) {
 	}
 	p.Pins = f.readPins()
 	keys := p.AdoptKeys
+	if p.GroupBy.Cozystack() && !slices.Contains(keys, placement.CozystackKey) {
+		keys = append(slices.Clone(keys), placement.CozystackKey)
+	}
 	p.AdoptKeys = nil
 	for _, key := range keys {
 		key = strings.TrimSpace(key)

@@ -49,6 +49,11 @@ func (c *Client) APIServerIP(ctx context.Context) (string, error) {
 	return service.Spec.ClusterIP, nil
 }
 
+// RivalWebhook reports whether the webhook of Cozystack's operator is known to be registered.
+func (c *Client) RivalWebhook(ctx context.Context) bool {
+	return c.Releases.Get().AbsPath("/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations", fleet.RivalName).Do(ctx).Error() == nil
+}
+
 // NamespaceMetadata returns an empty object for reading a namespace's metadata.
 func NamespaceMetadata() *metav1.PartialObjectMetadata {
 	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}}
@@ -74,10 +79,12 @@ func (c *Client) Snapshot(ctx context.Context, settings fleet.Settings) (*fleet.
 	if err != nil {
 		return nil, err
 	}
+	webhook := settings.Migrating() && c.RivalWebhook(ctx)
 	snap, err := Gather(ctx, c, settings.Namespace)
 	if err != nil {
 		return nil, err
 	}
+	snap.RivalWebhook = webhook
 	snap.APIServerIP, snap.Namespaces = ip, make(map[string]placement.Namespace, len(list.Items))
 	for i := range list.Items {
 		snap.Namespaces[list.Items[i].Name] = NamespaceFacts(&list.Items[i])

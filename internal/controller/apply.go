@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -135,7 +136,7 @@ func (e *Engine) holds(ctx context.Context, c fleet.Change) (bool, error) {
 	}
 	var activity fleet.Activity
 	now := time.Now()
-	_, err := e.client.ListReleases(ctx, metav1.ListOptions{LabelSelector: shard.Selector(c.Key)}, func(r *release.Release) {
+	_, err := e.client.ListReleases(ctx, metav1.ListOptions{LabelSelector: cmp.Or(c.Selector, shard.Selector(c.Key))}, func(r *release.Release) {
 		r.Changed = now
 		if known := e.store.Get(r.ID); known != nil && known.Status == r.Status && known.Key == r.Key {
 			r.Seen = known.Seen
@@ -151,7 +152,7 @@ func (e *Engine) holds(ctx context.Context, c fleet.Change) (bool, error) {
 // saveRecord writes the entries of the ConfigMap that have changed.
 func (e *Engine) saveRecord(ctx context.Context, record fleet.Record, d *fleet.Decision) error {
 	// A ConfigMap that vanishes after a drain is being uninstalled.
-	if e.Assist || record.Version == "" && (d.Blocked || d.Drained) {
+	if e.Assist || d.Yielding || record.Version == "" && (d.Blocked || d.Drained) {
 		return nil
 	}
 	entries := map[string]string{fleet.SettingsEntry: e.Flags, fleet.MemoryEntry: d.Memory.Entry()}

@@ -41,12 +41,14 @@ type Options struct {
 // Engine shards one cluster.
 type Engine struct {
 	Options
-	client   *cluster.Client
-	cache    cache.Cache
-	store    release.Store
-	mover    *handover.Mover
-	reporter *reporter
-	ready    atomic.Bool
+	client       *cluster.Client
+	cache        cache.Cache
+	store        release.Store
+	mover        *handover.Mover
+	reporter     *reporter
+	ready        atomic.Bool
+	rivalWebhook atomic.Bool
+	tenantLabels chan map[string]string
 
 	// mu makes planning and admitting a new release take turns, so that neither
 	// works from what the other has just changed.
@@ -69,7 +71,8 @@ type Engine struct {
 func New(client *cluster.Client, opts Options) *Engine {
 	e := &Engine{
 		Options: opts, client: client, decider: fleet.NewDecider(opts.Settings),
-		namespaces: map[string]placement.Namespace{}, reporter: &reporter{log: opts.Log, metrics: metrics.New()},
+		tenantLabels: make(chan map[string]string, 1),
+		namespaces:   map[string]placement.Namespace{}, reporter: &reporter{log: opts.Log, metrics: metrics.New(opts.Settings.Policy.GroupBy.Cozystack())},
 	}
 	e.mover = handover.NewMover(client.Releases, &e.store, e.reporter)
 	return e
@@ -98,6 +101,10 @@ func (e *Engine) Run(ctx context.Context) error {
 		return err
 	}
 	wg.Go(func() { e.mover.Run(ctx) })
+	wg.Go(func() { e.labelTenants(ctx) })
+	if e.Settings.Migrating() {
+		wg.Go(func() { e.watchRivalWebhook(ctx) })
+	}
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	for ctx.Err() == nil {
@@ -131,6 +138,7 @@ func (e *Engine) step(parent context.Context) {
 	e.publish(decision)
 	e.lowerFences(ctx, decision, before)
 	e.apply(ctx, decision)
+	e.offerTenantLabels(decision)
 	if decision.Probe {
 		e.probe(ctx)
 	}
@@ -145,7 +153,7 @@ func (e *Engine) withDecider(do func(*fleet.Decider)) {
 func (e *Engine) decide(snap *fleet.Snapshot) *fleet.Decision {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	snap.APIServerIP, snap.Releases = e.apiServerIP, &e.store
+	snap.APIServerIP, snap.Releases, snap.RivalWebhook = e.apiServerIP, &e.store, e.rivalWebhook.Load()
 	snap.Namespaces, snap.NamespacesVersion = e.namespaces, e.namespacesVersion
 	decision := e.decider.Step(time.Now(), snap)
 	if decision.Replanned {

@@ -38,13 +38,21 @@ type Scaler struct {
 // starvedFor is how long work must wait on saturated shards before one is added.
 const starvedFor = 30 * time.Second
 
-func (sc *Scaler) clamp(n, groups int) int { return max(min(n, groups, sc.Max), sc.Min) }
+// DefaultAuto holds the defaults of the flags.
+var DefaultAuto = Auto{Min: 1, Max: 16, PerShard: 100, ShrinkAfter: 30 * time.Minute}
+
+func (a Auto) clamp(n, groups int) int { return max(min(n, groups, a.Max), a.Min) }
+
+// Needed is the count that the number of releases calls for.
+func (a Auto) Needed(releases, groups int) int {
+	return a.clamp((releases+a.PerShard-1)/a.PerShard, groups)
+}
 
 // Next updates Count, and returns why if it changed.
 func (sc *Scaler) Next(now time.Time, d Demand) string {
-	needed := sc.clamp((d.Releases+sc.PerShard-1)/sc.PerShard, d.Groups)
+	needed := sc.Needed(d.Releases, d.Groups)
 	// A quarter of headroom keeps a fleet near a boundary from going up and down.
-	ample := sc.clamp((d.Releases*5/4+sc.PerShard-1)/sc.PerShard, d.Groups)
+	ample := sc.Needed(d.Releases*5/4, d.Groups)
 	if !d.Starved || sc.starvedAt.IsZero() {
 		sc.starvedAt = now
 	}
@@ -86,7 +94,10 @@ func (s *step) chooseCount() {
 // StandingCount is the count that the shards' Deployments show.
 func StandingCount(deployments []appsv1.Deployment) (n int) {
 	for i := range deployments {
-		key, _ := shard.KeyOfName(deployments[i].Name)
+		key, ours := ownKey(&deployments[i])
+		if !ours {
+			key, _ = shard.KeyOfName(deployments[i].Name)
+		}
 		index, ok := shard.Index(key)
 		if _, surplus := deployments[i].Annotations[SurplusAnnotation]; ok && !surplus && index < shard.Max {
 			n = max(n, index+1)

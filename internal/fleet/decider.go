@@ -36,6 +36,7 @@ type Decider struct {
 	breaker   liveness.Breaker
 	monitor   isolation.Monitor
 	docket    quarantine.Docket
+	rival     rival
 	scaler    Scaler
 	sieges    map[string]siege
 	// rolled is when each shard was last seen on trial.
@@ -103,6 +104,7 @@ func (d *Decider) step(now time.Time, snap *Snapshot) *Decision {
 	s.obey()
 	s.findShards()
 	s.judgeInstall()
+	s.yieldToRival()
 	s.checkHealth()
 	s.checkFetches()
 	s.reviewSuspects()
@@ -159,7 +161,7 @@ func (s *step) buildView() {
 func (s *step) scope() *placement.Scope {
 	scope := &placement.Scope{
 		Policy: s.settings.Policy, FluxNamespace: s.settings.Namespace,
-		Namespaces: s.snap.Namespaces, Foreign: map[string]bool{}, Claimed: s.claimed,
+		Namespaces: s.snap.Namespaces, Foreign: map[string]bool{}, Retiring: map[string]bool{}, Claimed: s.claimed,
 	}
 	if s.Source != nil {
 		scope.OwnNamespaceOnly, scope.Main = !s.Source.AllNamespaces, withoutKey(s.Source.Selector)
@@ -167,6 +169,8 @@ func (s *step) scope() *placement.Scope {
 	for _, sh := range s.Shards {
 		if sh.Foreign {
 			scope.Foreign[sh.Key] = true
+		} else if sh.tenure == retiring {
+			scope.Retiring[sh.Key] = true
 		}
 	}
 	return scope
@@ -180,6 +184,7 @@ func (s *step) place() {
 		age := s.now.Sub(s.planned.at)
 		if stale := version != s.planned.releases || s.last.Survey.restless; age < replanEvery || !stale && age < replanAtLeast {
 			s.Scope, s.Survey, s.Plan, s.Moves = s.last.Scope, s.last.Survey, s.last.Plan, s.last.Moves
+			s.GroupsMoving, s.TenantLabels = s.last.GroupsMoving, s.last.TenantLabels
 			s.Notices = append(s.Notices, s.planned.notices...)
 			return
 		}
@@ -224,6 +229,13 @@ func (s *step) replan() {
 	if s.Paused || s.settings.Only != "" {
 		s.Moves = slices.DeleteFunc(slices.Clone(s.Moves), func(m placement.Move) bool { return !s.permits(s.Decision, m.Release, m.Reason) })
 	}
+	s.GroupsMoving = len(s.Plan.Intents)
+	for group, intent := range s.Plan.Intents {
+		if in.Intents[group].To != intent.To {
+			s.GroupsSent++
+		}
+	}
+	s.labelTenants()
 	s.claim()
 	s.awaitClaims()
 	s.reportPlan()

@@ -18,6 +18,8 @@ type Decision struct {
 	Template *shard.Template
 	// Blocked means that the install cannot be sharded as it is.
 	Blocked bool
+	// Yielding means that another operator is sharding this cluster.
+	Yielding bool
 	// Overlap means that the main controller would run the shards' releases too.
 	Overlap bool
 	// Paused and Drained are what the commands pause and drain --all have asked for.
@@ -40,6 +42,11 @@ type Decision struct {
 	Replanned bool
 	// Moves are those of the plan's that may be made.
 	Moves []placement.Move
+	// GroupsMoving counts the groups that are not yet whole on their shard, and
+	// GroupsSent those among them that this step sent there.
+	GroupsMoving, GroupsSent int
+	// TenantLabels are the values of TenantShardLabel to set, by namespace. "" removes it.
+	TenantLabels map[string]string
 	// View is for the guard. Whoever holds fences adds them.
 	View handover.View
 
@@ -97,6 +104,8 @@ type Change struct {
 	// From is the version that was judged and To the wanted one. Create has no From, and Delete no To.
 	From, To *appsv1.Deployment
 	Only     Precondition
+	// Selector selects the releases that Only is about, if that is not by Key alone.
+	Selector string
 	// Reason and Message are for an event. A change without them is routine.
 	Reason, Message string
 }

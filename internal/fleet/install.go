@@ -137,7 +137,7 @@ func (s *step) chooseMode(noTemplate, overlap bool) mode {
 func (s *step) keysInUse() []string {
 	var keys []string
 	for _, sh := range s.Shards {
-		if s.Count > 0 && !sh.Foreign && (sh.Wanted || sh.Deployment != nil) {
+		if s.Count > 0 && !sh.Foreign && (sh.Wanted || sh.managed()) {
 			keys = append(keys, sh.Key)
 		}
 	}
@@ -152,7 +152,8 @@ func (s *step) oldMainPod() string {
 	}
 	keys := s.keysInUse()
 	for _, p := range s.workloads.pods {
-		if pods.Matches(labels.Set(p.Labels)) && !p.overdue(s.now) && slices.ContainsFunc(keys, p.watches) {
+		// A shard made by hand may have the source's pod labels, but names its keys.
+		if pods.Matches(labels.Set(p.Labels)) && len(p.controller.Keys()) == 0 && !p.overdue(s.now) && slices.ContainsFunc(keys, p.watches) {
 			return p.Name
 		}
 	}

@@ -53,7 +53,7 @@ func (sh *Shard) Drained() bool {
 // Leftovers counts what is still to be deleted after a hand-back, when the shards
 // with the kept keys cannot be. A pod on a lost node is not waited for.
 func (d *Decision) Leftovers(kept map[string]bool) int {
-	n := len(d.Litter.Leases)
+	n := len(d.Litter.Leases) + len(d.TenantLabels)
 	for _, sh := range d.Shards {
 		if !sh.Foreign && !kept[sh.Key] && (sh.Deployment != nil || sh.pods > sh.overduePods) {
 			n++
@@ -74,8 +74,12 @@ func (d *Decision) Fate(sh *Shard, releases int) string {
 		return "create"
 	case sh.Deployment == nil:
 		return ""
-	case !sh.Wanted && releases == 0:
+	case (!sh.Wanted || sh.tenure == retiring) && releases == 0:
 		return "delete"
+	case sh.tenure == retiring:
+		return ""
+	case sh.tenure == adopting:
+		return "adopt"
 	case d.Template != nil && !d.current(sh):
 		return "roll"
 	default:

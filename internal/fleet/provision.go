@@ -26,6 +26,7 @@ func (s *step) provision() {
 		s.park()
 	case s.mode == sound:
 		s.createAndDelete()
+		s.retire()
 		s.roll()
 		s.amendAll()
 		s.tendService()
@@ -130,7 +131,7 @@ func (s *step) amendAll() {
 
 func (s *step) amend(sh *Shard) *appsv1.Deployment {
 	d := sh.edit()
-	if _, parked := d.Annotations[ParkedAnnotation]; parked || !scaledToZero(d) {
+	if _, parked := d.Annotations[ParkedAnnotation]; parked || !scaledToZero(d) && sh.tenure == owned {
 		d.Spec.Replicas = ptr.To[int32](1)
 		delete(d.Annotations, ParkedAnnotation)
 	}
@@ -170,6 +171,6 @@ func (s *step) sweep() {
 			s.Litter.Leases = append(s.Litter.Leases, name)
 		}
 	}
-	s.Finished = s.Count == 0 && len(s.Moves) == 0 && !s.Litter.Service && len(s.Litter.Leases) == 0 &&
+	s.Finished = s.Count == 0 && len(s.Moves) == 0 && !s.Litter.Service && len(s.Litter.Leases) == 0 && len(s.TenantLabels) == 0 &&
 		!slices.ContainsFunc(s.Shards, func(sh *Shard) bool { return !sh.Foreign })
 }

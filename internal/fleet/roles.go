@@ -15,6 +15,7 @@ type State string
 // The states that are not about being alive.
 const (
 	Foreign     State = "Foreign"
+	Retiring    State = "Retiring" // someone else's, which is emptied and then deleted
 	Surplus     State = "Surplus"
 	Missing     State = "Missing" // wanted, and without a Deployment
 	SwitchedOff State = "SwitchedOff"
@@ -38,7 +39,7 @@ func (sh *Shard) is(state State, role placement.Role, why placement.Reason) {
 // assignRoles says of each shard whether it takes, keeps or loses releases.
 func (s *step) assignRoles() {
 	for _, sh := range s.Shards {
-		if !s.assignByChoice(sh) && !s.assignByFailure(sh) {
+		if !assignByTenure(sh) && !s.assignByChoice(sh) && !s.assignByFailure(sh) {
 			s.assignByHealth(sh)
 		}
 	}
@@ -58,7 +59,7 @@ func (s *step) restrictRoles() {
 		case sh.Foreign:
 		case s.mode == overlapping && s.Source.Watches(sh.Key):
 			sh.role, sh.why = placement.Leaving, placement.Overlap
-		case s.mode != coasting, sh.State == Surplus && sh.Deployment != nil:
+		case s.mode != coasting, sh.State == Surplus && sh.Deployment != nil, sh.State == Retiring:
 			sh.role = placement.Holding
 		case sh.State == Missing:
 			sh.role, sh.why = placement.Leaving, placement.NoShard
@@ -69,8 +70,6 @@ func (s *step) restrictRoles() {
 // assignByChoice deals with what people decided, and reports whether that settles it.
 func (s *step) assignByChoice(sh *Shard) bool {
 	switch {
-	case sh.Foreign:
-		sh.is(Foreign, placement.Holding, "")
 	case !sh.Wanted:
 		sh.is(Surplus, placement.Leaving, placement.Shrink)
 	case sh.Drained():

@@ -14,7 +14,7 @@ import (
 // current reports whether a shard has the wanted pod template.
 func (d *Decision) current(sh *Shard) bool {
 	annotations := sh.Deployment.Annotations
-	return d.Template != nil && annotations[shard.RevisionAnnotation] == d.Template.Revision &&
+	return d.Template != nil && sh.tenure == owned && annotations[shard.RevisionAnnotation] == d.Template.Revision &&
 		annotations[StoredAnnotation] == sh.templateHash
 }
 
@@ -95,13 +95,25 @@ func (s *step) pinned(sh *Shard) bool { return s.Plan.Loads[sh.Key].Releases > 0
 func (s *step) rollChange(sh *Shard) Change {
 	wanted, d := s.Template.Deployment(sh.index), sh.edit()
 	why := "the source or the --shard-* flags changed"
-	if d.Annotations[shard.RevisionAnnotation] == s.Template.Revision {
+	if sh.tenure == adopting {
+		why = "it is being adopted"
+		d.Spec.Replicas = new(int32(1))
+	} else if d.Annotations[shard.RevisionAnnotation] == s.Template.Revision {
 		why = "its pod template was changed by someone else"
+	}
+	if d.Name != wanted.Name {
+		d.Annotations[AdoptedAnnotation] = d.Name + "=" + sh.Key
 	}
 	dress(d, wanted)
 	d.Spec.Template = wanted.Spec.Template
 	// The selector cannot be changed, so the pods keep what it asks for.
 	maps.Copy(d.Spec.Template.Labels, d.Spec.Selector.MatchLabels)
+	for _, expression := range d.Spec.Selector.MatchExpressions {
+		delete(d.Spec.Template.Labels, expression.Key)
+		if value, ok := sh.Deployment.Spec.Template.Labels[expression.Key]; ok {
+			d.Spec.Template.Labels[expression.Key] = value
+		}
+	}
 	d.Annotations[StoredAnnotation] = TemplateHash(d)
 	change := Change{Kind: Amend, Key: sh.Key, From: sh.Deployment, To: d}
 	if d.Annotations[StoredAnnotation] == sh.templateHash && d.Spec.Template.Annotations[restartedAt] == sh.Deployment.Spec.Template.Annotations[restartedAt] {

@@ -2,7 +2,7 @@ package fleet
 
 import (
 	"cmp"
-	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -51,6 +51,7 @@ type Shard struct {
 	// Fence asks for its Lease to be held. Without it, a fence is given up.
 	Fence bool
 
+	tenure            tenure
 	index             int
 	templateHash      string
 	pods, overduePods int
@@ -62,20 +63,15 @@ type Shard struct {
 	quarantine bool
 }
 
-// ours reports whether a Deployment is the one that we run for the key.
-func ours(d *appsv1.Deployment, key string) bool {
-	manager, labelled := d.Labels[shard.ManagedByLabel]
-	_, stored := d.Annotations[StoredAnnotation]
-	own, named := shard.KeyOfName(d.Name)
-	return named && own == key && (manager == shard.Manager || !labelled && stored)
-}
-
 // findShards lists every key that is wanted or still has something running.
 func (s *step) findShards() {
 	byKey := map[string]*Shard{}
 	slot := func(key string) *Shard {
 		if byKey[key] == nil {
-			index, _ := shard.Index(key)
+			index, ok := shard.Index(key)
+			if !ok {
+				index = math.MaxInt
+			}
 			byKey[key] = &Shard{Key: key, index: index, Wanted: index < s.Count, Timing: s.timing()}
 			s.Shards = append(s.Shards, byKey[key])
 		}
@@ -84,17 +80,34 @@ func (s *step) findShards() {
 	for i := range s.Count {
 		slot(shard.Key(i))
 	}
+	// A squatter has a shard's name and another key, so that we cannot create that shard.
+	squatters := map[string]workload{}
 	for _, w := range s.workloads.deployments {
 		if s.install.source != nil && w.UID == s.install.source.Deployment.UID {
 			continue
 		}
-		for _, key := range s.keysOf(w) {
-			slot(key).attach(w)
+		tenure, keys := s.tenureOf(w)
+		for _, key := range keys {
+			slot(key).attach(w, tenure)
+		}
+		if key, named := shard.KeyOfName(w.Name); named && !slices.Contains(keys, key) {
+			squatters[key] = w
 		}
 	}
+	for key, w := range squatters {
+		if sh := slot(key); sh.Deployment == nil {
+			sh.attach(w, foreign)
+		}
+	}
+	s.countPods(slot)
+	slices.SortFunc(s.Shards, func(a, b *Shard) int { return cmp.Or(cmp.Compare(a.index, b.index), cmp.Compare(a.Key, b.Key)) })
+	s.findLeases()
+}
+
+func (s *step) countPods(slot func(key string) *Shard) {
 	for _, p := range s.workloads.pods {
 		for _, key := range p.controller.Keys() {
-			if _, ok := shard.Index(key); ok {
+			if isShardKey(key) {
 				sh := slot(key)
 				if sh.pods++; p.overdue(s.now) {
 					sh.overduePods++
@@ -103,38 +116,22 @@ func (s *step) findShards() {
 			}
 		}
 	}
-	slices.SortFunc(s.Shards, func(a, b *Shard) int { return cmp.Or(cmp.Compare(a.index, b.index), cmp.Compare(a.Key, b.Key)) })
-	s.findLeases()
 }
 
-// keysOf returns the shard keys that a Deployment stands in the place of, by its name or its selector.
-func (s *step) keysOf(w workload) []string {
-	var keys []string
-	key, named := shard.KeyOfName(w.Name)
-	if named {
-		keys = append(keys, key)
-	}
-	if w.controller == nil || ours(w.Deployment, key) || s.install.source == nil {
-		return keys
-	}
-	for i := range shard.Max {
-		if other := shard.Key(i); other != key && w.watches(other) && (i < s.Count || len(w.controller.Keys()) > 0) {
-			keys = append(keys, other)
+// attach takes a Deployment as the shard's. While two select the same key, nothing
+// is done with either, and the one that is not ours is named.
+func (sh *Shard) attach(w workload, tenure tenure) {
+	if sh.Deployment != nil {
+		if sh.Foreign || tenure == owned {
+			sh.tenure, sh.Foreign = foreign, true
+			return
 		}
+		tenure = foreign
 	}
-	return keys
-}
-
-// attach takes a Deployment as the shard's. Someone else's outranks our own:
-// while both select the key, nothing should be given to it.
-func (sh *Shard) attach(w workload) {
-	if sh.Foreign {
-		return
-	}
-	sh.Deployment, sh.templateHash, sh.Foreign = w.Deployment, w.templateHash, !ours(w.Deployment, sh.Key)
+	sh.Deployment, sh.templateHash, sh.tenure, sh.Foreign = w.Deployment, w.templateHash, tenure, tenure == foreign
 	if w.watches(sh.Key) {
 		c := w.controller
-		sh.Workers, sh.LeaseName, sh.Leaseless = c.Workers, c.LeaseName, !c.LeaderElection
+		sh.Workers, sh.LeaseName, sh.Leaseless = c.Workers, c.LeaseName, !c.LeaderElection || tenure == retiring
 		sh.Timing = liveness.Timing{Duration: c.LeaseDuration, Retry: c.RetryPeriod}
 	}
 }
@@ -168,9 +165,9 @@ func (sh *Shard) annotation(name string) (string, bool) {
 	return value, ok
 }
 
-// managed reports whether the shard has a Deployment that we may change.
+// managed reports whether the shard has a Deployment that is ours, or is to be.
 func (sh *Shard) managed() bool {
-	return sh.Deployment != nil && !sh.Foreign && sh.Deployment.DeletionTimestamp == nil
+	return sh.Deployment != nil && sh.tenure <= adopting && sh.Deployment.DeletionTimestamp == nil
 }
 
 // replacing reports whether the pod that we last rolled away may still hold the Lease.
@@ -204,15 +201,4 @@ func (s *step) checkHealth() {
 		s.Shards[i].Health = status
 	}
 	s.Probe = len(s.Shards) > 0 && s.mode != parked && s.mode != frozen && s.tracker.NeedsProbe(s.now, s.timing())
-}
-
-func (s *step) reportForeign() {
-	for _, sh := range s.Shards {
-		if sh.Foreign && sh.Wanted {
-			s.notify(Warning, sh.Deployment, "ForeignShard",
-				fmt.Sprintf("Deployment %s stands in the place of %s and is not ours: it and the releases with that key are left alone",
-					sh.Deployment.Name, sh.Key),
-				"delete that Deployment to have flux-sharder create its own")
-		}
-	}
 }

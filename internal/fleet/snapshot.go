@@ -26,6 +26,8 @@ type Settings struct {
 	Auto   *Auto
 	Clone  shard.Options
 	Policy placement.Policy
+	// AdoptShards takes over the shard Deployments that others made.
+	AdoptShards bool
 	// IdleWait is how long a roll waits for a busy shard before emptying it.
 	IdleWait time.Duration
 	// FallbackAfter is for how long no shard must take work before releases go back
@@ -39,6 +41,9 @@ type Settings struct {
 	Only string
 }
 
+// Migrating reports whether the cluster may have been sharded by something else.
+func (s Settings) Migrating() bool { return s.AdoptShards || s.Policy.GroupBy.Cozystack() }
+
 // Snapshot is one look at the cluster. A Decider changes nothing in it.
 type Snapshot struct {
 	// These are all in Flux's namespace.
@@ -48,9 +53,11 @@ type Snapshot struct {
 	Services    []corev1.Service
 
 	APIServerIP string
-	Record      Record
-	Releases    *release.Store
-	Namespaces  map[string]placement.Namespace
+	// RivalWebhook means that the webhook of Cozystack's operator is registered.
+	RivalWebhook bool
+	Record       Record
+	Releases     *release.Store
+	Namespaces   map[string]placement.Namespace
 	// NamespacesVersion changes whenever Namespaces does.
 	NamespacesVersion uint64
 }

@@ -2,6 +2,7 @@
 package metrics
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -33,7 +34,10 @@ func Definitions() []Definition {
 	for _, g := range gauges {
 		all = append(all, g.Definition)
 	}
-	return all
+	for _, g := range cozystackGauges {
+		all = append(all, g.Definition)
+	}
+	return append(all, reassigned)
 }
 
 // Metrics is a prometheus.Collector. Its gauges appear with the first decision, so
@@ -42,12 +46,16 @@ type Metrics struct {
 	moves                   *prometheus.CounterVec
 	deferred, failed, plans prometheus.Counter
 	toLabel                 prometheus.Histogram
-	decision                atomic.Pointer[fleet.Decision]
+	// reassigned is nil unless Cozystack's metrics are exported.
+	reassigned prometheus.Counter
+	gauges     []gauge
+	decision   atomic.Pointer[fleet.Decision]
 }
 
-// New returns Metrics that are not registered anywhere.
-func New() *Metrics {
+// New returns Metrics that are not registered anywhere, with or without those of Cozystack's operator.
+func New(cozystack bool) *Metrics {
 	m := &Metrics{
+		gauges:   gauges,
 		moves:    prometheus.NewCounterVec(prometheus.CounterOpts(moves.opts()), moves.Labels),
 		deferred: prometheus.NewCounter(prometheus.CounterOpts(deferred.opts())),
 		failed:   prometheus.NewCounter(prometheus.CounterOpts(failed.opts())),
@@ -55,6 +63,9 @@ func New() *Metrics {
 		toLabel: prometheus.NewHistogram(prometheus.HistogramOpts{
 			Name: toLabel.Name, Help: toLabel.Help, Buckets: []float64{.005, .01, .025, .05, .1, .25, .5, .75, 2.5, 10, 60},
 		}),
+	}
+	if cozystack {
+		m.reassigned, m.gauges = prometheus.NewCounter(prometheus.CounterOpts(reassigned.opts())), slices.Concat(gauges, cozystackGauges)
 	}
 	// A counter that starts at zero shows its first increase.
 	for _, reason := range placement.Reasons {
@@ -68,6 +79,9 @@ func (m *Metrics) Decided(d *fleet.Decision) {
 	m.decision.Store(d)
 	if d.Replanned {
 		m.plans.Inc()
+	}
+	if m.reassigned != nil {
+		m.reassigned.Add(float64(d.GroupsSent))
 	}
 }
 
@@ -86,7 +100,11 @@ func (m *Metrics) Deferred() { m.deferred.Inc() }
 func (m *Metrics) Failed() { m.failed.Inc() }
 
 func (m *Metrics) counters() []prometheus.Collector {
-	return []prometheus.Collector{m.moves, m.deferred, m.failed, m.plans, m.toLabel}
+	all := []prometheus.Collector{m.moves, m.deferred, m.failed, m.plans, m.toLabel}
+	if m.reassigned != nil {
+		all = append(all, m.reassigned)
+	}
+	return all
 }
 
 // Describe implements prometheus.Collector.
@@ -94,7 +112,7 @@ func (m *Metrics) Describe(out chan<- *prometheus.Desc) {
 	for _, c := range m.counters() {
 		c.Describe(out)
 	}
-	for _, g := range gauges {
+	for _, g := range m.gauges {
 		out <- g.desc
 	}
 }
@@ -108,7 +126,7 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	if d == nil {
 		return
 	}
-	for _, g := range gauges {
+	for _, g := range m.gauges {
 		g.read(d, func(value float64, labels ...string) {
 			out <- prometheus.MustNewConstMetric(g.desc, prometheus.GaugeValue, value, labels...)
 		})

@@ -49,6 +49,7 @@ const (
 	Fallback    Reason = "fallback"     // no shard takes work
 	Drain       Reason = "drain"        // someone drained its shard
 	Pin         Reason = "pin"          // its group is pinned to another shard
+	Retire      Reason = "retire"       // its controller was made by someone else, and is being replaced
 	OutOfScope  Reason = "out-of-scope"
 	HandBack    Reason = "hand-back"
 	Overlap     Reason = "overlap" // the main controller watches its key too
@@ -58,7 +59,7 @@ const (
 // Reasons lists them all.
 var Reasons = []Reason{
 	Place, Regroup, Rebalance, Shrink, NoShard, Unavailable, Rollout, Failover, Suspect, CannotFetch, Isolation,
-	Fallback, Drain, Pin, OutOfScope, HandBack, Overlap, Restore,
+	Fallback, Drain, Pin, Retire, OutOfScope, HandBack, Overlap, Restore,
 }
 
 // Move is one change of key.

@@ -2,6 +2,7 @@ package placement
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -39,6 +40,7 @@ const (
 	byNamespace = ""
 	byRelease   = "release"
 	byLabel     = "label"
+	byTenant    = "cozystack"
 )
 
 // ParseGroupBy reads the value of --group-by.
@@ -55,10 +57,10 @@ func ParseGroupBy(text string) (GroupBy, error) {
 	switch text {
 	case "namespace":
 		return GroupBy{}, nil
-	case byRelease:
+	case byRelease, byTenant:
 		return GroupBy{kind: text}, nil
 	default:
-		return GroupBy{}, fmt.Errorf("use namespace, release or label:<key>")
+		return GroupBy{}, errors.New("use namespace, release, label:<key> or cozystack")
 	}
 }
 
@@ -79,6 +81,8 @@ func (g GroupBy) Group(r *release.Release) string {
 	switch g.kind {
 	case byRelease:
 		return r.String()
+	case byTenant:
+		return tenantOf(r)
 	case byLabel:
 		if value, ok := r.Labels.Lookup(g.label); ok {
 			return g.label + "=" + value
@@ -108,6 +112,8 @@ type Scope struct {
 	Namespaces map[string]Namespace
 	// Foreign holds the shard<i> keys that a Deployment of someone else's watches.
 	Foreign map[string]bool
+	// Retiring holds the other keys that are ours to empty.
+	Retiring map[string]bool
 	// Claimed holds releases that are in scope for a key that they no longer carry.
 	Claimed map[release.ID]bool
 }
@@ -124,6 +130,8 @@ const (
 	OwnRelease       Exclusion = "installs flux-sharder itself"
 	NotSelected      Exclusion = "does not match --release-selector"
 	NamespaceLeftOut Exclusion = "is in a namespace that does not match --namespace-selector"
+	NotTenants       Exclusion = "belongs to the platform and to no tenant"
+	NoKey            Exclusion = "is a tenant's and has no key"
 	NamespaceUnknown Exclusion = "is in a namespace that has not been seen yet"
 )
 
@@ -132,15 +140,21 @@ func (s *Scope) Adopts(key string) bool {
 	return key != "" && slices.Contains(s.AdoptKeys, key)
 }
 
-// Owns reports whether key is the key of one of our shards, be there such a shard or not.
+// Owns reports whether key is that of one of our shards, be there such a shard or
+// not, or of one that we retire.
 func (s *Scope) Owns(key string) bool {
 	_, ok := shard.Index(key)
-	return ok && !s.Foreign[key]
+	return ok && !s.Foreign[key] || !ok && s.Retiring[key] && !s.Adopts(key)
 }
 
 // Pinned reports whether something keeps declaring the release's key, so that
 // changing it would start a fight.
 func (s *Scope) Pinned(r *release.Release) bool {
+	// Cozystack's webhook turned its charts' placeholder into a shard's key after
+	// helm-controller had been recorded as the writer.
+	if r.DeclaredBy == release.HelmManager && s.GroupBy.Cozystack() {
+		return false
+	}
 	return r.DeclaredBy != "" && !s.Adopts(r.Key)
 }
 
@@ -148,6 +162,9 @@ func (s *Scope) Pinned(r *release.Release) bool {
 // "". A flag outranks an annotation. Unlike a declared key, such a pin gives way
 // while its shard takes no work.
 func (s *Scope) PinOf(group string, r *release.Release) string {
+	if s.GroupBy.Cozystack() {
+		return cmp.Or(s.Pins[group], strings.TrimSpace(s.Namespaces[group].Pin))
+	}
 	return cmp.Or(s.Pins[group], s.Pins[r.Namespace], strings.TrimSpace(s.Namespaces[r.Namespace].Pin))
 }
 
@@ -162,13 +179,15 @@ func (s *Scope) Exclusion(r *release.Release) Exclusion {
 	case adopted || s.Claimed[r.ID]:
 		return ""
 	default:
-		return s.excludes(r)
+		return s.excludes(r, r.Key)
 	}
 }
 
-// excludes judges a release by everything but its key.
-func (s *Scope) excludes(r *release.Release) Exclusion {
+// excludes judges a release as if it had a key that is ours, or none, and no claim.
+func (s *Scope) excludes(r *release.Release, key string) Exclusion {
 	switch {
+	case s.GroupBy.Cozystack():
+		return s.cozystackExcludes(r, key)
 	case s.Main != nil && !s.Main.Matches(r.Labels):
 		return NotMains
 	case r.Target == metav1.NamespaceSystem || r.Target == s.FluxNamespace:
@@ -198,8 +217,11 @@ func (s *Scope) unselected(r *release.Release) Exclusion {
 	}
 }
 
-// needsClaim reports whether a release that is in scope would drop out of it for
-// no other reason than that it carries the key to.
-func (s *Scope) needsClaim(r *release.Release, _ string) bool {
-	return (s.Adopts(r.Key) || s.Claimed[r.ID]) && s.excludes(r) != ""
+// needsClaim reports whether a release that is in scope would not be without a
+// claim, now or once it carries the key to.
+func (s *Scope) needsClaim(r *release.Release, to string) bool {
+	if !s.Adopts(r.Key) && !s.Claimed[r.ID] && !s.GroupBy.Cozystack() {
+		return false
+	}
+	return s.excludes(r, r.Key) != "" || s.excludes(r, to) != ""
 }
