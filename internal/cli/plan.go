@@ -55,12 +55,17 @@ func (t *target) checkPolicies(ctx context.Context, view report.View) []shard.Pr
 	if view.Template == nil || view.Count == 0 {
 		return nil
 	}
-	var policies networkingv1.NetworkPolicyList
-	if err := t.List(ctx, &policies, client.InNamespace(t.settings.Namespace)); err != nil {
-		return []shard.Problem{{
-			Reason: shard.ReasonNetworkPolicy, Message: fmt.Sprintf("the NetworkPolicies were not checked: %v", err),
-			Fix: "run plan as someone who may list them",
-		}}
+	policies, err := t.policies(ctx)
+	if err != nil {
+		return []shard.Problem{{Reason: shard.ReasonNetworkPolicy, Message: err.Error(), Fix: "run plan as someone who may list them"}}
 	}
-	return shard.CheckPolicies(view.Source, view.Template, policies.Items)
+	return shard.CheckPolicies(view.Source, view.Template, policies)
+}
+
+func (t *target) policies(ctx context.Context) ([]networkingv1.NetworkPolicy, error) {
+	var list networkingv1.NetworkPolicyList
+	if err := t.List(ctx, &list, client.InNamespace(t.settings.Namespace)); err != nil {
+		return nil, fmt.Errorf("the NetworkPolicies were not checked: %w", err)
+	}
+	return list.Items, nil
 }

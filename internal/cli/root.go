@@ -123,7 +123,7 @@ cluster, 4 timed out.`,
 	root.SetErr(streams.ErrOut)
 	a.kube.AddFlags(root.PersistentFlags())
 	root.AddCommand(a.runCommand(), a.statusCommand(), a.planCommand(), a.explainCommand(), a.drainCommand(),
-		a.pauseCommand(), a.resumeCommand(), a.versionCommand())
+		a.renderCommand(), a.pauseCommand(), a.resumeCommand(), a.versionCommand())
 	root.AddCommand(&cobra.Command{
 		Use: "options", Short: "List the connection flags, which are kubectl's", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
