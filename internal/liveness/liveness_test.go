@@ -178,8 +178,8 @@ func TestFirstLookTrustsOnlyARecentRenewalAndWhatWasRecorded(t *testing.T) {
 		down     bool
 	}{
 		{name: "recent", holder: "pod0_a", age: 5 * time.Second, want: liveness.Live},
-		{name: "old", holder: "pod0_a", age: time.Hour, want: liveness.Starting},
-		{name: "from the future", holder: "pod0_a", age: -time.Hour, want: liveness.Starting},
+		{name: "old", holder: "pod0_a", age: time.Hour, want: liveness.Silent},
+		{name: "from the future", holder: "pod0_a", age: -time.Hour, want: liveness.Silent},
 		{name: "given up", want: liveness.Starting, down: true},
 		{name: "fenced", holder: liveness.FenceHolder, want: liveness.Dead, down: true},
 		{name: "was dead, no holder", recorded: liveness.Dead, want: liveness.Dead, down: true},

@@ -1,0 +1,102 @@
+package fleet_test
+
+import (
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"flux-sharder/internal/fleet"
+)
+
+func TestDeadShardIsEmptiedWithinAMinuteAndThenLetGo(t *testing.T) {
+	c := newCluster(t, fleet.Settings{Shards: 2}, "a", "b", "a/marked", "a/deleted")
+	deleted := atRest
+	deleted.Deleted = c.now.Add(20 * time.Second).Unix()
+	c.put("a/marked", "shard0", upgrading)
+	c.put("a/deleted", "shard0", deleted)
+	c.silent["shard0"] = true
+	c.run(44 * time.Second)
+	c.wantKey("a", "shard0")
+	c.run(16 * time.Second)
+	c.wantNotice("ShardDead")
+	for _, name := range []string{"a", "a/marked", "a/deleted"} {
+		c.wantKey(name, "shard1")
+	}
+	if holder := c.last.Shard("shard0").Holder(); holder != "" {
+		t.Errorf("the empty shard's Lease is held by %s", holder)
+	}
+}
+
+func TestRestartDoesNotFenceAShardThatHasRecoveredMeanwhile(t *testing.T) {
+	c := newCluster(t, fleet.Settings{Shards: 2}, "a", "b")
+	c.put("a", "shard0", upgrading)
+	c.memory, c.skew = `{"fallen":{"shard0":"Dead"}}`, -time.Minute
+	c.renew()
+	c.skew = 0
+	c.hold("shard1", "on-time")
+	c.restart()
+	c.run(time.Minute)
+	c.wantKey("a", "shard0")
+}
+
+func TestReleasesFallBackToMainAndReturnSuspectsExcepted(t *testing.T) {
+	c := newCluster(t, fleet.Settings{Shards: 1, FallbackAfter: 5 * time.Minute}, "a", "suspect")
+	c.put("suspect", "shard0", upgrading)
+	c.silent["shard0"] = true
+	c.run(299 * time.Second)
+	c.wantKey("a", "shard0")
+	c.run(30 * time.Second)
+	c.wantKey("a", "")
+	c.wantKey("suspect", "shard0")
+	c.wantNotice("FallbackToMain")
+
+	c.restart()
+	c.run(10 * time.Minute)
+	c.wantKey("suspect", "shard0")
+
+	c.silent["shard0"] = false
+	c.run(30 * time.Second)
+	c.wantKey("a", "")
+	c.run(time.Minute)
+	c.wantKey("a", "shard0")
+}
+
+func TestNothingFallsBackWithoutCause(t *testing.T) {
+	for _, tc := range []struct {
+		name  string
+		after time.Duration
+		setUp func(*cluster)
+	}{
+		{name: "turned off", setUp: func(*cluster) {}},
+		{name: "API outage", after: 5 * time.Minute, setUp: func(c *cluster) { c.outage = true }},
+		{name: "main is not Ready", after: 5 * time.Minute, setUp: func(c *cluster) {
+			c.edit("helm-controller", func(d *appsv1.Deployment) { d.Status.ReadyReplicas = 0 })
+		}},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			c := newCluster(t, fleet.Settings{Shards: 2, FallbackAfter: tc.after}, "a", "b")
+			c.silent["shard0"], c.silent["shard1"] = true, true
+			tc.setUp(c)
+			c.run(20 * time.Minute)
+			c.outage = false
+			c.run(time.Minute)
+			c.wantKey("a", "shard0")
+			c.wantKey("b", "shard1")
+		})
+	}
+}
+
+func TestLoneShardInACrashLoopFallsBack(t *testing.T) {
+	c := newCluster(t, fleet.Settings{Shards: 1, FallbackAfter: 5 * time.Minute}, "a", "poison")
+	c.put("poison", "shard0", upgrading)
+	for range 7 {
+		c.silent["shard0"] = true
+		c.run(85 * time.Second)
+		c.silent["shard0"] = false
+		c.restarts["shard0"]++
+		c.run(5 * time.Second)
+	}
+	c.wantKey("a", "")
+	c.wantKey("poison", "shard0")
+}

@@ -1,0 +1,183 @@
+package simulation
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/release"
+)
+
+const groups = 5
+
+// populate makes a settled cluster with a few installed releases.
+func (w *world) populate(shards int) {
+	w.settings.Shards = shards
+	for range 4 + w.rng.IntN(4) {
+		index := w.create()
+		w.objects[index].applied = 1
+		w.update(index, func(r *release.Release) {
+			r.Ready, r.HasWork = metav1.ConditionTrue, false
+			r.HasConditions, r.HasHistory, r.HasFinalizer, r.Observed = true, true, true, true
+		})
+	}
+	w.settle(1)
+}
+
+// sometimes returns a function that lets each event happen with a chance of one in n.
+func (w *world) sometimes(n int, events ...func()) func() {
+	return func() {
+		for _, happen := range events {
+			if w.oneIn(n) {
+				happen()
+			}
+		}
+	}
+}
+
+func (w *world) create() int {
+	index := len(w.objects)
+	id := release.ID{Namespace: fmt.Sprint("team", w.rng.IntN(groups)), Name: fmt.Sprint("r", index)}
+	w.objects = append(w.objects, &object{takes: round, current: &release.Release{
+		ID: id, UID: types.UID(id.Name), Placement: release.Placement{Target: id.Namespace},
+		Status: release.Status{Generation: 1, HasWork: true, UninstallTimeout: 5 * time.Minute},
+	}})
+	w.update(index, func(*release.Release) {})
+	w.logf("user creates %s", id)
+	return index
+}
+
+// anyRelease returns the index of a release that a user may change, or -1.
+func (w *world) anyRelease() int {
+	index := w.rng.IntN(len(w.objects))
+	if o := w.objects[index]; o.current == nil || o.current.Terminating() || o.poison {
+		return -1
+	}
+	return index
+}
+
+// edit changes a release's spec.
+func (w *world) edit(index int) {
+	o := w.objects[index]
+	if o.takes, o.fails = round, w.oneIn(10); w.oneIn(3) {
+		o.takes = w.upTo(time.Minute)
+	}
+	w.logf("user edits %s, whose action takes %s", o.current.ID, o.takes)
+	w.update(index, func(r *release.Release) { r.Generation, r.HasWork, r.Observed = r.Generation+1, true, false })
+}
+
+// work is what users do in a round.
+func (w *world) work() {
+	index := w.anyRelease()
+	switch n := w.rng.IntN(12); {
+	case index < 0 || w.during(w.outage):
+	case n == 0, n == 1 && w.noDeletions:
+		w.create()
+	case n == 1 && !w.objects[index].current.HasFinalizer:
+		w.remove(index)
+	case n == 1:
+		w.edit(index)
+		w.logf("user deletes it")
+		w.update(index, func(r *release.Release) { r.Deleted = w.now.Unix() })
+	case n < 8:
+		w.edit(index)
+	}
+}
+
+// poison gives a release on a shard a chart that kills whatever runs it.
+func (w *world) poison() {
+	if index := w.anyRelease(); index >= 0 && w.objects[index].current.Key != "" {
+		w.edit(index)
+		o := w.objects[index]
+		o.poison, o.takes = true, w.upTo(3*round)
+		w.logf("fault: it is poison, and kills after %s", o.takes)
+	}
+}
+
+// repair corrects the poison charts and the source. The other faults end by themselves.
+func (w *world) repair() {
+	for index, o := range w.objects {
+		if o.poison {
+			o.poison = false
+			w.edit(index)
+		}
+	}
+	if !good(imageOf(&w.deployments[0])) {
+		w.upgradeFlux()
+	}
+}
+
+func (w *world) setImage(image string) {
+	w.logf("the source gets the image %s", image)
+	w.putDeployment(source(image))
+}
+
+func (w *world) upgradeFlux() { w.setImage("good" + w.nextVersion() + "/helm-controller:v1.6.0") }
+
+func (w *world) breakFlux() { w.setImage([]string{muteImage, blindImage}[w.rng.IntN(2)]) }
+
+func (w *world) resize() {
+	w.settings.Shards, w.settings.Auto = w.rng.IntN(maxShards+1), nil
+	if w.oneIn(4) {
+		w.settings.Auto = &fleet.Auto{Min: 1, Max: maxShards, PerShard: 3, ShrinkAfter: time.Minute}
+	}
+	w.logf("--shards=%d, auto %t", w.settings.Shards, w.settings.Auto != nil)
+	w.restartOperator()
+}
+
+func (w *world) restartOperator() {
+	if w.operator, w.operatorDown = nil, w.now; w.oneIn(3) {
+		w.operatorDown = w.until(90*time.Second, "no operator")
+	}
+}
+
+func (w *world) loseAPI() { w.outage = w.until(90*time.Second, "API outage") }
+
+func (w *world) slowAPI() { w.slow = w.until(time.Minute, "slow API server") }
+
+func (w *world) stallOperatorCache() {
+	switch o, n := w.operator, w.rng.IntN(3); {
+	case o == nil:
+	case n == 0:
+		o.staleReleases = w.until(time.Minute, "operator's releases are stale")
+	case n == 1:
+		o.staleLeases = w.until(90*time.Second, "operator's Leases are stale")
+	default:
+		o.staleWorkload = w.until(time.Minute, "operator's Deployments are stale")
+	}
+}
+
+// anyShard returns a shard that has a pod, if there is one.
+func (w *world) anyShard() *slot {
+	running := slices.DeleteFunc(slices.Clone(w.shards[:]), func(s *slot) bool { return s.pod == nil })
+	if len(running) == 0 {
+		return w.shards[0]
+	}
+	return running[w.rng.IntN(len(running))]
+}
+
+func (w *world) stallShardCache() {
+	s := w.anyShard()
+	s.stalled = w.until(30*time.Second, s.key+"'s cache is stale")
+}
+
+func (w *world) hurtShard() {
+	const longest = 90 * time.Second
+	switch s := w.anyShard(); w.rng.IntN(5) {
+	case 0:
+		s.crash("kill -9")
+	case 1:
+		s.looping = w.until(longest, s.key+" crash-loops")
+	case 2:
+		s.lost = w.until(longest, s.key+"'s node is lost")
+	case 3:
+		s.frozen = w.until(longest, s.key+" is frozen")
+	default:
+		s.mute = w.until(longest, s.key+" does not take its Lease")
+		s.crash("kill -9")
+	}
+}

@@ -1,0 +1,146 @@
+package simulation
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/shard"
+)
+
+// An image's name says how it behaves in a shard. The main controller runs them all well.
+const (
+	goodImage = "good/helm-controller:v1.6.0"
+	// muteImage never takes its Lease, and blindImage cannot fetch charts.
+	muteImage  = "mute/helm-controller:v1.6.0"
+	blindImage = "blind/helm-controller:v1.6.0"
+)
+
+func source(image string) *appsv1.Deployment {
+	labels := map[string]string{"app": "helm-controller"}
+	return &appsv1.Deployment{
+		ObjectMeta: metav1.ObjectMeta{Namespace: fluxNamespace, Name: "helm-controller", UID: "source"},
+		Spec: appsv1.DeploymentSpec{
+			Selector: &metav1.LabelSelector{MatchLabels: labels},
+			Template: corev1.PodTemplateSpec{
+				ObjectMeta: metav1.ObjectMeta{Labels: labels},
+				Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "manager", Image: image, Args: []string{
+					"--watch-label-selector=!" + shard.KeyLabel,
+					"--concurrent=" + strconv.Itoa(workers),
+					"--leader-election-lease-duration=" + leaseDuration.String(),
+					"--leader-election-retry-period=" + round.String(),
+				}}}},
+			},
+		},
+	}
+}
+
+func imageOf(d *appsv1.Deployment) string { return d.Spec.Template.Spec.Containers[0].Image }
+
+func good(image string) bool { return strings.HasPrefix(image, "good") }
+
+// slot is the place of one controller: its Lease, its pod, and the faults that afflict it.
+type slot struct {
+	*world
+	key, name, leaseName string
+	lease                lease
+	pod                  *pod
+	// Each fault lasts until the time given. A lost node's process works on and
+	// reaches nothing; a frozen one does nothing, and is killed in the end.
+	lost, frozen, looping, mute, stalled time.Time
+}
+
+// lease does not exist while its version is "".
+type lease struct {
+	version, holder string
+	renewed         time.Time
+	duration        time.Duration
+}
+
+type pod struct {
+	name, image string
+	object      corev1.Pod
+	// process is nil until restartAt.
+	process   *process
+	restartAt time.Time
+	backoff   time.Duration
+}
+
+func (s *slot) process() *process {
+	if s.pod == nil {
+		return nil
+	}
+	return s.pod.process
+}
+
+func (s *slot) reaches() bool { return !s.during(s.outage) && !s.during(s.lost) }
+
+func (s *slot) turn() {
+	if s.key != "" {
+		s.tendPod()
+	}
+	switch p := s.process(); {
+	case s.pod == nil || s.during(s.frozen):
+	case p == nil:
+		if !s.during(s.pod.restartAt) {
+			s.pod.process = &process{slot: s, identity: s.pod.name + "_" + s.nextVersion(), skew: s.skew()}
+		}
+	case !s.frozen.IsZero():
+		s.frozen = time.Time{}
+		s.crash("frozen")
+	case s.during(s.looping) && s.oneIn(2):
+		s.crash("crash loop")
+	default:
+		p.turn()
+	}
+}
+
+// tendPod is the Deployment controller with the strategy Recreate, and the kubelet.
+func (s *slot) tendPod() {
+	if !s.reaches() {
+		return
+	}
+	switch d := s.deployment(s.name); {
+	case s.pod != nil && (d == nil || imageOf(d) != s.pod.image):
+		s.stop()
+	case s.pod == nil && d != nil:
+		name := s.name + "-" + s.nextVersion()
+		s.pod = &pod{name: name, image: imageOf(d), object: corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), ResourceVersion: "1", Labels: d.Spec.Template.Labels},
+			Spec:       d.Spec.Template.Spec,
+		}}
+	}
+}
+
+// stop is SIGTERM, which aborts what runs and gives the Lease up.
+func (s *slot) stop() {
+	if p := s.process(); p != nil && s.lease.holder == p.identity && !s.during(s.frozen) {
+		s.lease = lease{version: s.nextVersion(), renewed: p.clock(), duration: time.Second}
+	}
+	s.logf("%s stops", s.key)
+	s.pod, s.frozen = nil, time.Time{}
+}
+
+// crash kills the process. The kubelet restarts it at once, and later each further time.
+func (s *slot) crash(why string) {
+	if s.process() == nil {
+		return
+	}
+	s.logf("%s crashes: %s", fleet.Place(s.key), why)
+	s.pod.process, s.pod.restartAt = nil, s.now.Add(s.pod.backoff)
+	s.pod.backoff = min(max(2*s.pod.backoff, 10*time.Second), 40*time.Second)
+}
+
+// enforceDeadline ends a leader that has failed to renew, at the last moment that client-go allows.
+func (s *slot) enforceDeadline() {
+	if p := s.process(); p != nil && p.leading && !s.during(s.frozen) && s.now.Sub(p.renewed) >= leaseDuration {
+		s.logf("%s exits: Lease lost", s.key)
+		s.pod.process = nil
+	}
+}

@@ -1,0 +1,159 @@
+package simulation
+
+import (
+	"flag"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/liveness"
+)
+
+var (
+	seed      = flag.Uint64("seed", 0, "replay this one history and print its trace")
+	histories = flag.Uint64("histories", 0, "how many histories of each kind to run")
+)
+
+// simulate runs a kind of history with the seeds from 1 to count.
+func simulate(t *testing.T, count uint64, history func(*world)) (total tally) {
+	t.Helper()
+	t.Parallel()
+	first, trace := uint64(1), (func(string))(nil)
+	if *histories != 0 {
+		count = *histories
+	}
+	if *seed != 0 {
+		first, count, trace = *seed, *seed, func(line string) { t.Log(line) }
+	}
+	failures := 0
+	for n := first; n <= count; n++ {
+		w := newWorld(n, trace)
+		history(w)
+		total.add(w.tally)
+		if w.broken == "" {
+			continue
+		}
+		if failures++; failures <= 10 {
+			t.Errorf("seed %d, %s\nreplay: go test ./test/simulation -v -run '^%s$' -seed %d", n, w.broken, t.Name(), n)
+		}
+	}
+	t.Logf("%d histories, %d failed: %s", count-first+1, failures, total)
+	return total
+}
+
+func anything(w *world) {
+	if w.oneIn(4) {
+		w.settings.FallbackAfter = 0
+	}
+	w.populate(1 + w.rng.IntN(3))
+	common := w.sometimes(16, w.hurtShard, w.stallOperatorCache, w.stallShardCache, w.slowAPI, w.restartOperator)
+	rare := w.sometimes(60, w.loseAPI, w.resize, w.upgradeFlux, w.breakFlux, w.poison)
+	w.run(w.upTo(3*time.Minute), func() { w.work(); common(); rare() })
+	w.repair()
+	w.settle(3)
+	w.checkMovesEnd()
+}
+
+func TestNoReleaseRunsTwiceAndAllRecoverWhateverHappens(t *testing.T) {
+	total := simulate(t, 1200, anything)
+	if *seed == 0 && min(total.fencedMoves, total.conflicts, total.rolls) == 0 {
+		t.Errorf("the histories are too tame to show anything: %s", total)
+	}
+}
+
+func TestOutagesRestartsAndSkewMoveNothing(t *testing.T) {
+	simulate(t, 250, func(w *world) {
+		w.populate(1 + w.rng.IntN(3))
+		moves := w.tally.moves
+		w.run(2*time.Minute, w.sometimes(15, w.loseAPI, w.slowAPI, w.restartOperator, w.stallOperatorCache))
+		w.run(w.outage.Sub(w.now), func() {})
+		w.settle(8)
+		if w.tally.moves != moves {
+			w.failf("%d releases moved although no shard was at fault", w.tally.moves-moves)
+		}
+	})
+}
+
+func TestPoisonTakesDownTwoShardsAtMostAndBlocksNoOtherRelease(t *testing.T) {
+	simulate(t, 200, func(w *world) {
+		w.populate(2 + w.rng.IntN(3))
+		w.poison()
+		poison := w.objects[slices.IndexFunc(w.objects, func(o *object) bool { return o.poison })]
+		noise := w.sometimes(30, w.restartOperator, w.slowAPI)
+		w.run(w.upTo(3*time.Minute), func() { w.work(); noise() })
+		w.settle(3)
+		if len(poison.killed) > 2 || slices.Contains(poison.killed, "") {
+			w.failf("%s took down %q", poison.current.ID, poison.killed)
+		}
+		if w.broken == "" && !slices.ContainsFunc(w.operator.last.Notices, func(n fleet.Notice) bool {
+			return n.Reason == "ReleaseQuarantined" && n.Release.ID == poison.current.ID
+		}) {
+			w.failf("%s is not named", poison.current.ID)
+		}
+		w.repair()
+		w.settle(1)
+	})
+}
+
+func TestBadImageReachesOneShardAndACorrectedOneAll(t *testing.T) {
+	simulate(t, 150, func(w *world) {
+		w.populate(2 + w.rng.IntN(2))
+		w.breakFlux()
+		// A shard whose releases are all deleted has no chart to fail on.
+		w.noDeletions = imageOf(&w.deployments[0]) == blindImage
+		noise := w.sometimes(30, w.restartOperator, w.slowAPI)
+		w.run(3*time.Minute, func() {
+			w.work()
+			noise()
+			bad := slices.DeleteFunc(slices.Clone(w.shards[:]), func(s *slot) bool { return s.pod == nil || good(s.pod.image) })
+			if len(bad) > 1 {
+				w.failf("%s reached %s and %s", bad[0].pod.image, bad[0].key, bad[1].key)
+			}
+		})
+		w.repair()
+		w.settle(1)
+	})
+}
+
+func TestDeadShardIsEmptiedOfAllButSuspectsAtOnce(t *testing.T) {
+	// The defaults leave 15 s between DeadAfter and the promised minute. Four turns
+	// come on top here, each up to a round: hear, judge, send and land.
+	dead := liveness.Timing{Duration: leaseDuration, Retry: round}.DeadAfter()
+	limit := dead + 4*round
+	simulate(t, 200, func(w *world) {
+		w.populate(2 + w.rng.IntN(2))
+		w.run(w.upTo(30*time.Second), w.work)
+		s := w.anyShard()
+		fault := []*time.Time{&s.lost, &s.frozen, &s.mute}[w.rng.IntN(3)]
+		if *fault = w.now.Add(limit + round); fault == &s.mute {
+			s.crash("kill -9")
+		}
+		w.run(dead, w.work)
+		// A write that loses to an edit costs a whole round here, and a second in the operator.
+		w.run(limit-dead, func() {})
+		for _, o := range w.objects {
+			if r := o.current; r != nil && r.Key == s.key && w.operator.last.Suspects[r.ID].Killed == "" {
+				w.failf("%s is still on %s, %s after that fell silent", r.ID, s.key, limit)
+			}
+		}
+		w.settle(1)
+	})
+}
+
+func TestSeedDecidesTheWholeHistory(t *testing.T) {
+	t.Parallel()
+	replay := func(seed uint64) string {
+		var lines []string
+		anything(newWorld(seed, func(line string) { lines = append(lines, line) }))
+		return strings.Join(lines, "\n")
+	}
+	for seed := range uint64(10) {
+		if diff := cmp.Diff(replay(seed), replay(seed)); diff != "" {
+			t.Errorf("seed %d gave two histories:\n%s", seed, diff)
+		}
+	}
+}
