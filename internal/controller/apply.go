@@ -134,6 +134,13 @@ func (e *Engine) holds(ctx context.Context, c fleet.Change) (bool, error) {
 	if c.Only == fleet.Always {
 		return true, nil
 	}
+	if c.Only == fleet.IfDown {
+		var lease coordinationv1.Lease
+		if err := e.client.Get(ctx, client.ObjectKey{Namespace: e.Settings.Namespace, Name: c.LeaseName}, &lease); client.IgnoreNotFound(err) != nil {
+			return false, fmt.Errorf("reading the Lease of %s: %w", c.Key, err)
+		}
+		return lease.ResourceVersion == c.LeaseVersion, nil
+	}
 	var activity fleet.Activity
 	now := time.Now()
 	_, err := e.client.ListReleases(ctx, metav1.ListOptions{LabelSelector: cmp.Or(c.Selector, shard.Selector(c.Key))}, func(r *release.Release) {

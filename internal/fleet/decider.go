@@ -115,6 +115,7 @@ func (d *Decider) step(now time.Time, snap *Snapshot) *Decision {
 	s.place()
 	s.chooseFences()
 	s.provision()
+	s.reportRecoveries()
 	s.remember()
 	d.last = s.Decision
 	return s.Decision

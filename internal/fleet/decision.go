@@ -95,6 +95,8 @@ const (
 	Always Precondition = iota
 	IfIdle
 	IfEmpty
+	// IfDown asks that the Lease still be the version that was found silent.
+	IfDown
 )
 
 // Change is one write to a shard's Deployment.
@@ -106,6 +108,8 @@ type Change struct {
 	Only     Precondition
 	// Selector selects the releases that Only is about, if that is not by Key alone.
 	Selector string
+	// LeaseName and LeaseVersion are for IfDown. The version is "" without a Lease.
+	LeaseName, LeaseVersion string
 	// Reason and Message are for an event. A change without them is routine.
 	Reason, Message string
 }

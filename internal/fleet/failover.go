@@ -142,7 +142,7 @@ func (s *step) chooseFences() {
 			continue
 		}
 		s.View.Unfenced[sh.Key] = true
-		if !s.leavesSoon(sh) {
+		if !sh.Health.Down || !s.leavesSoon(sh) {
 			continue
 		}
 		state, limit := s.sieges[sh.Key], 24*sh.Timing.Retry

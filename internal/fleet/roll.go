@@ -60,13 +60,18 @@ func (s *step) reportWait(sh *Shard, overdue bool) {
 func (s *step) rollable() []rollout.Shard {
 	var shards []rollout.Shard
 	for _, sh := range s.Shards {
-		if !sh.managed() || s.changing(sh) || sh.switchedOff() || scaledToZero(sh.Deployment) || !sh.Wanted && !s.pinned(sh) {
+		if !sh.managed() || s.changing(sh) || !sh.Wanted && !s.pinned(sh) {
+			continue
+		}
+		// Switching off a shard that fails its trial does not make the template good.
+		if _, onTrial := sh.annotation(TrialAnnotation); (sh.switchedOff() || scaledToZero(sh.Deployment)) && (!onTrial || !s.current(sh)) {
 			continue
 		}
 		activity := s.Survey.On(sh.Key)
 		r := rollout.Shard{
 			Key: sh.Key, Current: s.current(sh), Alive: sh.Health.Alive, Down: sh.Health.Down,
-			Idle: activity.Idle(), Fetching: activity.fetching > 0,
+			Idle: activity.Idle(), Empty: activity.Releases == 0,
+			Fetching: activity.fetching > 0 || 2*activity.unfetched > activity.Releases,
 		}
 		if _, r.OnTrial = sh.annotation(TrialAnnotation); r.OnTrial && !sh.replacing() {
 			r.Kept = sh.Health.Held
@@ -124,6 +129,8 @@ func (s *step) rollChange(sh *Shard) Change {
 	change.Message = fmt.Sprintf("rolling %s to revision %s: %s", sh.Key, s.Template.Revision, why)
 	if !sh.Health.Down {
 		change.Only = IfIdle
+	} else if change.Only, change.LeaseName = IfDown, sh.LeaseName; sh.Lease != nil {
+		change.LeaseVersion = sh.Lease.ResourceVersion
 	}
 	return change
 }

@@ -16,6 +16,8 @@ type Activity struct {
 	Busy, Waiting int
 	// stirring are busy or about to be, and fetching have long been before their first action.
 	stirring, fetching int
+	// unfetched could not download their chart.
+	unfetched int
 }
 
 // Idle reports whether the controller could stop without aborting anything.
@@ -26,7 +28,9 @@ func (a *Activity) Add(r *release.Release, verdict handover.Verdict, now time.Ti
 	// Work that is not begun after this long is not about to be.
 	const soon = 3 * time.Second
 	age := now.Sub(r.Changed)
-	a.Releases++
+	if a.Releases++; r.FetchFailure != "" {
+		a.unfetched++
+	}
 	if verdict.Busy() {
 		a.Busy++
 	} else if r.HasWork && !r.Terminating() {
@@ -97,7 +101,7 @@ func (s *Survey) addWork(group string, verdict handover.Verdict, workers int) {
 	if verdict.Busy() {
 		work.Held += 1 / float64(workers)
 	}
-	work.Active, work.Waiting = work.Active || verdict.Busy(), work.Waiting || !verdict.Busy()
+	work.Active, work.Waiting = work.Active || verdict.Busy() && verdict.State != handover.Uninstalling, work.Waiting || !verdict.Busy()
 	s.work[group] = work
 }
 

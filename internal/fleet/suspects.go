@@ -26,6 +26,9 @@ func (s *step) reviewSuspects() {
 	for _, id := range slices.SortedFunc(maps.Keys(s.Suspects), release.Compare) {
 		suspect := s.Suspects[id]
 		if suspect.StaysOn == "" {
+			s.notifyRelease(Warning, s.snap.Releases.Get(id), "ReleaseSuspected",
+				fmt.Sprintf("%s was running when %s crashed: it is kept apart from its group until it has run without harm", id, suspect.Killed),
+				"nothing, unless the shard keeps crashing: then look at this release's chart and values")
 			continue
 		}
 		if sh := s.Shard(suspect.StaysOn); sh != nil {

@@ -120,7 +120,7 @@ func (m *Monitor) observeGroups(now time.Time, groups map[string]Work) map[strin
 		}
 		noisy, c := now.Sub(rec.noisy) < rememberFor, conduct[name]
 		c.Share = rec.share
-		c.Anchored = c.Anchored || noisy || now.Sub(rec.moved) < restFor
+		c.Anchored = c.Anchored || hog || noisy || now.Sub(rec.moved) < restFor
 		c.Settled = hog || noisy || now.Sub(rec.moved) < rememberFor
 		m.groups[name], conduct[name] = rec, c
 	}

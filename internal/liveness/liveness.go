@@ -203,7 +203,7 @@ func (t *Tracker) listen(now time.Time, s Sign, rec *record) {
 func (t *Tracker) noteRestart(now time.Time, s Sign, rec *record) {
 	pod, _, _ := strings.Cut(s.Holder, "_")
 	if s.Holder == rec.lastHolder || !strings.HasPrefix(rec.lastHolder, pod+"_") || rec.fallen == Dead ||
-		t.peers.start.After(rec.heard) || now.Sub(t.peers.last) > s.Fresh() {
+		t.api.start.After(rec.heard) || now.Sub(t.api.last) > s.Fresh() {
 		return
 	}
 	rec.crashed = true
@@ -233,7 +233,7 @@ func (t *Tracker) judge(now time.Time, s Sign, rec *record) Status {
 	}
 	if status.Alive {
 		status.Held = rec.heard.Sub(rec.heldSince)
-	} else if rec.fallen != Dead && t.dead(now, s, since) {
+	} else if rec.fallen != Dead && t.dead(now, s, rec.first, since) {
 		rec.crashed = true
 		rec.fall(now, Dead)
 		if rec.heard.IsZero() && rec.falls == 1 {
@@ -261,14 +261,20 @@ func (rec *record) state(s Sign, status Status) State {
 }
 
 // dead reports whether a shard that has been silent since a moment could have renewed its Lease all along.
-func (t *Tracker) dead(now time.Time, s Sign, since time.Time) bool {
+func (t *Tracker) dead(now time.Time, s Sign, first, since time.Time) bool {
 	if s.Leaseless {
 		return now.Sub(since) >= s.DeadAfter()
 	}
 	if s.Holder == FenceHolder {
 		return true
 	}
-	if proven, total := t.peers.witnessed(since, now, s.Fresh()); proven >= s.Duration && total >= s.DeadAfter() {
+	// An outage makes every shard exit, and the kubelet then restarts each after a
+	// delay that has grown with the outage, up to five minutes.
+	var restart time.Duration
+	if !since.Equal(first) {
+		restart = min(max(t.api.start.Sub(since), 0), 60*s.Retry)
+	}
+	if proven, total := t.peers.witnessed(since, now, s.Fresh()); proven >= s.Duration && total >= s.DeadAfter()+restart {
 		return true
 	}
 	proven, total := t.api.witnessed(since, now, s.Fresh())

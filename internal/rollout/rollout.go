@@ -26,6 +26,8 @@ type Shard struct {
 	Alive, Down bool
 	// Idle means that stopping it would abort nothing.
 	Idle bool
+	// Empty means that it has no release, and so cannot show that it fetches charts.
+	Empty bool
 }
 
 // Limits are a rollout's periods.
@@ -129,6 +131,9 @@ func candidates(outdated []Shard, proven bool) []Shard {
 	alive := slices.DeleteFunc(slices.Clone(outdated), func(s Shard) bool { return !s.Alive })
 	if proven || len(alive) == 0 {
 		return outdated
+	}
+	if loaded := slices.DeleteFunc(slices.Clone(alive), func(s Shard) bool { return s.Empty }); len(loaded) > 0 {
+		return loaded
 	}
 	return alive
 }
