@@ -59,10 +59,35 @@ func anything(w *world) {
 }
 
 func TestNoReleaseRunsTwiceAndAllRecoverWhateverHappens(t *testing.T) {
-	total := simulate(t, 1200, anything)
+	total := simulate(t, 1000, anything)
 	if *seed == 0 && min(total.fencedMoves, total.conflicts, total.rolls) == 0 {
 		t.Errorf("the histories are too tame to show anything: %s", total)
 	}
+}
+
+// Random faults seldom end at the one moment at which only the fence is in the way.
+func TestShardThatReturnsAsItIsEmptiedRunsNothingTwice(t *testing.T) {
+	dead := liveness.Timing{Duration: leaseDuration, Retry: round}.DeadAfter()
+	simulate(t, 200, func(w *world) {
+		w.populate(2)
+		s := w.anyShard()
+		for index, o := range w.objects {
+			if o.current.Key == s.key {
+				w.edit(index)
+			}
+		}
+		w.run(w.upTo(2*round), func() {})
+		s.mute = w.now.Add(dead - 3*round + w.upTo(6*round))
+		s.crash("kill -9")
+		lag := func() {
+			if o := w.operator; o != nil && !w.during(o.staleLeases) {
+				o.staleLeases = w.until(4*round, "operator's Leases are stale")
+			}
+		}
+		often, seldom := w.sometimes(3, lag), w.sometimes(20, w.slowAPI, w.restartOperator)
+		w.run(dead+6*round, func() { w.work(); often(); seldom() })
+		w.settle(1)
+	})
 }
 
 func TestOutagesRestartsAndSkewMoveNothing(t *testing.T) {
