@@ -40,6 +40,12 @@ func (d *deployment) recreates() bool {
 	return d.object.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType
 }
 
+// surges reports whether a new pod may start beside an old one that is not terminating.
+func (d *deployment) surges() bool {
+	rolling := d.object.Spec.Strategy.RollingUpdate
+	return rolling != nil && rolling.MaxSurge.String() != "0"
+}
+
 func (d *deployment) count(matches func(*pod) bool) (n int32) {
 	for _, p := range d.pods {
 		if matches(p) {
@@ -52,13 +58,13 @@ func (d *deployment) count(matches func(*pod) bool) (n int32) {
 func (d *deployment) outdated(p *pod) bool { return p.hash != d.hash }
 func (d *deployment) updated(p *pod) bool  { return p.hash == d.hash && !p.terminating }
 
-// retire marks the pods that must go. Recreate stops old pods first; a rolling update keeps them
-// until the new ones are Ready.
+// retire marks the pods that must go. A rolling update that may surge keeps old pods until the new
+// ones are Ready; any other strategy stops them first.
 func (d *deployment) retire() {
 	replaced := d.count(func(p *pod) bool { return d.updated(p) && p.ready() }) >= d.replicas()
 	for _, p := range d.pods {
 		surplus := d.updated(p) && d.count(d.updated) > d.replicas()
-		if surplus || d.outdated(p) && (replaced || d.recreates()) {
+		if surplus || d.outdated(p) && (replaced || !d.surges()) {
 			p.terminating = true
 		}
 	}
