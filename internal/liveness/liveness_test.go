@@ -102,8 +102,9 @@ func TestShardIsDeadOnlyIfItCouldHaveRenewed(t *testing.T) {
 		{name: "silent for 45 s", want: liveness.Dead, crashes: 1, history: func(w *watch) { w.pass(45, peerOnly) }},
 		{name: "dead for long", want: liveness.Dead, crashes: 1, history: func(w *watch) { w.pass(600, peerOnly) }},
 		{name: "outage", want: liveness.Silent, history: func(w *watch) { w.patient(time.Minute).pass(3600, nobody) }},
-		{name: "last back from an outage", want: liveness.Silent, history: func(w *watch) { w.pass(600, nobody).pass(45, peerOnly) }},
-		{name: "never back from an outage", want: liveness.Dead, crashes: 1, history: func(w *watch) { w.pass(600, nobody).pass(50, peerOnly) }},
+		{name: "last back from an outage", want: liveness.Silent, history: func(w *watch) { w.pass(600, nobody).pass(345, peerOnly) }},
+		{name: "never back from an outage", want: liveness.Dead, crashes: 1, history: func(w *watch) { w.pass(600, nobody).pass(350, peerOnly) }},
+		{name: "never back from a short outage", want: liveness.Dead, crashes: 1, history: func(w *watch) { w.pass(30, nobody).pass(85, peerOnly) }},
 		{name: "restarted by an outage", want: liveness.Live, history: func(w *watch) {
 			w.pass(60, nobody).pass(30, peerOnly).heldBy("pod0_b").pass(5, both)
 		}},

@@ -206,6 +206,9 @@ func sameVersion(stored, judged *appsv1.Deployment) bool {
 
 // holds checks a change's precondition with an uncached read.
 func (o *operator) holds(c fleet.Change) bool {
+	if c.Only == fleet.IfDown {
+		return o.slot(c.Key).lease.version == c.LeaseVersion
+	}
 	var activity fleet.Activity
 	for _, object := range o.objects {
 		if object.current == nil || object.current.Key != c.Key {
