@@ -4,15 +4,50 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 
+	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"flux-sharder/internal/cluster"
 )
 
 const defaultNamespace = "flux-system"
+
+// kubeFlags are kubectl's connection flags. They are bound with the client-go package
+// that cli-runtime's ConfigFlags wraps, because that one imports kustomize and with
+// it package plugin, which stops the linker from dropping any unused method: the
+// operator would hold more of its own code in memory than of 10,000 releases.
+type kubeFlags struct {
+	rules     *clientcmd.ClientConfigLoadingRules
+	overrides clientcmd.ConfigOverrides
+	// Namespace is the value of --namespace.
+	Namespace *string
+}
+
+func addKubeFlags(root *cobra.Command) *kubeFlags {
+	k := &kubeFlags{rules: clientcmd.NewDefaultClientConfigLoadingRules()}
+	k.Namespace = &k.overrides.Context.Namespace
+	names := clientcmd.RecommendedConfigOverrideFlags("")
+	names.ClusterOverrideFlags.APIServer.ShortName = "s"
+	names.ContextOverrideFlags.Namespace.Description = "Flux's namespace, or for explain the release's"
+	root.PersistentFlags().StringVar(&k.rules.ExplicitPath, clientcmd.RecommendedConfigPathFlag, "", "Path to the kubeconfig file to use")
+	clientcmd.BindOverrideFlags(&k.overrides, root.PersistentFlags(), names)
+	_ = root.RegisterFlagCompletionFunc(clientcmd.FlagContext, func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+		raw, _ := k.ToRawKubeConfigLoader().RawConfig() // a broken kubeconfig has no contexts to offer
+		return slices.Sorted(maps.Keys(raw.Contexts)), cobra.ShellCompDirectiveNoFileComp
+	})
+	return k
+}
+
+// ToRawKubeConfigLoader returns the kubeconfig with the flags applied.
+func (k *kubeFlags) ToRawKubeConfigLoader() clientcmd.ClientConfig {
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(k.rules, &k.overrides)
+}
 
 // connect finds the cluster as kubectl does, or from inside it.
 func (a *app) connect() (*cluster.Client, error) {
@@ -22,7 +57,7 @@ func (a *app) connect() (*cluster.Client, error) {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
 	// kubectl would fall back to whatever listens on localhost:8080.
-	if cmp.Or(*a.kube.Context, *a.kube.ClusterName, *a.kube.APIServer, raw.CurrentContext) == "" {
+	if o := &a.kube.overrides; cmp.Or(o.CurrentContext, o.Context.Cluster, o.ClusterInfo.Server, raw.CurrentContext) == "" {
 		if _, err := rest.InClusterConfig(); errors.Is(err, rest.ErrNotInCluster) {
 			return nil, errors.New("no cluster to connect to: set KUBECONFIG, or pass --kubeconfig or --context")
 		} else if err != nil {

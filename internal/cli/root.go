@@ -11,7 +11,7 @@ import (
 	"sync"
 
 	"github.com/spf13/cobra"
-	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"github.com/spf13/pflag"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"flux-sharder/internal/report"
@@ -41,7 +41,7 @@ func usagef(format string, args ...any) error {
 // app is what all commands share.
 type app struct {
 	genericiooptions.IOStreams
-	kube *genericclioptions.ConfigFlags
+	kube *kubeFlags
 	// errMu keeps the lines of several goroutines on ErrOut whole.
 	errMu sync.Mutex
 }
@@ -100,9 +100,7 @@ func asPlugin(root *cobra.Command) {
 
 // NewCommand returns the root command.
 func NewCommand(streams genericiooptions.IOStreams) *cobra.Command {
-	a := &app{IOStreams: streams, kube: genericclioptions.NewConfigFlags(true)}
-	// Nothing is discovered, so there is nothing to cache.
-	a.kube.CacheDir = nil
+	a := &app{IOStreams: streams}
 	root := &cobra.Command{
 		Use:   "flux-sharder",
 		Short: "Spread Flux's HelmReleases over several helm-controllers",
@@ -121,7 +119,7 @@ cluster, 4 timed out.`,
 	root.SetIn(streams.In)
 	root.SetOut(streams.Out)
 	root.SetErr(streams.ErrOut)
-	a.kube.AddFlags(root.PersistentFlags())
+	a.kube = addKubeFlags(root)
 	root.AddCommand(a.runCommand(), a.statusCommand(), a.planCommand(), a.explainCommand(), a.drainCommand(),
 		a.renderCommand(), a.pauseCommand(), a.resumeCommand(), a.versionCommand())
 	root.AddCommand(&cobra.Command{
@@ -131,10 +129,21 @@ cluster, 4 timed out.`,
 			return err
 		},
 	})
-	root.SetUsageTemplate(strings.NewReplacer(
-		".HasAvailableLocalFlags", "and .HasParent .HasAvailableLocalFlags",
-		"Global Flags:\n{{.InheritedFlags.FlagUsages | trimTrailingWhitespaces}}",
-		`It also takes --kubeconfig, --context and the rest of "{{.Root.DisplayName}} options".`,
-	).Replace(root.UsageTemplate()))
+	root.SetUsageFunc(shortUsage(root, root.UsageFunc()))
 	return root
+}
+
+// shortUsage leaves the connection flags out of the help, as kubectl does. It uses
+// no template: executing one makes the linker keep every method of every API type.
+func shortUsage(root *cobra.Command, usage func(*cobra.Command) error) func(*cobra.Command) error {
+	return func(cmd *cobra.Command) error {
+		hide := func(hidden bool) { root.PersistentFlags().VisitAll(func(f *pflag.Flag) { f.Hidden = hidden }) }
+		hide(true)
+		defer hide(false)
+		if err := usage(cmd); err != nil {
+			return err
+		}
+		_, err := fmt.Fprintf(cmd.OutOrStderr(), "\nEvery command takes --kubeconfig, --context and the rest of \"%s options\".\n", root.DisplayName())
+		return err
+	}
 }
