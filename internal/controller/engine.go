@@ -65,6 +65,8 @@ type Engine struct {
 	allowed bool
 	retries backoff
 	fences  map[string]fence
+	// unneeded is since when each fence that stands has not been relied on.
+	unneeded map[string]time.Time
 }
 
 // New returns an Engine that has made no request yet.
@@ -140,7 +142,7 @@ func (e *Engine) step(parent context.Context) {
 	e.apply(ctx, decision)
 	e.offerTenantLabels(decision)
 	if decision.Probe {
-		e.probe(ctx)
+		e.probe(ctx, decision)
 	}
 }
 

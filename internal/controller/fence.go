@@ -1,8 +1,10 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -87,8 +89,16 @@ func (e *Engine) take(ctx context.Context, sh *fleet.Shard, f *fence) error {
 // process's, so that what is left on a shard gets its controller back. before are
 // the fences that we held until this step.
 func (e *Engine) lowerFences(ctx context.Context, d *fleet.Decision, before map[string]fence) {
+	earlier := e.unneeded
+	e.unneeded = map[string]time.Time{}
 	for _, sh := range d.Shards {
-		if _, ours := before[sh.Key]; sh.Fence || sh.Holder() != liveness.FenceHolder || e.Assist && !ours {
+		_, ours := before[sh.Key]
+		since, waiting := earlier[sh.Key]
+		if sh.Fence || sh.Holder() != liveness.FenceHolder || e.Assist && !ours && !waiting {
+			continue
+		}
+		// A label write that was begun under the fence must have landed first.
+		if e.unneeded[sh.Key] = cmp.Or(since, time.Now()); time.Since(e.unneeded[sh.Key]) < handover.WriteTimeout {
 			continue
 		}
 		e.attempt(ctx, "fence "+sh.Key, func() error {
@@ -102,11 +112,19 @@ func (e *Engine) lowerFences(ctx context.Context, d *fleet.Decision, before map[
 	}
 }
 
-// probe asks the API server for a sign of life, when no shard gives one.
-func (e *Engine) probe(ctx context.Context) {
+// probe asks the API server for a sign of life, when no shard gives one. An answer
+// counts only if our cache agrees with it: a stalled watch looks like silent shards.
+func (e *Engine) probe(ctx context.Context, d *fleet.Decision) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	if e.client.List(ctx, &coordinationv1.LeaseList{}, client.InNamespace(e.Settings.Namespace), client.Limit(1)) == nil {
+	var leases coordinationv1.LeaseList
+	unseen := func(live coordinationv1.Lease) bool {
+		return slices.ContainsFunc(d.Shards, func(sh *fleet.Shard) bool {
+			return sh.LeaseName == live.Name && ptr.Deref(live.Spec.HolderIdentity, "") != liveness.FenceHolder &&
+				(sh.Lease == nil || sh.Lease.ResourceVersion != live.ResourceVersion)
+		})
+	}
+	if e.client.List(ctx, &leases, client.InNamespace(e.Settings.Namespace)) == nil && !slices.ContainsFunc(leases.Items, unseen) {
 		e.withDecider(func(d *fleet.Decider) { d.Answered(time.Now()) })
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
 	"flux-sharder/internal/shard"
@@ -99,8 +100,9 @@ func (sh *Shard) edit() *appsv1.Deployment {
 
 // amendInputs is all that amend depends on.
 type amendInputs struct {
-	versions       string
-	wanted, passed bool
+	versions          string
+	wanted, passed    bool
+	stopping, overdue int
 }
 
 // amendAll repairs what can be repaired without replacing a pod.
@@ -110,7 +112,7 @@ func (s *step) amendAll() {
 		if !sh.managed() || s.changing(sh) {
 			continue
 		}
-		inputs := amendInputs{s.install.inputs, sh.Wanted, slices.Contains(s.passed, sh.Key)}
+		inputs := amendInputs{s.install.inputs, sh.Wanted, slices.Contains(s.passed, sh.Key), sh.stoppingPods, sh.overduePods}
 		if s.amended[sh.Key] == inputs {
 			amended[sh.Key] = inputs
 		} else if d := s.amend(sh); equality.Semantic.DeepEqual(d, sh.Deployment) {
@@ -143,6 +145,10 @@ func (s *step) amend(sh *Shard) *appsv1.Deployment {
 	}
 	if s.current(sh) {
 		dress(d, s.Template.Deployment(sh.index))
+		if sh.stoppingPods > 0 {
+			d.Spec.Strategy = sh.Deployment.Spec.Strategy
+		}
+		sh.passStuckPods(d, sh.overduePods > 0)
 	}
 	return d
 }
@@ -152,6 +158,18 @@ func dress(d, wanted *appsv1.Deployment) {
 	maps.Copy(d.Labels, wanted.Labels)
 	maps.Copy(d.Annotations, wanted.Annotations)
 	d.Spec.Strategy = wanted.Spec.Strategy
+}
+
+// passStuckPods lets a new pod start beside old ones that will not go. Recreate
+// would wait for a pod on a lost node until that node is deleted. The Lease keeps
+// them apart, so this is never done for a pod that has none.
+func (sh *Shard) passStuckPods(d *appsv1.Deployment, stuck bool) {
+	if stuck && !sh.Leaseless {
+		d.Spec.Strategy = appsv1.DeploymentStrategy{
+			Type:          appsv1.RollingUpdateDeploymentStrategyType,
+			RollingUpdate: &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromInt32(0)), MaxUnavailable: new(intstr.FromInt32(1))},
+		}
+	}
 }
 
 // shardLeases maps the name of each Lease that one of our shards could have to its key.

@@ -71,7 +71,7 @@ func (s *step) rollable() []rollout.Shard {
 		r := rollout.Shard{
 			Key: sh.Key, Current: s.current(sh), Alive: sh.Health.Alive, Down: sh.Health.Down,
 			Idle: activity.Idle(), Empty: activity.Releases == 0,
-			Fetching: activity.fetching > 0 || 2*activity.unfetched > activity.Releases,
+			Fetching: activity.fetching > 0 || activity.unfetched > 0 && 2*activity.unfetched >= activity.Releases,
 		}
 		if _, r.OnTrial = sh.annotation(TrialAnnotation); r.OnTrial && !sh.replacing() {
 			r.Kept = sh.Health.Held
@@ -110,6 +110,7 @@ func (s *step) rollChange(sh *Shard) Change {
 		d.Annotations[AdoptedAnnotation] = d.Name + "=" + sh.Key
 	}
 	dress(d, wanted)
+	sh.passStuckPods(d, sh.overduePods > 0 || sh.stoppingPods > 0 && sh.pods > sh.stoppingPods)
 	d.Spec.Template = wanted.Spec.Template
 	// The selector cannot be changed, so the pods keep what it asks for.
 	maps.Copy(d.Spec.Template.Labels, d.Spec.Selector.MatchLabels)

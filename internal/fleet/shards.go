@@ -51,14 +51,15 @@ type Shard struct {
 	// Fence asks for its Lease to be held. Without it, a fence is given up.
 	Fence bool
 
-	tenure            tenure
-	index             int
-	templateHash      string
-	pods, overduePods int
-	role              placement.Role
-	why               placement.Reason
-	fetch             liveness.Fetch
-	fault             liveness.Fault
+	tenure       tenure
+	index        int
+	templateHash string
+	// Of its pods, stoppingPods are being deleted, and overduePods have been for too long.
+	pods, stoppingPods, overduePods int
+	role                            placement.Role
+	why                             placement.Reason
+	fetch                           liveness.Fetch
+	fault                           liveness.Fault
 	// quarantine means that a quarantined release stays on it.
 	quarantine bool
 }
@@ -111,6 +112,9 @@ func (s *step) countPods(slot func(key string) *Shard) {
 				sh := slot(key)
 				if sh.pods++; p.overdue(s.now) {
 					sh.overduePods++
+				}
+				if p.DeletionTimestamp != nil {
+					sh.stoppingPods++
 				}
 				sh.Leaseless = sh.Leaseless || !p.controller.LeaderElection
 			}

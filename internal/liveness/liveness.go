@@ -71,11 +71,15 @@ type Status struct {
 }
 
 // run is an unbroken series of signs that the API server works.
-type run struct{ start, last time.Time }
+type run struct {
+	start, last time.Time
+	// resumed means that it follows a break. A watch then delivers renewals from before that.
+	resumed bool
+}
 
 func (r *run) extend(now time.Time, gap time.Duration) {
 	if now.Sub(r.last) > gap {
-		r.start = now
+		r.start, r.resumed = now, r.resumed || !r.last.IsZero()
 	}
 	r.last = now
 }
@@ -122,7 +126,7 @@ func (t *Tracker) Restore(states map[string]State) { t.restored = states }
 func (t *Tracker) Answered(now time.Time, timing Timing) { t.api.extend(now, timing.Fresh()) }
 
 // Outage records that the API server refused a write, as it may refuse the shards' too.
-func (t *Tracker) Outage() { t.peers, t.api = run{}, run{} }
+func (t *Tracker) Outage() { t.peers, t.api = run{resumed: true}, run{resumed: true} }
 
 // NeedsProbe reports whether only a request of our own can show that the API server works.
 func (t *Tracker) NeedsProbe(now time.Time, timing Timing) bool {
@@ -203,7 +207,8 @@ func (t *Tracker) listen(now time.Time, s Sign, rec *record) {
 func (t *Tracker) noteRestart(now time.Time, s Sign, rec *record) {
 	pod, _, _ := strings.Cut(s.Holder, "_")
 	if s.Holder == rec.lastHolder || !strings.HasPrefix(rec.lastHolder, pod+"_") || rec.fallen == Dead ||
-		t.api.start.After(rec.heard) || now.Sub(t.api.last) > s.Fresh() {
+		t.api.start.After(rec.heard) || t.api.resumed && rec.heard.Sub(t.api.start) < s.Duration ||
+		now.Sub(t.api.last) > s.Fresh() {
 		return
 	}
 	rec.crashed = true

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"time"
 
 	"flux-sharder/internal/fleet"
@@ -54,10 +55,22 @@ func (o *operator) take(s *slot, f *fence) bool {
 }
 
 func (o *operator) lowerFences(d *fleet.Decision) {
+	before := o.unneeded
+	o.unneeded = map[string]time.Time{}
 	for _, sh := range d.Shards {
-		if s := o.slot(sh.Key); !sh.Fence && sh.Holder() == liveness.FenceHolder && s.lease.version == sh.Lease.ResourceVersion {
+		if sh.Fence || sh.Holder() != liveness.FenceHolder {
+			continue
+		}
+		o.unneeded[sh.Key] = cmp.Or(before[sh.Key], o.now)
+		if s := o.slot(sh.Key); o.now.Sub(o.unneeded[sh.Key]) >= handover.WriteTimeout && s.lease.version == sh.Lease.ResourceVersion {
 			o.logf("%s is let go", s.key)
 			s.lease = lease{version: o.nextVersion(), renewed: s.lease.renewed, duration: time.Second}
 		}
 	}
+}
+
+// unseen reports whether a shard has written its Lease since the version in the cache.
+func (o *operator) unseen(sh *fleet.Shard) bool {
+	live := o.slot(sh.Key).lease
+	return live.version != "" && live.holder != liveness.FenceHolder && (sh.Lease == nil || sh.Lease.ResourceVersion != live.version)
 }

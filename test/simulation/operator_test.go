@@ -27,6 +27,8 @@ type operator struct {
 	view    handover.View
 	moves   []placement.Move
 	fences  map[string]fence
+	// unneeded is since when each fence that stands has not been relied on.
+	unneeded map[string]time.Time
 
 	// The caches, and until when each watch delivers nothing.
 	position                                  int
@@ -65,7 +67,7 @@ func (w *world) operate() {
 	}
 	o.lowerFences(d)
 	o.apply(d)
-	if d.Probe {
+	if d.Probe && !slices.ContainsFunc(d.Shards, o.unseen) {
 		o.decider.Answered(o.clock())
 	}
 }
