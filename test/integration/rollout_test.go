@@ -89,7 +89,8 @@ func TestShardThatIsNeverIdleIsEmptiedBeforeItRolls(t *testing.T) {
 	startShards(l, 2, noRebalancing, "--idle-wait=2s")
 	next := l.CreateRelease("tenant/next", lab.Key("shard0"))
 	running := l.CreateRelease("tenant/running", lab.Key("shard0"), lab.Values(simulated.Values{Hold: true}))
-	l.WaitReady(next)
+	// A rollout starts with a shard that has a release, as only that can show that charts are fetched.
+	l.WaitReady(next, l.CreateRelease("other/app", lab.Key("shard1")))
 	l.WaitHeld(running)
 
 	setSourceImage(l, goodImage)
