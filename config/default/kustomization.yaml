@@ -5,9 +5,6 @@ namespace: flux-system
 resources:
   - ../rbac
   - ../manager
-labels:
-  - pairs:
-      app.kubernetes.io/name: flux-sharder
 # No image is published. Build one from the Dockerfile and name it here.
 images:
   - name: flux-sharder

@@ -1,39 +1,69 @@
+# Generated from config/chart by `go test ./test/install -run Generated -update`. DO NOT EDIT.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: flux-sharder
   namespace: flux-system
+  labels:
+    app.kubernetes.io/name: flux-sharder
 spec:
-  replicas: 1
+  replicas: 2
   selector:
     matchLabels:
       app.kubernetes.io/name: flux-sharder
+      app.kubernetes.io/component: operator
   template:
     metadata:
       labels:
+        app.kubernetes.io/component: operator
         app.kubernetes.io/name: flux-sharder
       annotations:
-        prometheus.io/scrape: "true"
         prometheus.io/port: "8080"
+        prometheus.io/scrape: "true"
     spec:
       serviceAccountName: flux-sharder
-      nodeSelector:
-        kubernetes.io/os: linux
       securityContext:
         runAsNonRoot: true
         seccompProfile:
           type: RuntimeDefault
+      nodeSelector:
+        kubernetes.io/os: linux
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    app.kubernetes.io/name: flux-sharder
+                    app.kubernetes.io/component: operator
       containers:
         - name: flux-sharder
-          image: flux-sharder:dev
           args:
             - run
             - --shards=4
+            - --flux-namespace=$(RUNTIME_NAMESPACE)
+            - --enable-leader-election
+          image: "flux-sharder:dev"
+          imagePullPolicy: IfNotPresent
           env:
             - name: RUNTIME_NAMESPACE
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.namespace
+          resources:
+            limits:
+              memory: 256Mi
+            requests:
+              cpu: 10m
+              memory: 64Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          terminationMessagePolicy: FallbackToLogsOnError
           ports:
             - name: http-prom
               containerPort: 8080
@@ -47,14 +77,3 @@ spec:
             httpGet:
               path: /readyz
               port: healthz
-          resources:
-            requests:
-              cpu: 10m
-              memory: 64Mi
-            limits:
-              memory: 256Mi
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]

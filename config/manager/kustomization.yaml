@@ -2,3 +2,6 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - deployment.yaml
+  - disruption-budget.yaml
+  - network-policy.yaml
+  - state.yaml

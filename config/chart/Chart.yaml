@@ -1,0 +1,10 @@
+apiVersion: v2
+name: flux-sharder
+description: Spreads Flux's HelmReleases over several helm-controllers
+type: application
+version: 0.0.0-dev
+# The default tag of the image.
+appVersion: dev
+keywords: [flux, helm-controller, sharding]
+annotations:
+  artifacthub.io/license: Apache-2.0

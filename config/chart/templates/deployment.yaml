@@ -1,0 +1,47 @@
+{{- include "flux-sharder.checkNamespace" . -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "flux-sharder.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels:
+      {{- include "flux-sharder.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- toYaml (merge (include "flux-sharder.selector" . | fromYaml) .Values.podLabels) | nindent 8 }}
+      annotations:
+        {{- toYaml (merge (dict) .Values.podAnnotations (dict "prometheus.io/scrape" "true" "prometheus.io/port" "8080")) | nindent 8 }}
+    spec:
+      {{- include "flux-sharder.pod" . | nindent 6 }}
+      {{- if not .Values.affinity }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    {{- include "flux-sharder.selector" . | nindent 20 }}
+      {{- end }}
+      containers:
+        - name: flux-sharder
+          args:
+            {{- include "flux-sharder.args" . | nindent 12 }}
+          {{- include "flux-sharder.container" . | nindent 10 }}
+          ports:
+            - name: http-prom
+              containerPort: 8080
+            - name: healthz
+              containerPort: 9440
+          livenessProbe:
+            httpGet:
+              path: /healthz
+              port: healthz
+          readinessProbe:
+            httpGet:
+              path: /readyz
+              port: healthz

@@ -1,0 +1,142 @@
+package install
+
+import (
+	"io"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/spf13/pflag"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"flux-sharder/internal/cli"
+)
+
+const (
+	withMonitoring = "--set=monitoring.podMonitor=true,monitoring.alerts=true,monitoring.dashboard=true"
+	everyValue     = "--values=testdata/values.yaml"
+)
+
+// flagsOf parses a container's arguments as the binary does, and returns the command's own flags.
+func flagsOf(t *testing.T, args []string) *pflag.FlagSet {
+	t.Helper()
+	cmd, rest, err := cli.NewCommand(genericiooptions.IOStreams{Out: io.Discard, ErrOut: io.Discard}).Find(args)
+	must(t, err)
+	must(t, cmd.ParseFlags(rest))
+	must(t, cmd.ValidateArgs(cmd.Flags().Args()))
+	return cmd.LocalFlags()
+}
+
+func operatorFlags(t *testing.T, manifests string) *pflag.FlagSet {
+	t.Helper()
+	return flagsOf(t, as[appsv1.Deployment](t, parse(t, manifests), "Deployment/"+name).Spec.Template.Spec.Containers[0].Args)
+}
+
+func given(flags *pflag.FlagSet) map[string]string {
+	values := map[string]string{}
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed {
+			values[flag.Name] = flag.Value.String()
+		}
+	})
+	return values
+}
+
+func TestChartPassesLint(t *testing.T) {
+	t.Parallel()
+	succeed(t, offline(t, "helm", "lint", "--strict", chart, everyValue))
+}
+
+func TestEveryFlagOfTheOperatorHasAValue(t *testing.T) {
+	t.Parallel()
+	flags := operatorFlags(t, succeed(t, templateCommand(t, everyValue)))
+	want := map[string]string{
+		"shards": "auto", "source-deployment": "flux", "shard-concurrent": "8",
+		"shard-cpu-request": "0.5", "shard-cpu-limit": "2", "shard-memory-request": "256Mi", "shard-memory-limit": "1073741824",
+		"group-by": "cozystack", "namespace-selector": "tier in (web,db)", "release-selector": "!legacy",
+		"adopt-keys": "[tenants,other]", "adopt-shards": "true", "pin": "[team-a=shard2,team=b=shard0]",
+		"rebalance-threshold": "0", "idle-wait": "1h30m0s", "fallback-after": "never",
+		"min-shards": "2", "max-shards": "6", "releases-per-shard": "1000000", "shrink-after": "0s",
+		"log-level": "debug", "log-encoding": "console",
+		"flux-namespace": "$(RUNTIME_NAMESPACE)", "enable-leader-election": "true",
+	}
+	if diff := cmp.Diff(want, given(flags)); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+	// The pod's ports count on the defaults of these.
+	fixed := map[string]string{"metrics-addr": ":8080", "health-addr": ":9440"}
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if value, ok := fixed[flag.Name]; !flag.Changed && !flag.Hidden && (!ok || value != flag.DefValue) {
+			t.Errorf("the chart has no value for --%s", flag.Name)
+		}
+	})
+}
+
+func TestZeroShardsIsACountAndExtraArgsWin(t *testing.T) {
+	t.Parallel()
+	got := given(operatorFlags(t, template(t, "--set=shards=0,rebalanceThreshold=0.5,logLevel=info,extraArgs={--log-level=trace}")))
+	want := map[string]string{
+		"shards": "0", "rebalance-threshold": "0.5", "log-level": "trace",
+		"flux-namespace": "$(RUNTIME_NAMESPACE)", "enable-leader-election": "true",
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestBadValuesAreRefusedByName(t *testing.T) {
+	t.Parallel()
+	refuse(t, templateCommand(t), "--set shards=4")
+	for _, value := range []string{
+		"shards=many", "shards=-1", "shards=129", "shardz=2", "groupBy=tenant", "idleWait=10", "fallbackAfter=soon",
+		"shardMemoryLimit=1GB", "adoptKeys={it's}", "pins.team-a=2", "logLevel=warn",
+	} {
+		key, _, _ := strings.Cut(strings.ReplaceAll(value, ".", "="), "=")
+		refuse(t, templateCommand(t, "--set=shards=4", "--set="+value), key)
+	}
+}
+
+func TestSelectorsMatchTheOperatorAndNotTheHook(t *testing.T) {
+	t.Parallel()
+	all := parse(t, template(t, everyValue))
+	operator := as[appsv1.Deployment](t, all, "Deployment/"+name).Spec.Template.Labels
+	hook := as[batchv1.Job](t, all, "Job/"+hookName).Spec.Template.Labels
+	for _, kind := range []string{"Deployment", "PodDisruptionBudget", "PodMonitor", "NetworkPolicy"} {
+		if selector := selectorOf(t, all, kind+"/"+name); !selector.Matches(labels.Set(operator)) || selector.Matches(labels.Set(hook)) {
+			t.Errorf("the %s selects %s; the operator has %v and the hook %v", kind, selector, operator, hook)
+		}
+	}
+}
+
+func selectorOf(t *testing.T, all objects, id string) labels.Selector {
+	t.Helper()
+	spec := as[struct {
+		Spec struct {
+			Selector    *metav1.LabelSelector `json:"selector"`
+			PodSelector *metav1.LabelSelector `json:"podSelector"`
+		} `json:"spec"`
+	}](t, all, id).Spec
+	if spec.Selector == nil {
+		spec.Selector = spec.PodSelector
+	}
+	selector, err := metav1.LabelSelectorAsSelector(spec.Selector)
+	must(t, err)
+	return selector
+}
+
+func TestHookEndsBeforeHelmGivesUp(t *testing.T) {
+	t.Parallel()
+	job := as[batchv1.Job](t, parse(t, template(t)), "Job/"+hookName).Spec
+	timeout, err := flagsOf(t, job.Template.Spec.Containers[0].Args).GetDuration("timeout")
+	must(t, err)
+	const helmTimeout = 5 * time.Minute
+	if order := []time.Duration{time.Second, timeout, time.Duration(*job.ActiveDeadlineSeconds) * time.Second, helmTimeout}; !slices.IsSorted(order) {
+		t.Errorf("the drain's timeout, the Job's deadline and helm's timeout are out of order: %v", order[1:])
+	}
+}

@@ -1,0 +1,52 @@
+package install
+
+import (
+	"flag"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+var update = flag.Bool("update", false, "write kustomize's manifests anew from the chart")
+
+const generatedHeader = "# Generated from config/chart by `go test ./test/install -run Generated -update`. DO NOT EDIT.\n"
+
+func TestKustomizeManifestsAreGeneratedFromTheChart(t *testing.T) {
+	source := regexp.MustCompile(`(?m)^# Source: .*\n`)
+	for _, file := range []string{
+		"rbac/rbac.yaml", "rbac/confine-operator.yaml",
+		"manager/deployment.yaml", "manager/disruption-budget.yaml", "manager/network-policy.yaml", "manager/state.yaml",
+	} {
+		rendered := source.ReplaceAllString(template(t, "--show-only=templates/"+filepath.Base(file)), "")
+		want := generatedHeader + strings.TrimSpace(strings.TrimPrefix(rendered, "---\n")) + "\n"
+		path := filepath.Join(config, file)
+		if *update {
+			must(t, os.WriteFile(path, []byte(want), 0o600))
+		}
+		if diff := cmp.Diff(want, read(t, path)); diff != "" {
+			t.Errorf("config/%s is stale: run this test with -update (-chart +file):\n%s", file, diff)
+		}
+	}
+}
+
+// overlay builds a kustomization that has bases from config/, and more text.
+func overlay(t *testing.T, more string, bases ...string) string {
+	t.Helper()
+	dir := t.TempDir()
+	must(t, os.CopyFS(filepath.Join(dir, "config"), os.DirFS(config)))
+	write(t, dir, "kustomization.yaml", "resources: [config/"+strings.Join(bases, ", config/")+"]\n"+more)
+	return succeed(t, offline(t, "kustomize", "build", dir))
+}
+
+func TestKustomizeInstallsWhatTheChartDoesInAnyNamespace(t *testing.T) {
+	t.Parallel()
+	want := parse(t, template(t, "--namespace=cozy-fluxcd", "--no-hooks", withMonitoring))
+	got := parse(t, overlay(t, "namespace: cozy-fluxcd\n", "default", "monitoring"))
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-chart +kustomize):\n%s", diff)
+	}
+}

@@ -1,0 +1,193 @@
+package install
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"flux-sharder/internal/metrics"
+	"flux-sharder/test/lab"
+)
+
+type rule struct {
+	Alert       string            `json:"alert,omitempty"`
+	Record      string            `json:"record,omitempty"`
+	Expr        string            `json:"expr"`
+	For         string            `json:"for,omitempty"`
+	Labels      map[string]string `json:"labels,omitempty"`
+	Annotations map[string]string `json:"annotations,omitempty"`
+}
+
+type ruleGroup struct {
+	Name  string `json:"name"`
+	Rules []rule `json:"rules"`
+}
+
+type ruleFile struct {
+	Groups []ruleGroup `json:"groups"`
+}
+
+// shipped returns the alerts and the dashboard's queries as the chart installs them.
+// A query is a rule whose one annotation is its legend.
+func shipped(t *testing.T) (alerts, queries []rule) {
+	t.Helper()
+	all := parse(t, template(t, withMonitoring))
+	for _, group := range as[struct {
+		Spec ruleFile `json:"spec"`
+	}](t, all, "PrometheusRule/"+name).Spec.Groups {
+		alerts = append(alerts, group.Rules...)
+	}
+	var dashboard struct {
+		Panels []struct {
+			Title   string
+			Targets []struct{ Expr, LegendFormat string }
+		}
+		Templating struct{ List []struct{ Query string } }
+	}
+	must(t, json.Unmarshal([]byte(as[corev1.ConfigMap](t, all, "ConfigMap/"+name+"-dashboard").Data[name+".json"]), &dashboard))
+	for _, panel := range dashboard.Panels {
+		if len(panel.Targets) == 0 {
+			t.Errorf("the panel %q has no query", panel.Title)
+		}
+		for _, target := range panel.Targets {
+			queries = append(queries, rule{Expr: target.Expr, Annotations: map[string]string{"legend": target.LegendFormat}})
+		}
+	}
+	for _, variable := range dashboard.Templating.List {
+		if m := regexp.MustCompile(`^label_values\((.+), (\w+)\)$`).FindStringSubmatch(variable.Query); m != nil {
+			queries = append(queries, rule{Expr: "count by (" + m[2] + ") (" + m[1] + ")"})
+		}
+	}
+	if len(alerts) == 0 || len(queries) == 0 {
+		t.Fatalf("found %d alerts and %d queries", len(alerts), len(queries))
+	}
+	return alerts, queries
+}
+
+// exported returns the labels of each series by its name, with those that scraping adds.
+func exported() map[string][]string {
+	series := map[string][]string{}
+	for _, d := range metrics.Definitions() {
+		own := append([]string{"namespace", "instance", "pod"}, d.Labels...)
+		if d.Type == "histogram" {
+			series[d.Name+"_bucket"], series[d.Name+"_sum"], series[d.Name+"_count"] = append(own, "le"), own, own
+		} else {
+			series[d.Name] = own
+		}
+	}
+	return series
+}
+
+var (
+	// noise is strings, ranges and the names of functions.
+	noise      = regexp.MustCompile(`"[^"]*"|\[[^]]*]|\b[a-z_]+\(`)
+	identifier = regexp.MustCompile(`\b[a-zA-Z_]\w*`)
+	keywords   = []string{"sum", "max", "count", "by", "without", "and", "or", "unless"}
+	mentioned  = regexp.MustCompile(`{{ *(?:\$labels\.)?(\w+) *}}`)
+)
+
+func TestQueriesUseOnlyExportedMetricsAndTheirLabels(t *testing.T) {
+	t.Parallel()
+	alerts, queries := shipped(t)
+	series := exported()
+	for _, r := range slices.Concat(alerts, queries) {
+		words := identifier.FindAllString(noise.ReplaceAllString(r.Expr, " "), -1)
+		for _, text := range r.Annotations {
+			for _, m := range mentioned.FindAllStringSubmatch(text, -1) {
+				words = append(words, m[1])
+			}
+		}
+		known := slices.Clone(keywords)
+		for _, word := range words {
+			if own, ok := series[word]; ok {
+				known = append(append(known, word), own...)
+			}
+		}
+		for _, word := range words {
+			if !slices.Contains(known, word) {
+				t.Errorf("%s is neither a metric nor a label of one in: %s", word, r.Expr)
+			}
+		}
+	}
+}
+
+func TestEveryAlertHasARunbookEntryAndATest(t *testing.T) {
+	t.Parallel()
+	alerts, _ := shipped(t)
+	entries := regexp.MustCompile(`(?m)^### (FluxSharder\w+)\n\n[^#]`).FindAllStringSubmatch(read(t, docs+"/monitoring.md"), -1)
+	if len(entries) != len(alerts) {
+		t.Errorf("docs/monitoring.md has %d entries for %d alerts", len(entries), len(alerts))
+	}
+	tests := read(t, "testdata/alerts.yaml")
+	for _, alert := range alerts {
+		if !slices.ContainsFunc(entries, func(m []string) bool { return m[1] == alert.Alert }) {
+			t.Errorf("docs/monitoring.md has no entry for %s", alert.Alert)
+		}
+		if !strings.Contains(tests, `alertname="`+alert.Alert+`"`) {
+			t.Errorf("testdata/alerts.yaml never sees %s fire", alert.Alert)
+		}
+	}
+}
+
+// promtool runs that program in a directory that holds the rules as rules.json.
+func promtool(t *testing.T, rules []rule, args ...string) {
+	t.Helper()
+	path, err := exec.LookPath("promtool")
+	if err != nil {
+		const hint = "promtool is not in PATH: install it, as with apt-get install prometheus"
+		if os.Getenv("CI") == "true" {
+			t.Fatal(hint)
+		}
+		t.Skip(hint)
+	}
+	text, err := json.Marshal(ruleFile{[]ruleGroup{{name, rules}}})
+	must(t, err)
+	cmd := exec.CommandContext(t.Context(), path, args...)
+	cmd.Dir = filepath.Dir(write(t, t.TempDir(), "rules.json", string(text)))
+	write(t, cmd.Dir, "alerts.yaml", read(t, "testdata/alerts.yaml"))
+	succeed(t, cmd)
+}
+
+func TestAlertsFireWhenTheyShouldAndNotBefore(t *testing.T) {
+	t.Parallel()
+	alerts, _ := shipped(t)
+	promtool(t, alerts, "test", "rules", "alerts.yaml")
+}
+
+func TestDashboardQueriesAreValid(t *testing.T) {
+	t.Parallel()
+	_, queries := shipped(t)
+	for i, query := range queries {
+		queries[i] = rule{Record: "panel", Expr: strings.ReplaceAll(query.Expr, "$__rate_interval", "5m")}
+	}
+	promtool(t, queries, "check", "rules", "--lint=none", "rules.json")
+}
+
+func TestShardsOfBothKindsOfInstallAreScraped(t *testing.T) {
+	t.Parallel()
+	all := parse(t, template(t, withMonitoring))
+	for _, options := range [][]lab.Option{{lab.LeasesOnly()}, {lab.LeasesOnly(), lab.Standard()}} {
+		t.Run("", func(t *testing.T) {
+			l := lab.New(t, options...)
+			l.Operator("--shards=1")
+			l.WaitShards(1)
+			pod, source := l.Shards()["shard0"].Spec.Template, l.Deployment(l.SourceName).Spec.Template
+			for _, id := range []string{"PodMonitor/" + name + "-shards", "NetworkPolicy/" + name + "-shards"} {
+				if selector := selectorOf(t, all, id); !selector.Matches(labels.Set(pod.Labels)) || selector.Matches(labels.Set(source.Labels)) {
+					t.Errorf("%s selects %s; a shard has %v and the source %v", id, selector, pod.Labels, source.Labels)
+				}
+			}
+			if ports := pod.Spec.Containers[0].Ports; !slices.ContainsFunc(ports, func(p corev1.ContainerPort) bool { return p.Name == "http-prom" }) {
+				t.Errorf("a shard has no port http-prom: %v", ports)
+			}
+		})
+	}
+}

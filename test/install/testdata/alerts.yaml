@@ -1,0 +1,179 @@
+# For `promtool test rules`. Each check lists every alert that is firing, so a case also shows that no other does.
+rule_files: [rules.json]
+evaluation_interval: 1m
+tests:
+  - name: a healthy fleet with a roll, a busy spell and one failed write is quiet
+    interval: 1m
+    input_series:
+      - &leader {series: 'flux_sharder_shards_wanted{pod="a"}', values: 2x90}
+      - {series: 'flux_sharder_shard_alive{pod="a", shard="shard0"}', values: 1x9 0x2 1x70}
+      - {series: 'flux_sharder_shard_accepting{pod="a", shard="shard0"}', values: 1x9 0x4 1x70}
+      - {series: 'flux_sharder_releases_without_controller{pod="a"}', values: 0x9 30x2 0x70}
+      - {series: 'flux_sharder_shard_saturated{pod="a", shard="shard0"}', values: 1x90}
+      - {series: 'flux_sharder_shard_waiting{pod="a", shard="shard0"}', values: 4x10 0x70}
+      - {series: 'flux_sharder_moves_failed_total{pod="a"}', values: 0x4 1x80}
+      - {series: 'flux_sharder_main_overlap{pod="a"}', values: 0x90}
+      - {series: 'flux_sharder_blocked{pod="a"}', values: 0x90}
+      - {series: 'flux_sharder_fallback{pod="a"}', values: 0x90}
+      - {series: 'flux_sharder_rollout_halted{pod="a"}', values: 0x90}
+      - {series: 'flux_sharder_paused{pod="a"}', values: 0x90}
+    promql_expr_test:
+      - {eval_time: 12m, expr: &firing 'count without (alertstate) (ALERTS{alertstate="firing"})', exp_samples: []}
+      - {eval_time: 21m, expr: *firing, exp_samples: []}
+      - {eval_time: 80m, expr: *firing, exp_samples: []}
+
+  - name: an overlap pages once, although it also blocks
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'flux_sharder_main_overlap{pod="a"}', values: 1x30}
+      - {series: 'flux_sharder_blocked{pod="a"}', values: 1x30}
+    promql_expr_test:
+      - {eval_time: 4m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="FluxSharderMainOverlap", severity="critical"}', value: 1}
+
+  - name: any other block is a warning
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'flux_sharder_main_overlap{pod="a"}', values: 0x30}
+      - {series: 'flux_sharder_blocked{pod="a"}', values: 1x30}
+    promql_expr_test:
+      - {eval_time: 14m, expr: *firing, exp_samples: []}
+      - eval_time: 15m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="FluxSharderBlocked", severity="warning"}', value: 1}
+
+  - name: releases without a controller page, through a change of leader
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'flux_sharder_releases_without_controller{pod="a"}', values: 3x2 stale}
+      - {series: 'flux_sharder_releases_without_controller{pod="b"}', values: _x3 3x10}
+    promql_expr_test:
+      - {eval_time: 4m, expr: *firing, exp_samples: []}
+      - eval_time: 5m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="FluxSharderReleasesWithoutController", severity="critical"}', value: 1}
+
+  - name: a fallback pages
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'flux_sharder_fallback{pod="a"}', values: 0 1x5 0x5}
+    promql_expr_test:
+      - {eval_time: 1m, expr: *firing, exp_samples: []}
+      - eval_time: 2m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="FluxSharderFallback", severity="critical"}', value: 1}
+      - {eval_time: 8m, expr: *firing, exp_samples: []}
+
+  - name: a standby's counters are no sign of a leader
+    interval: 1m
+    input_series:
+      - {series: 'flux_sharder_shards_wanted{pod="a"}', values: 2x4 stale}
+      - {series: 'flux_sharder_plans_total{pod="b"}', values: 0x30}
+    promql_expr_test:
+      - {eval_time: 9m, expr: *firing, exp_samples: []}
+      - eval_time: 10m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="FluxSharderNoLeader", severity="warning"}', value: 1}
+
+  - name: a dead shard is named, and by one alert
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'flux_sharder_shard_alive{pod="a", shard="shard0"}', values: 1x90}
+      - {series: 'flux_sharder_shard_alive{pod="a", shard="shard1"}', values: 0x90}
+      - {series: 'flux_sharder_shard_accepting{pod="a", shard="shard1"}', values: 0x90}
+    promql_expr_test:
+      - {eval_time: 9m, expr: *firing, exp_samples: []}
+      - eval_time: 70m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="FluxSharderShardDead", severity="warning", shard="shard1"}', value: 1}
+
+  - name: a live shard that gets no work is named
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'flux_sharder_shard_alive{pod="a", shard="shard1"}', values: 1x90}
+      - {series: 'flux_sharder_shard_accepting{pod="a", shard="shard1"}', values: 0x90}
+    promql_expr_test:
+      - {eval_time: 59m, expr: *firing, exp_samples: []}
+      - eval_time: 60m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="FluxSharderShardTakesNoWork", severity="info", shard="shard1"}', value: 1}
+
+  - name: saturation counts where releases wait
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'flux_sharder_shard_saturated{pod="a", shard="shard0"}', values: 0x30}
+      - {series: 'flux_sharder_shard_waiting{pod="a", shard="shard0"}', values: 2x30}
+      - {series: 'flux_sharder_shard_saturated{pod="a", shard="shard1"}', values: 1x30}
+      - {series: 'flux_sharder_shard_waiting{pod="a", shard="shard1"}', values: 2x30}
+    promql_expr_test:
+      - {eval_time: 14m, expr: *firing, exp_samples: []}
+      - eval_time: 15m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="FluxSharderShardSaturated", severity="warning", shard="shard1"}', value: 1}
+
+  - name: a halted rollout
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'flux_sharder_rollout_halted{pod="a"}', values: 1x30}
+    promql_expr_test:
+      - {eval_time: 4m, expr: *firing, exp_samples: []}
+      - eval_time: 5m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="FluxSharderRolloutHalted", severity="warning"}', value: 1}
+
+  - name: a quarantined release is named
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'flux_sharder_quarantined_release{pod="a", shard="shard1", release="team/app"}', values: 1x5 stale}
+    promql_expr_test:
+      - eval_time: 1m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="FluxSharderReleaseQuarantined", severity="warning", shard="shard1", release="team/app"}', value: 1}
+      - {eval_time: 7m, expr: *firing, exp_samples: []}
+
+  - name: a write that fails at every retry
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'flux_sharder_moves_failed_total{pod="a"}', values: 0+1x30 30x30}
+      - {series: 'flux_sharder_moves_failed_total{pod="b"}', values: 0x60}
+    promql_expr_test:
+      - {eval_time: 15m, expr: *firing, exp_samples: []}
+      - eval_time: 16m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="FluxSharderMovesFailing", severity="warning"}', value: 1}
+      - {eval_time: 41m, expr: *firing, exp_samples: []}
+
+  - name: a pause that was forgotten
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'flux_sharder_paused{pod="a"}', values: 1x90}
+    promql_expr_test:
+      - {eval_time: 59m, expr: *firing, exp_samples: []}
+      - eval_time: 60m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="FluxSharderPausedTooLong", severity="warning"}', value: 1}
