@@ -67,8 +67,8 @@ func (e *Engine) take(ctx context.Context, sh *fleet.Shard, f *fence) error {
 	if lease == nil {
 		lease = &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: e.Settings.Namespace, Name: sh.LeaseName}}
 	}
-	lease.Spec.HolderIdentity, lease.Spec.LeaseDurationSeconds = ptr.To(liveness.FenceHolder), ptr.To[int32](fenceSeconds)
-	lease.Spec.RenewTime = ptr.To(metav1.NewMicroTime(now))
+	lease.Spec.HolderIdentity, lease.Spec.LeaseDurationSeconds = new(liveness.FenceHolder), new(int32(fenceSeconds))
+	lease.Spec.RenewTime = new(metav1.NewMicroTime(now))
 	var err error
 	if f.lease == nil {
 		err = e.client.Create(ctx, lease)
@@ -103,7 +103,7 @@ func (e *Engine) lowerFences(ctx context.Context, d *fleet.Decision, before map[
 		}
 		e.attempt(ctx, "fence "+sh.Key, func() error {
 			lease := sh.Lease.DeepCopy()
-			lease.Spec.HolderIdentity, lease.Spec.LeaseDurationSeconds = ptr.To(""), ptr.To[int32](1)
+			lease.Spec.HolderIdentity, lease.Spec.LeaseDurationSeconds = new(""), new(int32(1))
 			if err := e.client.Update(ctx, lease); client.IgnoreNotFound(err) != nil {
 				return fmt.Errorf("giving up the Lease of %s: %w", sh.Key, err)
 			}

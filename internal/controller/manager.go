@@ -8,7 +8,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/rest"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
@@ -33,7 +32,7 @@ func (e *Engine) Serve(ctx context.Context, serving Serving) error {
 		LeaderElection:         serving.LeaderElection,
 		LeaderElectionID:       fleet.LeaderLease,
 		// As in Flux's controllers: a short API outage does not cost the leadership.
-		LeaseDuration: ptr.To(35 * time.Second), RenewDeadline: ptr.To(30 * time.Second), RetryPeriod: ptr.To(5 * time.Second),
+		LeaseDuration: new(35 * time.Second), RenewDeadline: new(30 * time.Second), RetryPeriod: new(5 * time.Second),
 		LeaderElectionNamespace:       e.Settings.Namespace,
 		LeaderElectionReleaseOnCancel: true,
 	})

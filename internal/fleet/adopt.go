@@ -98,25 +98,28 @@ func (s *step) keysBlockedBy(w workload) (keys []string) {
 // reportForeign names each helm-controller that we leave alone and might not have to.
 func (s *step) reportForeign() {
 	for _, w := range s.workloads.deployments {
-		if s.Source == nil || s.Count == 0 || w.UID == s.Source.Deployment.UID {
-			continue
+		if s.Source != nil && s.Count > 0 && w.UID != s.Source.Deployment.UID {
+			s.reportIfForeign(w)
 		}
-		blocks := slices.ContainsFunc(s.Shards, func(sh *Shard) bool { return sh.Foreign && sh.Wanted && sh.Deployment.UID == w.UID })
-		isShard := w.controller != nil && len(w.controller.Keys()) > 0
-		switch by := declaredBy(w.Deployment); {
-		case by != "" && (blocks || isShard && s.settings.AdoptShards):
-			s.notify(Warning, w.Deployment, "ShardDeclared",
-				fmt.Sprintf("Deployment %s is still declared in Git or a chart, as its %s shows: it and its releases are left alone", w.Name, by),
-				fmt.Sprintf("turn pruning off for it, remove it from there, then take %s off it and use --adopt-shards", by))
-		case blocks && isShard && !s.settings.AdoptShards:
-			s.notify(Warning, w.Deployment, "ForeignShard",
-				fmt.Sprintf("Deployment %s is a shard that is not ours: it and its releases are left alone", w.Name),
-				"pass --adopt-shards to take it over in place")
-		case blocks:
-			s.notify(Warning, w.Deployment, "ForeignShard",
-				fmt.Sprintf("Deployment %s has the name or the key of one of our shards and cannot be taken over: it and those releases are left alone", w.Name),
-				"delete it, or give it another name and selector")
-		}
+	}
+}
+
+func (s *step) reportIfForeign(w workload) {
+	blocks := slices.ContainsFunc(s.Shards, func(sh *Shard) bool { return sh.Foreign && sh.Wanted && sh.Deployment.UID == w.UID })
+	isShard := w.controller != nil && len(w.controller.Keys()) > 0
+	switch by := declaredBy(w.Deployment); {
+	case by != "" && (blocks || isShard && s.settings.AdoptShards):
+		s.notify(Warning, w.Deployment, "ShardDeclared",
+			fmt.Sprintf("Deployment %s is still declared in Git or a chart, as its %s shows: it and its releases are left alone", w.Name, by),
+			fmt.Sprintf("turn pruning off for it, remove it from there, then take %s off it and use --adopt-shards", by))
+	case blocks && isShard && !s.settings.AdoptShards:
+		s.notify(Warning, w.Deployment, "ForeignShard",
+			fmt.Sprintf("Deployment %s is a shard that is not ours: it and its releases are left alone", w.Name),
+			"pass --adopt-shards to take it over in place")
+	case blocks:
+		s.notify(Warning, w.Deployment, "ForeignShard",
+			fmt.Sprintf("Deployment %s has the name or the key of one of our shards and cannot be taken over: it and those releases are left alone", w.Name),
+			"delete it, or give it another name and selector")
 	}
 }
 

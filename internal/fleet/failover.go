@@ -94,14 +94,7 @@ func (s *step) assignByFailure(sh *Shard) bool {
 
 // considerFallback decides what happens while no shard takes work.
 func (s *step) considerFallback() {
-	if s.count(placement.Open) == 0 && !s.fallenBack {
-		// A shard on probation is better than none.
-		for _, sh := range s.Shards {
-			if sh.State == State(liveness.Recovering) && sh.Health.Alive {
-				sh.role = placement.Open
-			}
-		}
-	}
+	s.endProbations()
 	if s.count(placement.Open) > 0 || s.Count == 0 || s.settings.FallbackAfter == 0 || !s.canFallBack() {
 		s.strandedAt, s.fallenBack = time.Time{}, false
 		return
@@ -116,6 +109,18 @@ func (s *step) considerFallback() {
 		s.notify(Warning, s.Source.Deployment, "FallbackToMain",
 			"no shard can take work: the releases go back to the main controller, suspects excepted, and return when the shards do",
 			"see flux-sharder status for what is wrong with each shard")
+	}
+}
+
+// endProbations opens the recovering shards if no other is, and the releases are not safe with main.
+func (s *step) endProbations() {
+	if s.count(placement.Open) > 0 || s.fallenBack {
+		return
+	}
+	for _, sh := range s.Shards {
+		if sh.State == State(liveness.Recovering) && sh.Health.Alive {
+			sh.role = placement.Open
+		}
 	}
 }
 

@@ -54,7 +54,7 @@ func (s *step) createAndDelete() {
 				Kind: Create, Key: sh.Key, To: d,
 				Reason: "ShardCreated", Message: fmt.Sprintf("created %s from %s", sh.Key, s.Source.Deployment.Name),
 			})
-		case !sh.Wanted && sh.managed() && s.Survey.On(sh.Key).Releases == 0:
+		case !sh.Wanted && sh.managed() && s.Survey.On(sh.Key).Releases == 0 && !s.holdsUpRollout(sh):
 			s.Changes = append(s.Changes, Change{
 				Kind: Delete, Key: sh.Key, From: sh.Deployment, Only: IfEmpty,
 				Reason: "ShardDeleted", Message: fmt.Sprintf("deleted %s, which is surplus and empty", sh.Key),
@@ -78,7 +78,7 @@ func (s *step) park() {
 			continue
 		}
 		d := sh.edit()
-		d.Spec.Replicas, d.Annotations[ParkedAnnotation] = ptr.To[int32](0), "true"
+		d.Spec.Replicas, d.Annotations[ParkedAnnotation] = new(int32(0)), "true"
 		s.Changes = append(s.Changes, Change{
 			Kind: Amend, Key: sh.Key, From: sh.Deployment, To: d, Only: only,
 			Reason: "ShardParked", Message: fmt.Sprintf("scaled %s to zero, as the source is", sh.Key),
@@ -134,7 +134,7 @@ func (s *step) amendAll() {
 func (s *step) amend(sh *Shard) *appsv1.Deployment {
 	d := sh.edit()
 	if _, parked := d.Annotations[ParkedAnnotation]; parked || !scaledToZero(d) && sh.tenure == owned {
-		d.Spec.Replicas = ptr.To[int32](1)
+		d.Spec.Replicas = new(int32(1))
 		delete(d.Annotations, ParkedAnnotation)
 	}
 	if d.Annotations[SurplusAnnotation] = "true"; sh.Wanted {

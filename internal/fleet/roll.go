@@ -57,30 +57,49 @@ func (s *step) reportWait(sh *Shard, overdue bool) {
 	}
 }
 
+// holdsUpRollout reports whether a shard's unfinished trial is all that keeps the
+// wanted template from the shards that stay. Deleting it would let a bad one through.
+func (s *step) holdsUpRollout(sh *Shard) bool {
+	_, onTrial := sh.annotation(TrialAnnotation)
+	return onTrial && s.current(sh) &&
+		slices.ContainsFunc(s.Shards, func(other *Shard) bool { return other.Wanted && other.managed() && !s.current(other) })
+}
+
+// inRollout reports whether a shard is to be rolled, or still has a say.
+func (s *step) inRollout(sh *Shard) bool {
+	if !sh.managed() {
+		return false
+	}
+	// Switching off or giving up a shard that fails its trial does not make the template good.
+	if _, onTrial := sh.annotation(TrialAnnotation); onTrial && s.current(sh) {
+		return true
+	}
+	return !s.changing(sh) && (sh.Wanted || s.pinned(sh)) && !sh.switchedOff() && !scaledToZero(sh.Deployment)
+}
+
+func (s *step) forRollout(sh *Shard) rollout.Shard {
+	activity := s.Survey.On(sh.Key)
+	r := rollout.Shard{
+		Key: sh.Key, Current: s.current(sh), Alive: sh.Health.Alive, Down: sh.Health.Down,
+		Idle: activity.Idle(), Empty: activity.Releases == 0,
+		Fetching: activity.fetching > 0 || activity.unfetched > 0 && 2*activity.unfetched >= activity.Releases,
+	}
+	if _, r.OnTrial = sh.annotation(TrialAnnotation); r.OnTrial && !sh.replacing() {
+		r.Kept = sh.Health.Held
+	}
+	if sh.quarantine {
+		// Its crashes say nothing about the template.
+		r.OnTrial, r.Alive = false, false
+	}
+	return r
+}
+
 func (s *step) rollable() []rollout.Shard {
 	var shards []rollout.Shard
 	for _, sh := range s.Shards {
-		if !sh.managed() || s.changing(sh) || !sh.Wanted && !s.pinned(sh) {
-			continue
+		if s.inRollout(sh) {
+			shards = append(shards, s.forRollout(sh))
 		}
-		// Switching off a shard that fails its trial does not make the template good.
-		if _, onTrial := sh.annotation(TrialAnnotation); (sh.switchedOff() || scaledToZero(sh.Deployment)) && (!onTrial || !s.current(sh)) {
-			continue
-		}
-		activity := s.Survey.On(sh.Key)
-		r := rollout.Shard{
-			Key: sh.Key, Current: s.current(sh), Alive: sh.Health.Alive, Down: sh.Health.Down,
-			Idle: activity.Idle(), Empty: activity.Releases == 0,
-			Fetching: activity.fetching > 0 || activity.unfetched > 0 && 2*activity.unfetched >= activity.Releases,
-		}
-		if _, r.OnTrial = sh.annotation(TrialAnnotation); r.OnTrial && !sh.replacing() {
-			r.Kept = sh.Health.Held
-		}
-		if sh.quarantine {
-			// Its crashes say nothing about the template.
-			r.OnTrial, r.Alive = false, false
-		}
-		shards = append(shards, r)
 	}
 	// During a rollout a shard that could not fetch charts is on trial until it has.
 	rolling := slices.ContainsFunc(shards, func(r rollout.Shard) bool { return !r.Current || r.OnTrial })

@@ -29,7 +29,7 @@ const (
 )
 
 // A lane is a queue with writers of its own, so that bulk work delays nothing urgent.
-type lane uint8
+type lane int
 
 const (
 	urgent lane = iota
