@@ -9,3 +9,13 @@ resources:
 images:
   - name: flux-sharder
     newTag: dev
+# kustomize does not know that admission policies have no namespace.
+transformers:
+  - |
+    apiVersion: builtin
+    kind: PatchTransformer
+    metadata:
+      name: cluster-scope
+    target:
+      group: admissionregistration.k8s.io
+    patch: '[{"op": "remove", "path": "/metadata/namespace"}]'

@@ -33,11 +33,15 @@ func TestKustomizeManifestsAreGeneratedFromTheChart(t *testing.T) {
 	}
 }
 
-// overlay builds a kustomization that has bases from config/, and more text.
-func overlay(t *testing.T, more string, bases ...string) string {
+// overlay builds a kustomization that has more text, and bases from config/ whose namespace is changed as they invite.
+func overlay(t *testing.T, namespace, more string, bases ...string) string {
 	t.Helper()
 	dir := t.TempDir()
 	must(t, os.CopyFS(filepath.Join(dir, "config"), os.DirFS(config)))
+	for _, base := range bases {
+		file := filepath.Join("config", base, "kustomization.yaml")
+		write(t, dir, file, strings.Replace(read(t, filepath.Join(dir, file)), "namespace: "+fluxNamespace, "namespace: "+namespace, 1))
+	}
 	write(t, dir, "kustomization.yaml", "resources: [config/"+strings.Join(bases, ", config/")+"]\n"+more)
 	return succeed(t, offline(t, "kustomize", "build", dir))
 }
@@ -45,7 +49,7 @@ func overlay(t *testing.T, more string, bases ...string) string {
 func TestKustomizeInstallsWhatTheChartDoesInAnyNamespace(t *testing.T) {
 	t.Parallel()
 	want := parse(t, template(t, "--namespace=cozy-fluxcd", "--no-hooks", withMonitoring))
-	got := parse(t, overlay(t, "namespace: cozy-fluxcd\n", "default", "monitoring"))
+	got := parse(t, overlay(t, "cozy-fluxcd", "", "default", "monitoring"))
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("(-chart +kustomize):\n%s", diff)
 	}

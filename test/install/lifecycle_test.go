@@ -142,6 +142,20 @@ func TestFailedUninstallCanBeCalledOff(t *testing.T) {
 	succeed(t, s.helm("upgrade", name, chart, "--set=shards=3"))
 }
 
+func TestUninstallAfterFluxIsGoneNeedsNoHooks(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, lab.LeasesOnly())
+	s.install()
+	succeed(t, s.kubectl("delete", "customresourcedefinition", "helmreleases.helm.toolkit.fluxcd.io"))
+	if hook, ok := s.uninstall(); ok || hook.Code != 1 || s.Deployment(name) == nil {
+		t.Fatal("want the hook to exit with 1, and the operator to stay")
+	}
+	succeed(t, s.helm("uninstall", name, "--no-hooks"))
+	if s.Deployment(name) != nil {
+		t.Error("the operator is still installed")
+	}
+}
+
 func TestUpgradeKeepsTheOperatorsRecordAndLease(t *testing.T) {
 	t.Parallel()
 	helm := func(flag string) func(site, string) {
@@ -151,7 +165,7 @@ func TestUpgradeKeepsTheOperatorsRecordAndLease(t *testing.T) {
 	}
 	kubectl := func(flag string) func(site, string) {
 		return func(s site, shards string) {
-			manifests := strings.Replace(overlay(s.t, "", "default"), "--shards=4", "--shards="+shards, 1)
+			manifests := strings.Replace(overlay(s.t, s.Namespace, "", "default"), "--shards=4", "--shards="+shards, 1)
 			succeed(s.t, s.kubectl("apply", flag, "--filename="+write(s.t, s.t.TempDir(), "install.yaml", manifests)))
 		}
 	}

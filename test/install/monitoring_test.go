@@ -174,8 +174,8 @@ func TestDashboardQueriesAreValid(t *testing.T) {
 func TestShardsOfBothKindsOfInstallAreScraped(t *testing.T) {
 	t.Parallel()
 	all := parse(t, template(t, withMonitoring))
-	for _, options := range [][]lab.Option{{lab.LeasesOnly()}, {lab.LeasesOnly(), lab.Standard()}} {
-		t.Run("", func(t *testing.T) {
+	for kind, options := range map[string][]lab.Option{"flux-aio": {lab.LeasesOnly()}, "standard": {lab.LeasesOnly(), lab.Standard()}} {
+		t.Run(kind, func(t *testing.T) {
 			l := lab.New(t, options...)
 			l.Operator("--shards=1")
 			l.WaitShards(1)

@@ -110,18 +110,30 @@ func (s site) startReplica() *lab.Operator {
 // uninstall runs helm uninstall and its hook. It returns the hook's result, and whether helm succeeded.
 func (s site) uninstall() (hook lab.Result, ok bool) {
 	s.t.Helper()
-	var earlier, job batchv1.Job
+	var earlier batchv1.Job
 	s.find(hookName, &earlier)
 	var out bytes.Buffer
 	helm := s.helm("uninstall", name, "--timeout="+lab.Patience.String())
 	helm.Stdout, helm.Stderr = &out, &out
 	s.Must(helm.Start())
-	s.Eventually("helm creates the hook's Job", func() bool { return s.find(hookName, &job) && job.UID != earlier.UID })
-	hook = s.CLI(s.argsOf(job.Spec.Template.Spec)...)
-	s.finish(&job, hook.Code == 0)
+	hook = s.runHook(&earlier)
 	err := helm.Wait()
-	s.t.Logf("the hook exited with %d:\n%s%shelm uninstall:\n%s", hook.Code, hook.Stdout, hook.Stderr, &out)
+	s.t.Logf("helm uninstall:\n%s", &out)
 	return hook, err == nil
+}
+
+// runHook waits for a Job other than the last one, runs it, and leaves it in last.
+func (s site) runHook(last *batchv1.Job) lab.Result {
+	s.t.Helper()
+	earlier := last.UID
+	s.Eventually("the hook's Job is created", func() bool {
+		*last = batchv1.Job{}
+		return s.find(hookName, last) && last.UID != earlier
+	})
+	hook := s.CLI(s.argsOf(last.Spec.Template.Spec)...)
+	s.t.Logf("the hook exited with %d:\n%s%s", hook.Code, hook.Stdout, hook.Stderr)
+	s.finish(last, hook.Code == 0)
+	return hook
 }
 
 // finish gives the hook's Job the status that the Job controller would.
