@@ -49,6 +49,10 @@ func asCozystack(args []string, isCommand func(string) bool) []string {
 		return args
 	}
 	out := append([]string{"run"}, cozystackDefaults...)
+	if slices.ContainsFunc(args, func(arg string) bool { return strings.Contains(arg, "-metrics-bind-address") }) {
+		// That is its default, and to lose it deserves the warning.
+		out = append(out, "--metrics-secure")
+	}
 	for _, arg := range args {
 		// Go's flag package, which it uses, takes long flags with one dash too.
 		if len(arg) > 3 && arg[0] == '-' && arg[1] >= 'a' && arg[1] <= 'z' {

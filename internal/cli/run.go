@@ -42,7 +42,8 @@ HelmReleases over them. A release moves only between its Helm actions.`,
 			if !flags.set.Changed("shards") {
 				return errNoCount
 			}
-			if err := errors.Join(checkAddr("metrics-addr", serving.MetricsAddr, ":8080"), checkAddr("health-addr", serving.HealthAddr, ":9440")); err != nil {
+			if err := errors.Join(checkAddr("metrics-addr", serving.MetricsAddr, ":8080"), checkAddr("health-addr", serving.HealthAddr, ":9440"),
+				checkAddr("pprof-addr", serving.PprofAddr, "127.0.0.1:6060")); err != nil {
 				return err
 			}
 			log, err := newLogger(a.ErrOut, level, encoding)
@@ -67,6 +68,7 @@ HelmReleases over them. A release moves only between its Helm actions.`,
 	f.AddFlagSet(flags.set)
 	f.StringVar(&serving.MetricsAddr, "metrics-addr", ":8080", "address of the metrics endpoint; 0 turns it off")
 	f.StringVar(&serving.HealthAddr, "health-addr", ":9440", "address of /healthz and /readyz; 0 turns them off")
+	f.StringVar(&serving.PprofAddr, "pprof-addr", "0", "address of Go's /debug/pprof/, which has no authentication; 0 turns it off")
 	f.BoolVar(&serving.LeaderElection, "enable-leader-election", false, "elect one replica to work, so that several can run")
 	f.StringVar(&level, "log-level", "info", "trace, debug, info or error")
 	f.StringVar(&encoding, "log-encoding", "json", "json or console")

@@ -54,7 +54,7 @@ func newSettingsFlags() *settingsFlags {
 	set.BoolVar(&s.AdoptShards, "adopt-shards", false, "take over the shard Deployments that another tool or a person made")
 	set.StringSliceVar(&f.pins, "pin", nil, "keep a group or namespace on one shard, as in team-a=shard2; may be repeated")
 	set.Float64Var(&s.Policy.Threshold, "rebalance-threshold", placement.DefaultThreshold,
-		"rebalance when the heaviest shard less the lightest passes this share of the mean")
+		"rebalance when the heaviest shard less the lightest passes this share of the mean; 0 is never")
 	set.DurationVar(&s.IdleWait, "idle-wait", 10*time.Minute, "how long a roll waits for a busy shard before moving its releases away")
 	set.StringVar(&f.fallbackAfter, "fallback-after", "5m", "how long all shards may be dead before releases go back to the main controller, or never")
 	set.IntVar(&f.auto.Min, "min-shards", fleet.DefaultAuto.Min, "with --shards=auto, the fewest shards")
@@ -169,7 +169,10 @@ func (f *settingsFlags) readPolicy(p *placement.Policy) {
 	}
 	p.NamespaceSelector = f.readSelector("namespace-selector", f.namespaceSelector)
 	p.ReleaseSelector = f.readSelector("release-selector", f.releaseSelector)
-	if p.Threshold < 0 || math.IsNaN(p.Threshold) {
+	// Cozystack's operator reads a negative threshold as never, too.
+	if p.Threshold == 0 || p.Threshold < 0 && p.GroupBy.Cozystack() {
+		p.Threshold = math.Inf(1)
+	} else if p.Threshold < 0 || math.IsNaN(p.Threshold) {
 		f.reject("--rebalance-threshold=%v is not a share of the mean load: give one such as 0.25", p.Threshold)
 	}
 	p.Pins = f.readPins()

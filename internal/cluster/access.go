@@ -28,7 +28,7 @@ func Needs(namespace string) []authorizationv1.ResourceAttributes {
 	add(namespace, "apps", "deployments", "", "list watch create patch delete")
 	add(namespace, "", "services", "", "list watch create update delete")
 	add(namespace, "", "pods", "", "list watch")
-	add(namespace, "coordination.k8s.io", "leases", "", "list watch create update delete")
+	add(namespace, "coordination.k8s.io", "leases", "", "get list watch create update delete")
 	add(namespace, "", "configmaps", "", "create")
 	add(namespace, "", "configmaps", RecordName, "get list watch patch delete")
 	return needs

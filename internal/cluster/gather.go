@@ -69,7 +69,7 @@ func NamespaceMetadataList() *metav1.PartialObjectMetadataList {
 	return &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "NamespaceList"}}
 }
 
-// Snapshot reads everything but the releases from the API server.
+// Snapshot reads everything but the releases from the API server, for a caller that allows for Skew.
 func (c *Client) Snapshot(ctx context.Context, settings fleet.Settings) (*fleet.Snapshot, error) {
 	list := NamespaceMetadataList()
 	if err := c.List(ctx, list, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}}); err != nil {
@@ -84,7 +84,7 @@ func (c *Client) Snapshot(ctx context.Context, settings fleet.Settings) (*fleet.
 	if err != nil {
 		return nil, err
 	}
-	snap.RivalWebhook = webhook
+	snap.RivalWebhook, snap.ServerClock = webhook, true
 	snap.APIServerIP, snap.Namespaces = ip, make(map[string]placement.Namespace, len(list.Items))
 	for i := range list.Items {
 		snap.Namespaces[list.Items[i].Name] = NamespaceFacts(&list.Items[i])

@@ -92,11 +92,13 @@ func (c *Client) FindNamespace(ctx context.Context, usual string) (string, error
 	}
 }
 
-// DropRecord deletes the ConfigMap if we created it. One that came with the manifests goes with them.
+// DropRecord deletes the ConfigMap if we created it. One that came with the manifests goes with them,
+// and one with claims stays: without them an undo could not bring those releases back.
 func (c *Client) DropRecord(ctx context.Context, namespace string, onlyIfEmpty bool) error {
 	cm := recordObject(namespace)
 	err := c.Get(ctx, client.ObjectKeyFromObject(cm), cm)
-	if err == nil && (len(cm.Data) == 0 || !onlyIfEmpty) && cm.Labels[shard.ManagedByLabel] == shard.Manager {
+	claims := fleet.Record{Entries: cm.Data}.Memory().Claimed
+	if err == nil && len(claims) == 0 && (len(cm.Data) == 0 || !onlyIfEmpty) && cm.Labels[shard.ManagedByLabel] == shard.Manager {
 		err = c.Delete(ctx, cm, client.Preconditions{ResourceVersion: &cm.ResourceVersion})
 	}
 	if client.IgnoreNotFound(err) != nil {

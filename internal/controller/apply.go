@@ -155,25 +155,3 @@ func (e *Engine) holds(ctx context.Context, c fleet.Change) (bool, error) {
 	}
 	return activity.Releases == 0 || c.Only == fleet.IfIdle && activity.Idle(), nil
 }
-
-// saveRecord writes the entries of the ConfigMap that have changed.
-func (e *Engine) saveRecord(ctx context.Context, record fleet.Record, d *fleet.Decision) error {
-	// A ConfigMap that vanishes after a drain is being uninstalled.
-	if e.Assist || d.Yielding || record.Version == "" && (d.Blocked || d.Drained) {
-		return nil
-	}
-	entries := map[string]string{fleet.SettingsEntry: e.Flags, fleet.MemoryEntry: d.Memory.Entry()}
-	finished := d.Finished && !d.Drained
-	if finished {
-		entries = map[string]string{fleet.SettingsEntry: "", fleet.MemoryEntry: ""}
-	}
-	maps.DeleteFunc(entries, func(name, value string) bool { return record.Entries[name] == value })
-	if len(entries) == 0 {
-		return nil
-	}
-	e.ahead.Store(true)
-	if err := e.client.WriteRecord(ctx, e.Settings.Namespace, entries); err != nil || !finished {
-		return err
-	}
-	return e.client.DropRecord(ctx, e.Settings.Namespace, true)
-}

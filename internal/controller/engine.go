@@ -34,7 +34,7 @@ type Options struct {
 	Flags string
 	Log   logr.Logger
 	// Assist is for an Engine inside a command, which may run beside the operator:
-	// it leaves the ConfigMap, events and others' fences alone.
+	// it stores nothing but claims, and leaves events and others' fences alone.
 	Assist bool
 }
 

@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
@@ -19,7 +21,9 @@ import (
 // Serving is what the operator offers besides sharding. An address of "0" is off.
 type Serving struct {
 	MetricsAddr, HealthAddr string
-	LeaderElection          bool
+	// PprofAddr serves Go's profiles, unless it is "0".
+	PprofAddr      string
+	LeaderElection bool
 }
 
 // Serve runs the Engine as an operator, with probes, metrics and leader election, until ctx ends.
@@ -29,6 +33,7 @@ func (e *Engine) Serve(ctx context.Context, serving Serving) error {
 		MapperProvider:         func(*rest.Config, *http.Client) (meta.RESTMapper, error) { return e.client.RESTMapper(), nil },
 		Metrics:                metricsserver.Options{BindAddress: serving.MetricsAddr},
 		HealthProbeBindAddress: serving.HealthAddr,
+		PprofBindAddress:       serving.PprofAddr,
 		LeaderElection:         serving.LeaderElection,
 		LeaderElectionID:       fleet.LeaderLease,
 		// As in Flux's controllers: a short API outage does not cost the leadership.
@@ -39,9 +44,15 @@ func (e *Engine) Serve(ctx context.Context, serving Serving) error {
 	if err != nil {
 		return fmt.Errorf("setting up the operator: %w", err)
 	}
-	defer ctrlmetrics.Registry.Unregister(e.reporter.metrics)
+	for _, collector := range []prometheus.Collector{
+		e.reporter.metrics, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+	} {
+		if err := ctrlmetrics.Registry.Register(collector); err != nil {
+			return fmt.Errorf("setting up metrics: %w", err)
+		}
+		defer ctrlmetrics.Registry.Unregister(collector)
+	}
 	for _, err := range []error{
-		ctrlmetrics.Registry.Register(e.reporter.metrics),
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("cluster", e.Ready),
 		mgr.Add(everyReplica{e}),

@@ -33,7 +33,7 @@ func (s *step) rivalRuns() bool {
 	}
 	if renewed := spec.RenewTime.Time; !renewed.Equal(s.rival.renewed) {
 		seen := s.now
-		if s.rival.renewed.IsZero() && s.now.Sub(renewed) > 2*time.Minute {
+		if s.rival.renewed.IsZero() && (s.snap.ServerClock || s.now.Sub(renewed) > 2*time.Minute) {
 			seen = renewed
 		}
 		s.rival = rival{renewed: renewed, seen: seen}

@@ -107,8 +107,8 @@ func (s *step) claim() {
 	}
 }
 
-// awaitClaims holds back a release's move to a shard until its claim is stored.
-// Otherwise the next process could find it out of scope, and take its key off.
+// awaitClaims holds back a release's move until its claim is stored, or the next
+// process could find it out of scope. Only a move to main that is urgent, or for good, does not wait.
 func (s *step) awaitClaims() {
 	if len(s.Plan.Claims) == 0 || s.settings.Preview {
 		return
@@ -116,7 +116,7 @@ func (s *step) awaitClaims() {
 	stored := s.snap.Record.Memory().Claimed
 	slices.Sort(stored)
 	s.Moves = slices.DeleteFunc(slices.Clone(s.Moves), func(m placement.Move) bool {
-		if m.To == "" || !s.claimed[m.Release.ID] {
+		if m.To == "" && !s.Drained || !s.claimed[m.Release.ID] {
 			return false
 		}
 		_, found := slices.BinarySearch(stored, m.Release.String())

@@ -55,9 +55,11 @@ type Snapshot struct {
 	APIServerIP string
 	// RivalWebhook means that the webhook of Cozystack's operator is registered.
 	RivalWebhook bool
-	Record       Record
-	Releases     *release.Store
-	Namespaces   map[string]placement.Namespace
+	// ServerClock means that the time given with it is by the API server's clock.
+	ServerClock bool
+	Record      Record
+	Releases    *release.Store
+	Namespaces  map[string]placement.Namespace
 	// NamespacesVersion changes whenever Namespaces does.
 	NamespacesVersion uint64
 }

@@ -19,7 +19,7 @@ func TestIndexAcceptsOnlyWhatKeyReturns(t *testing.T) {
 }
 
 func TestIndexDoesNotAllocate(t *testing.T) {
-	expect(t, 0, testing.AllocsPerRun(10, func() { _, _ = Index("shard12"); Index("shardx") }))
+	expect(t, 0, testing.AllocsPerRun(10, func() { _, _ = Index("shard12"); _, _ = Index("shardx") }))
 }
 
 func TestLeaseNameIsHelmControllers(t *testing.T) {
