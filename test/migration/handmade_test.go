@@ -1,0 +1,38 @@
+package migration_test
+
+import (
+	"testing"
+
+	"flux-sharder/test/lab"
+	"flux-sharder/test/simulated"
+)
+
+func TestHandMadeShardsAreAdoptedOrEmptiedUnlessGitDeclaresThem(t *testing.T) {
+	t.Parallel()
+	c := cluster{lab.New(t, lab.Standard()), t}
+	const otherName, otherKey, inGit = "helm-team-a", "helm-blue", "helm-green"
+	c.Create(c.shardDeployment(otherName, "shard0"))
+	c.Create(c.shardDeployment(otherKey, "blue"))
+	declared := c.shardDeployment(inGit, "green")
+	declared.Labels["kustomize.toolkit.fluxcd.io/name"] = "flux-system"
+	c.Create(declared)
+	c.CreateRelease("a/app", lab.Key("shard0"))
+	c.CreateRelease("green/app", lab.Key("green"))
+	c.WaitReady()
+	busy := c.CreateRelease("blue/app", lab.Key("blue"), lab.Values(simulated.Values{Hold: true}))
+	c.WaitHeld(busy)
+
+	pods := c.watchPods()
+	c.Operator("--shards=1", "--adopt-shards")
+	expectMentions(t, c.WaitEvent(c.about(inGit), "ShardDeclared").Message, "kustomize.toolkit.fluxcd.io/name")
+	c.waitAdopted(otherName)
+	expectEqual(t, "the busy release's key", "blue", c.Key(busy))
+
+	c.LetGo(busy)
+	c.Eventually("the shard with another key is gone", func() bool { return c.Deployment(otherKey) == nil })
+	expectEqual(t, "keys", map[string]string{"a/app": "shard0", busy: "shard0", "green/app": "green"}, c.Keys())
+	expectEqual(t, "new pods", []string{"shard0"}, pods())
+	expectEqual(t, "Deployments under our own names", 0, len(c.Shards()))
+	expectEqual(t, "the declared shard's generation", declared.Generation, c.Deployment(inGit).Generation)
+	c.AssertNoHarm()
+}
