@@ -29,7 +29,7 @@ func (a *app) drainCommand() *cobra.Command {
 keep the shard empty. With --all, hand every release back to the main controller
 and delete the shards and their Service.
 
-A running operator respects a drain until --undo, and none is needed for one.
+A drain needs no operator. One that runs respects it until --undo.
 Interrupting is safe: run the command again to go on. Exits with 3 when pinned
 or quarantined releases keep a shard alive, and with 4 on timeout.`,
 		Example: `  flux-sharder drain shard2
@@ -55,19 +55,20 @@ or quarantined releases keep a shard alive, and with 4 on timeout.`,
 			ctx, cancel = context.WithTimeout(ctx, timeout)
 			defer cancel()
 		}
-		t, err := a.open(ctx, flags, *a.kube.Namespace)
-		if err != nil {
-			return err
+		d, view := &drain{app: a, key: key}, report.View{}
+		if d.target, err = a.open(ctx, flags, *a.kube.Namespace); err == nil {
+			view, err = d.look(ctx)
 		}
-		view, err := t.look(ctx)
-		if err != nil {
+		switch {
+		case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
+			return exitError{fmt.Errorf("timed out before anything was changed: %w", err), exitTimeout}
+		case err != nil:
 			return err
-		}
-		d := &drain{app: a, target: t, key: key}
-		if undo {
+		case undo:
 			return d.undo(ctx, view)
+		default:
+			return d.run(ctx, view)
 		}
-		return d.run(ctx, view)
 	}
 	return cmd
 }
@@ -97,8 +98,10 @@ func (a *app) completeShard(flags *settingsFlags) cobra.CompletionFunc {
 			keys        []string
 			deployments appsv1.DeploymentList
 		)
-		c, namespace, err := a.locate(cmd.Context(), flags, *a.kube.Namespace)
-		if err == nil && len(args) == 0 && c.List(cmd.Context(), &deployments, client.InNamespace(namespace)) == nil {
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionWait)
+		defer cancel()
+		c, namespace, err := a.locate(ctx, flags, *a.kube.Namespace)
+		if err == nil && len(args) == 0 && c.List(ctx, &deployments, client.InNamespace(namespace)) == nil {
 			for i := range fleet.StandingCount(deployments.Items) {
 				keys = append(keys, shard.Key(i))
 			}
@@ -134,10 +137,26 @@ func (d *drain) shard(view report.View) (*fleet.Shard, error) {
 	}
 }
 
+// checkSource refuses a drain that would wait for ever: nothing moves without a main controller that is known and recent enough.
+func (d *drain) checkSource(view report.View) error {
+	if view.Source != nil && len(view.Source.CheckVersion()) == 0 || d.key == "" && d.survey(view).done() {
+		return nil
+	}
+	for _, n := range view.Notices {
+		if n.Severity == fleet.Error {
+			d.sayProblems(n.Severity, []shard.Problem{n.Problem})
+		}
+	}
+	return exitError{errors.New("no release can move until that is put right, so nothing was drained"), exitFinding}
+}
+
 // mark records the drain where an operator finds it.
 func (d *drain) mark(ctx context.Context, view report.View) error {
 	if view.Paused {
 		return errors.New("flux-sharder is paused, and a drain moves releases: run flux-sharder resume first")
+	}
+	if err := d.checkSource(view); err != nil {
+		return err
 	}
 	if d.key == "" {
 		return d.WriteRecord(ctx, d.settings.Namespace, map[string]string{fleet.DrainedEntry: "true"})
@@ -166,6 +185,7 @@ func (d *drain) annotate(ctx context.Context, deployment *appsv1.Deployment, dra
 }
 
 func (d *drain) undo(ctx context.Context, view report.View) (err error) {
+	undone := view.Drained
 	if d.key == "" {
 		err = d.WriteRecord(ctx, d.settings.Namespace, map[string]string{fleet.DrainedEntry: ""})
 	} else if view.Drained {
@@ -175,11 +195,16 @@ func (d *drain) undo(ctx context.Context, view report.View) (err error) {
 	}
 	for _, sh := range view.Shards {
 		if err == nil && sh.Drained() && (d.key == "" || d.key == sh.Key) {
-			err = d.annotate(ctx, sh.Deployment, false)
+			undone, err = true, d.annotate(ctx, sh.Deployment, false)
 		}
 	}
-	if err == nil {
-		_, err = fmt.Fprintln(d.Out, "the drain is undone: a running operator spreads the releases again")
+	if err != nil {
+		return err
 	}
+	message := "there is no drain to undo"
+	if undone {
+		message = "the drain is undone: a running operator spreads the releases again"
+	}
+	_, err = fmt.Fprintln(d.Out, message)
 	return err
 }

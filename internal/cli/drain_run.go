@@ -48,9 +48,10 @@ func (d *drain) run(parent context.Context, first report.View) error {
 	bar.clear()
 	switch {
 	case errors.Is(parent.Err(), context.DeadlineExceeded):
-		return exitError{fmt.Errorf("timed out with %s; %s", d.survey(last).describe(last), d.stands()), exitTimeout}
+		left := d.survey(last)
+		return exitError{fmt.Errorf("timed out with %d left to move%s\n%s", len(left.movable), left.obstacle(last), d.stands()), exitTimeout}
 	case parent.Err() != nil:
-		return fmt.Errorf("interrupted, which harms no release; %s", d.stands())
+		return fmt.Errorf("interrupted, which harms no release\n%s", d.stands())
 	case err != nil:
 		return err
 	default:
@@ -59,7 +60,7 @@ func (d *drain) run(parent context.Context, first report.View) error {
 }
 
 func (d *drain) stands() string {
-	return "the drain stands: run the command again to go on, or " + d.undoCommand()
+	return "The drain stands: run the command again to go on, or " + d.undoCommand()
 }
 
 func (d *drain) marked(view report.View) bool {
@@ -127,17 +128,17 @@ func (d *drain) concerns(view report.View, r *release.Release) bool {
 		view.Scope.Adopts(r.Key) && view.Source != nil && !view.Source.Watches(r.Key) && view.Scope.Exclusion(r) == ""
 }
 
-func (r remains) describe(view report.View) string {
+// obstacle ends a sentence with what the drain waits for, if that is known.
+func (r remains) obstacle(view report.View) string {
 	if len(r.movable) == 0 {
-		return "the shards still stopping"
+		return "; the shards are stopping"
 	}
-	text := fmt.Sprintf("%d left", len(r.movable))
 	for _, rel := range r.movable {
 		if what := view.View.Classify(rel, view.Now).WaitsFor(rel); what != "" {
-			return fmt.Sprintf("%s, of which %s waits for %s", text, rel.ID, what)
+			return fmt.Sprintf("; %s waits for %s", rel.ID, report.Line(what))
 		}
 	}
-	return text
+	return ""
 }
 
 func (d *drain) conclude(ctx context.Context, first, last report.View) error {
@@ -156,7 +157,7 @@ func (d *drain) conclude(ctx context.Context, first, last report.View) error {
 		}
 	}
 	if alive {
-		return exitError{fmt.Errorf("these releases keep their shards alive: remove the label %s where each manager declares it; %s",
+		return exitError{fmt.Errorf("these releases keep their shards alive: remove the label %s where each manager declares it\n%s",
 			shard.KeyLabel, d.stands()), exitFinding}
 	}
 	message := fmt.Sprintf("%s is empty, and stays so until %s", d.key, d.undoCommand())

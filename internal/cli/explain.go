@@ -1,9 +1,12 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,7 +24,12 @@ func (a *app) explainCommand() *cobra.Command {
 move is waiting for. Exits with 3 when it has no live controller.`,
 		Example: `  flux-sharder explain team-a/podinfo
   flux-sharder explain podinfo -n team-a -o json`,
-		Args:              cobra.ExactArgs(1),
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return usagef("name one release, as in team-a/podinfo")
+			}
+			return nil
+		},
 		ValidArgsFunction: a.completeRelease,
 	}
 	output := addOutput(cmd)
@@ -42,7 +50,7 @@ move is waiting for. Exits with 3 when it has no live controller.`,
 		}
 		r := view.Snapshot.Releases.Get(id)
 		if r == nil {
-			return fmt.Errorf("there is no HelmRelease %q in namespace %q: list them with flux get helmreleases -A", id.Name, id.Namespace)
+			return noSuchRelease(view, id)
 		}
 		explanation := report.NewExplanation(view, r)
 		if err := output.print(a.Out, explanation); err != nil || explanation.Controlled {
@@ -53,8 +61,28 @@ move is waiting for. Exits with 3 when it has no live controller.`,
 	return cmd
 }
 
+func noSuchRelease(view report.View, id release.ID) error {
+	var namesakes []string
+	for _, r := range view.Snapshot.Releases.List() {
+		if r.Name == id.Name {
+			namesakes = append(namesakes, r.String())
+		}
+	}
+	slices.Sort(namesakes)
+	advice := "list them with flux get helmreleases -A"
+	if len(namesakes) > 0 {
+		advice = "try " + strings.Join(namesakes[:min(len(namesakes), 3)], " or ")
+	}
+	return fmt.Errorf("there is no HelmRelease %q in namespace %q: %s", id.Name, id.Namespace, advice)
+}
+
 func (a *app) parseRelease(text string) (release.ID, error) {
 	namespace, name, qualified := strings.Cut(text, "/")
+	// Beside -n, kubectl's TYPE/NAME cannot be meant as a namespace.
+	if kind, _, _ := strings.Cut(strings.ToLower(namespace), "."); qualified && *a.kube.Namespace != "" &&
+		slices.Contains([]string{"hr", "helmrelease", "helmreleases"}, kind) {
+		namespace = *a.kube.Namespace
+	}
 	if !qualified {
 		name = text
 		namespace, _, _ = a.kube.ToRawKubeConfigLoader().Namespace() // a broken kubeconfig is reported on connecting
@@ -65,12 +93,21 @@ func (a *app) parseRelease(text string) (release.ID, error) {
 	return release.ID{Namespace: namespace, Name: name}, nil
 }
 
+// completionWait keeps a cluster that does not answer from hanging the shell.
+const completionWait = 5 * time.Second
+
 func (a *app) completeRelease(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+	ctx, cancel := context.WithTimeout(cmd.Context(), completionWait)
+	defer cancel()
 	var names []string
 	if client, err := a.connect(); err == nil && len(args) == 0 {
-		_, _ = client.ListReleases(cmd.Context(), metav1.ListOptions{ResourceVersion: "0"}, func(r *release.Release) {
-			if strings.HasPrefix(r.String(), prefix) {
-				names = append(names, r.String())
+		_, _ = client.ListReleases(ctx, metav1.ListOptions{ResourceVersion: "0"}, func(r *release.Release) {
+			name := r.String()
+			if *a.kube.Namespace != "" {
+				name = r.Name
+			}
+			if strings.HasPrefix(name, prefix) && cmp.Or(*a.kube.Namespace, r.Namespace) == r.Namespace {
+				names = append(names, name)
 			}
 		})
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -121,10 +122,15 @@ func addOutput(cmd *cobra.Command) *format {
 func (f format) print(out io.Writer, value interface{ Text() string }) error {
 	switch f {
 	case "json":
-		enc := json.NewEncoder(out)
+		var text strings.Builder
+		enc := json.NewEncoder(&text)
 		enc.SetIndent("", "  ")
 		enc.SetEscapeHTML(false)
-		return enc.Encode(value)
+		if err := enc.Encode(value); err != nil {
+			return err
+		}
+		_, err := io.WriteString(out, report.PrintableJSON(text.String()))
+		return err
 	case "yaml":
 		text, err := yaml.Marshal(value)
 		if err == nil {

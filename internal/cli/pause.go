@@ -42,7 +42,9 @@ func (a *app) brake(cmd *cobra.Command, value, done string) *cobra.Command {
 		if record.Version == "" {
 			return fmt.Errorf("no operator is sharding namespace %s: pass --flux-namespace if Flux is elsewhere", namespace)
 		}
-		if err := client.WriteRecord(ctx, namespace, map[string]string{fleet.PausedEntry: value}); err != nil {
+		if value == "" && record.Entries[fleet.PausedEntry] == "" {
+			done = "flux-sharder is not paused"
+		} else if err := client.WriteRecord(ctx, namespace, map[string]string{fleet.PausedEntry: value}); err != nil {
 			return err
 		}
 		_, err = fmt.Fprintln(a.Out, done)

@@ -2,11 +2,15 @@ package cli
 
 import (
 	"fmt"
+	"io"
+	"os"
 
 	"github.com/go-logr/logr"
+	"golang.org/x/term"
 
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/report"
+	"flux-sharder/internal/shard"
 )
 
 // progress shows a drain: as one line that is redrawn on a terminal, and else as a line for each change.
@@ -22,7 +26,7 @@ func (p *progress) show(view report.View, left remains) {
 	for _, n := range view.Notices {
 		if blocks := n.Severity == fleet.Error || n.Reason == fleet.ReasonMainNotReady || n.Reason == fleet.ReasonPaused; blocks && !p.said[n.Message] {
 			p.said[n.Message] = true
-			p.sayf("%s: %s\n  fix: %s", n.Severity, n.Message, n.Fix)
+			p.sayProblems(n.Severity, []shard.Problem{n.Problem})
 		}
 	}
 	if left.done() {
@@ -30,14 +34,26 @@ func (p *progress) show(view report.View, left remains) {
 	}
 	p.total = max(p.total, len(left.movable))
 	moved := p.total - len(left.movable)
-	line := fmt.Sprintf("%d/%d moved: %s", moved, p.total, left.describe(view))
+	line := report.Line(fmt.Sprintf("%d/%d moved%s", moved, p.total, left.obstacle(view)))
 	if p.redraw {
-		// Wrapping is off while it is written, so that a long line stays one line.
-		p.writef("%s\x1b[?7l%s %s\x1b[?7h", clearLine, report.Bar(moved, p.total, 20), report.Printable(line))
+		p.writef("%s%s", clearLine, fit(p.ErrOut, report.Bar(moved, p.total, 16)+" "+line))
 	} else if line != p.last {
 		p.sayf("%s", line)
 	}
 	p.last = line
+}
+
+// fit cuts a line to a terminal's width, as one that wraps cannot be redrawn. It leaves room for the echo of Ctrl-C.
+func fit(terminal io.Writer, line string) string {
+	file, ok := terminal.(*os.File)
+	if !ok {
+		return line
+	}
+	width, _, err := term.GetSize(int(file.Fd())) //nolint:gosec // a descriptor fits an int
+	if runes := []rune(line); err == nil && width > 6 && len(runes) > width-3 {
+		return string(runes[:width-6]) + "..."
+	}
+	return line
 }
 
 const clearLine = "\r\x1b[K"

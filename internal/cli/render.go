@@ -17,6 +17,7 @@ import (
 
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/manifest"
+	"flux-sharder/internal/report"
 	"flux-sharder/internal/shard"
 )
 
@@ -176,7 +177,7 @@ func (r *rendering) takeNamespace() error {
 // overlaps does not stop it, since the commit that adds the shards can put that right.
 func (r *rendering) shards() ([]map[string]any, error) {
 	for _, warning := range r.install.Warnings {
-		r.sayf("warning: %s", warning)
+		r.sayf("warning: %s", report.Line(warning))
 	}
 	source, problems := shard.FindSource(r.install.Deployments, r.settings.Namespace, r.settings.Source)
 	if source == nil {
@@ -204,9 +205,6 @@ func (r *rendering) shards() ([]map[string]any, error) {
 
 func (a *app) sayProblems(severity fleet.Severity, problems []shard.Problem) {
 	for _, p := range problems {
-		a.sayf("%s: %s\n  fix: %s", severity, oneLine(p.Message), oneLine(p.Fix))
+		a.sayf("%s: %s\n  fix: %s", severity, report.Line(p.Message), report.Line(p.Fix))
 	}
 }
-
-// oneLine keeps text from the cluster or a file from passing for a line of ours.
-func oneLine(text string) string { return strings.ReplaceAll(text, "\n", `\n`) }

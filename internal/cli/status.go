@@ -50,7 +50,7 @@ no live controller, or the install cannot be sharded.`,
 		switch err := output.print(a.Out, status); {
 		case err != nil:
 			return err
-		case status.WithoutController > 0:
+		case status.WithoutController > 0 && len(status.Shards) > 0:
 			return exitError{fmt.Errorf("releases without a live controller: %d", status.WithoutController), exitFinding}
 		case view.Blocked:
 			return errBlocked

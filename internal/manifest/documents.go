@@ -61,8 +61,27 @@ func parseYAML(text []byte) ([]*yaml.Node, error) {
 var (
 	yamlMessage   = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
-	oddIndent     = regexp.MustCompile(`(?m)^ *[\t\x{a0}]`)
 )
+
+// slips are the usual causes of a syntax error, which the parser's own message does not name.
+var slips = []struct {
+	pattern *regexp.Regexp
+	hint    string
+}{
+	{regexp.MustCompile("(?m)^```"), "is a Markdown fence: remove it"},
+	{regexp.MustCompile(`(?m)^[ \t]*(//|/\*)`), "is a comment, which JSON cannot have: remove it"},
+	{regexp.MustCompile(`(?m)^ *\t`), "is indented with a tab: use spaces"},
+	{regexp.MustCompile(`(?m)(^ *|:)\x{a0}`), "has a no-break space: use a plain one"},
+}
+
+func hint(text []byte) string {
+	for _, slip := range slips {
+		if at := slip.pattern.FindIndex(text); at != nil {
+			return fmt.Sprintf(" (line %d %s)", lineAt(text, at[1]), slip.hint)
+		}
+	}
+	return ""
+}
 
 func syntaxError(err error, text []byte) error {
 	message, line := err.Error(), 1
@@ -76,10 +95,7 @@ func syntaxError(err error, text []byte) error {
 	if line = max(line, 1); strings.Contains(message, "max depth") {
 		return errorAt(line, "%s", tooDeep)
 	}
-	if at := oddIndent.FindIndex(text); at != nil {
-		message += fmt.Sprintf(" (line %d is indented with a tab or a no-break space: use plain spaces)", lineAt(text, at[0]))
-	}
-	return errorAt(line, "this is not valid YAML: %s", message)
+	return errorAt(line, "this is not valid YAML: %s%s", message, hint(text))
 }
 
 func lineAt(text []byte, offset int) int {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -105,8 +106,21 @@ func (in *Install) add(where string, n *yaml.Node, implied metav1.TypeMeta) erro
 	case "networking.k8s.io/v1 NetworkPolicy":
 		return collect(in, &in.Policies, where, is.Kind, n)
 	default:
+		return checkSpelling(n, is)
+	}
+}
+
+var (
+	versionPattern = regexp.MustCompile(`^([a-z0-9.-]+/)?[a-z][a-z0-9]*$`)
+	kindPattern    = regexp.MustCompile(`^[A-Z][A-Za-z0-9]*$`)
+)
+
+// checkSpelling refuses a type that no API has. Passing over a misspelt Service would change the shards without a word.
+func checkSpelling(n *yaml.Node, is metav1.TypeMeta) error {
+	if is.Kind == "" || versionPattern.MatchString(is.APIVersion) && kindPattern.MatchString(is.Kind) {
 		return nil
 	}
+	return errorAt(n.Line, "apiVersion %+.40q with kind %+.40q is misspelt: write them as in apps/v1 and Deployment", is.APIVersion, is.Kind)
 }
 
 func identify(n *yaml.Node, implied metav1.TypeMeta) (is metav1.TypeMeta, items *yaml.Node, err error) {

@@ -138,6 +138,10 @@ func (v View) problems(more ...fleet.Notice) []fleet.Notice {
 }
 
 func (v View) attention() []fleet.Notice {
+	if v.Source == nil && len(v.Shards) == 0 {
+		// Most likely the namespace is wrong, and all else would only follow from that.
+		return v.problems()
+	}
 	var more []fleet.Notice
 	for _, key := range slices.Sorted(maps.Keys(v.Survey.Uncontrolled)) {
 		what, fix := v.noController(key)

@@ -8,17 +8,18 @@ import (
 	"text/tabwriter"
 	"time"
 	"unicode"
+	"unicode/utf16"
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"flux-sharder/internal/fleet"
 )
 
-// Printable escapes what a terminal would obey instead of showing. Line breaks stay.
+// Printable escapes what a terminal would obey instead of showing. Line breaks and tabs stay.
 func Printable(text string) string {
 	var b strings.Builder
 	for _, r := range text {
-		if r == '\n' || unicode.IsGraphic(r) {
+		if r == '\n' || r == '\t' || unicode.IsGraphic(r) {
 			b.WriteRune(r)
 		} else {
 			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
@@ -26,6 +27,26 @@ func Printable(text string) string {
 	}
 	return b.String()
 }
+
+// PrintableJSON is Printable for JSON, whose meaning it keeps. An encoder escapes only ASCII's control characters.
+func PrintableJSON(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if r == '\n' || unicode.IsGraphic(r) {
+			b.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&b, `\u%04x`, unit)
+		}
+	}
+	return b.String()
+}
+
+var oneLine = strings.NewReplacer("\n", `\n`, "\t", `\t`)
+
+// Line is Printable for text from a cluster or a file, which must not pass for a line or a column of ours.
+func Line(text string) string { return oneLine.Replace(Printable(text)) }
 
 // page builds text whose columns are aligned within each block of rows.
 type page struct {
@@ -42,7 +63,7 @@ func newPage() *page {
 func (p *page) row(cells ...any) {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
-		texts[i] = strings.ReplaceAll(Printable(fmt.Sprint(cell)), "\n", `\n`)
+		texts[i] = Line(fmt.Sprint(cell))
 	}
 	_, _ = io.WriteString(p.tab, strings.Join(texts, "\t")+"\n") // it ends in a strings.Builder
 }
@@ -86,7 +107,7 @@ func (p *page) outOfScope(counts []Count) {
 		p.heading("Out of scope:")
 	}
 	for _, c := range counts {
-		p.linef("  %s: %s", plural(c.Releases, "release"), c.Reason)
+		p.linef("  %s, as %s %s", plural(c.Releases, "release"), map[bool]string{true: "it", false: "each"}[c.Releases == 1], c.Reason)
 	}
 }
 
@@ -105,12 +126,15 @@ func Bar(done, total, cells int) string {
 func (s *Status) Text() string {
 	p := newPage()
 	p.source(s.Source)
-	summary := fmt.Sprintf("Sharded: %s in %s on %s", plural(s.Releases, "release"), plural(s.Groups, "group"), plural(s.ShardsWanted, "shard"))
+	summary := fmt.Sprintf("In scope: %s in %s, for %s", plural(s.Releases, "release"), plural(s.Groups, "group"), plural(s.ShardsWanted, "shard"))
 	if s.PendingMoves > 0 {
 		summary += ", " + plural(s.PendingMoves, "move") + " pending"
 	}
 	if s.Paused {
 		summary += " (PAUSED)"
+	}
+	if s.Drained {
+		summary += " (DRAINED)"
 	}
 	p.row(summary)
 	if len(s.Shards) > 0 {

@@ -1,0 +1,132 @@
+package manifest_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
+
+	"flux-sharder/internal/manifest"
+)
+
+const (
+	deployment = `apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: flux
+  annotations: {note: "café/😀", since: 2024-01-02}
+spec:
+  template:
+    spec:
+      hostNetwork: true
+      containers:
+        - name: first
+        - name: second
+          ports: [{containerPort: 80}]
+`
+	service = "apiVersion: v1\nkind: Service\nmetadata: {name: charts}\n"
+	both    = deployment + "---\n" + service
+
+	deploymentJSON = `{"apiVersion": "apps/v1", "kind": "Deployment",
+	"metadata": {"name": "flux", "annotations": {"note": "caf\u00e9\/\ud83d\ude00", "since": "2024-01-02"}},
+	"spec": {"template": {"spec": {"hostNetwork": true, "containers": [{"name": "first"}, {"name": "second", "ports": [{"containerPort": 80}]}]}}}}`
+	serviceJSON = `{"apiVersion": "v1", "kind": "Service", "metadata": {"name": "charts"}}`
+)
+
+func read(text string) (*manifest.Install, error) {
+	in := &manifest.Install{}
+	return in, in.Read("in.yaml", strings.NewReader(text))
+}
+
+func encoded(e encoding.Encoding, text string) string {
+	text, _ = e.NewEncoder().String(text) // all of Unicode fits
+	return text
+}
+
+func item(text string) string {
+	return "- " + strings.ReplaceAll(strings.TrimSpace(text), "\n", "\n  ") + "\n"
+}
+
+func TestEveryFormOfAnInstallReadsTheSame(t *testing.T) {
+	want, err := read(both)
+	if err != nil || len(want.Deployments) != 1 || len(want.Services) != 1 || want.Deployments[0].Annotations["note"] != "café/😀" {
+		t.Fatalf("read %+v, %v", want, err)
+	}
+	crlf := strings.ReplaceAll(both, "\n", "\r\n")
+	for name, text := range map[string]string{
+		"CRLF":                  crlf,
+		"byte-order marks":      "\ufeff" + deployment + "\ufeff---\n" + service,
+		"UTF-16 of PowerShell":  encoded(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), crlf),
+		"UTF-16 with no mark":   encoded(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM), both),
+		"UTF-32":                encoded(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), both),
+		"comments, empty parts": "# head\n---\n---\n# nothing\n--- # next\n" + both + "...\n---\n{}\n---\nnull\n",
+		"other kinds":           both + "---\napiVersion: serving.knative.dev/v1\nkind: Service\nspec: {ports: 1}\n",
+		"List":                  "apiVersion: v1\nkind: List\nitems:\n" + item(deployment) + item(service),
+		"typed list":            deployment + "---\napiVersion: v1\nkind: ServiceList\nitems: [{metadata: {name: charts}}]\n",
+		"JSON List":             `{"apiVersion": "v1", "kind": "List", "items": [` + deploymentJSON + "," + serviceJSON + "]}",
+		"JSON stream":           deploymentJSON + "\n" + serviceJSON,
+		"JSON array":            "[" + deploymentJSON + "," + serviceJSON + "]",
+		"JSON, then YAML":       serviceJSON + "\n---\n" + deployment,
+		"YAML 1.1":              strings.Replace(both, "true", "yes", 1),
+		"merge keys":            strings.NewReplacer("- name: first", "- &c {name: first}", "- name: second", "- <<: *c\n          name: second").Replace(both),
+		"given twice":           both + "---\n" + both,
+	} {
+		t.Run(name, func(t *testing.T) {
+			got, err := read(text)
+			if err != nil {
+				t.Fatal(err)
+			}
+			if diff := cmp.Diff(want.Deployments, got.Deployments); diff != "" || len(got.Services) != 1 || len(got.Warnings) > 0 {
+				t.Errorf("%d Services, warnings %q, Deployments (-want +got):\n%s", len(got.Services), got.Warnings, diff)
+			}
+		})
+	}
+}
+
+func TestRefusalNamesThePlaceAndTheCause(t *testing.T) {
+	second := func(old, replacement string) string {
+		return service + "---\n" + strings.Replace(deployment, old, replacement, 1)
+	}
+	bomb := "a0: &a0 [x, x, x, x, x, x, x, x, x]\n"
+	for i := 1; i < 30; i++ {
+		bomb += fmt.Sprintf("a%d: &a%d [%s]\n", i, i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))
+	}
+	for name, c := range map[string]struct{ text, place, cause string }{
+		"wrong type":      {second("80", `"80"`), "in.yaml, document 2, line 17:", "containers[1].ports[0].containerPort"},
+		"bad quantity":    {second("ports: [{containerPort: 80}]", "resources: {limits: {cpu: lots}}"), "document 2, line 17:", "limits.cpu"},
+		"JSON type":       {strings.Replace(deploymentJSON, "true", `"true"`, 1), "document 1, line 3:", "true or false"},
+		"JSON cut short":  {serviceJSON + "\n" + deploymentJSON[:70], "document 2, line 3:", "incomplete"},
+		"tab":             {second("  name: flux", "\tname: flux"), "document 2, line 8:", "tab"},
+		"no separator":    {service + deployment, "document 1, line 4:", "---"},
+		"no kind":         {service + "---\nreplicas: 1\n", "document 2, line 5:", "lacks apiVersion or kind"},
+		"misspelt kind":   {second("kind: Deployment", "kind: deployment"), "document 2, line 5:", "misspelt"},
+		"prose":           {"no resources found\n", "document 1, line 1:", "not a Kubernetes object"},
+		"Markdown":        {"```yaml\n" + service + "```\n", "line 1:", "fence"},
+		"template":        {second("name: flux", "name: {{ .Name }}"), "line 8:", "template"},
+		"Windows-1252":    {service + "# caf\xe9\n", "in.yaml, line 4:", "UTF-8"},
+		"two versions":    {deployment + "---\n" + strings.Replace(deployment, "80", "81", 1), "document 2, line 15:", "document 1, line 1"},
+		"too large":       {strings.Repeat("#", manifest.MaxBytes+1), "in.yaml:", "larger than 8 MiB"},
+		"deep YAML":       {"a: " + strings.Repeat("[", 200) + strings.Repeat("]", 200), "line 1:", "100 levels"},
+		"bottomless YAML": {"a: " + strings.Repeat("[", 1<<20), "line 1:", "100 levels"},
+		"bottomless JSON": {strings.Repeat(`{"a":`, 1<<20), "line 1:", "100 levels"},
+		"alias bomb":      {bomb, "document 1, line ", "aliases expand"},
+		"alias cycle":     {"a: &a [*a]\n", "document 1, line 1:", "100 levels"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if _, err := read(c.text); err == nil || !strings.Contains(err.Error(), c.place) || !strings.Contains(err.Error(), c.cause) {
+				t.Errorf("got %v, want %q and %q", err, c.place, c.cause)
+			}
+		})
+	}
+}
+
+func TestUnknownFieldIsNotDroppedSilently(t *testing.T) {
+	in, err := read(strings.Replace(deployment, "hostNetwork", "hostnetwork", 1))
+	if err != nil || len(in.Warnings) != 1 || !strings.Contains(in.Warnings[0], "spec.template.spec.hostnetwork") {
+		t.Errorf("got warnings %q and error %v", in.Warnings, err)
+	}
+}
