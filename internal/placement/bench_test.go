@@ -1,0 +1,74 @@
+package placement_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+
+	"flux-sharder/internal/placement"
+	"flux-sharder/internal/release"
+)
+
+const benchShards = 64
+
+// benchWorld has tenants of ten releases, in no order, as a Store lists them. They are placed on
+// the first settledOn of its shards, or nowhere for 0.
+func benchWorld(releases, settledOn int) *world {
+	w := newWorld(open(benchShards)...)
+	w.fill("", releases/10, 10)
+	rand.New(rand.NewPCG(1, 1)).Shuffle(releases, func(i, j int) { //nolint:gosec // the order must repeat
+		w.Releases[i], w.Releases[j] = w.Releases[j], w.Releases[i]
+	})
+	if settledOn > 0 {
+		before := w.Input
+		before.Shards = w.Shards[:settledOn]
+		for _, move := range placement.Compute(&before).Moves {
+			move.Release.Key = move.To
+		}
+	}
+	return w
+}
+
+func BenchmarkCompute(b *testing.B) {
+	for _, state := range []struct {
+		name      string
+		settledOn int
+	}{{"first", 0}, {"settled", benchShards}, {"grown", benchShards / 2}} {
+		for _, releases := range []int{1000, 10_000, 100_000} {
+			b.Run(fmt.Sprintf("%s/%d", state.name, releases), func(b *testing.B) {
+				w := benchWorld(releases, state.settledOn)
+				b.ReportAllocs()
+				var moves int
+				for b.Loop() {
+					moves = len(w.plan().Moves)
+				}
+				if settled := state.settledOn == benchShards; settled != (moves == 0) {
+					b.Fatalf("the plan has %d moves", moves)
+				}
+				b.ReportMetric(float64(moves), "moves")
+			})
+		}
+	}
+}
+
+func BenchmarkAdmit(b *testing.B) {
+	w := benchWorld(100_000, benchShards)
+	for _, tenant := range []struct {
+		name  string
+		isNew bool
+	}{{"known-tenant", false}, {"new-tenant", true}} {
+		b.Run(tenant.name, func(b *testing.B) {
+			plan := w.plan()
+			r := &release.Release{ID: release.ID{Namespace: w.Releases[0].Namespace, Name: "new"}}
+			b.ReportAllocs()
+			for b.Loop() {
+				if tenant.isNew {
+					delete(plan.Homes, r.Namespace)
+				}
+				if _, ok := plan.Admit(w.Scope, r); !ok {
+					b.Fatal("the release was not admitted")
+				}
+			}
+		})
+	}
+}
