@@ -1,0 +1,123 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"flux-sharder/test/controlplane"
+	"flux-sharder/test/fixture"
+	"flux-sharder/test/simulated"
+)
+
+const (
+	namespace = "flux-system"
+	// patience bounds every wait that has no limit of its own.
+	patience = 10 * time.Minute
+)
+
+var errTimeout = errors.New("timed out")
+
+// rig is a fresh cluster with Flux in it, and at most one operator.
+type rig struct {
+	*bench
+	cluster  *controlplane.ControlPlane
+	api      client.Client
+	kubelet  *simulated.Kubelet
+	operator *operator
+
+	dir, kubeconfig string
+}
+
+// withRig runs use on a cluster whose pods run what mode says, and removes the cluster afterwards.
+func (b *bench) withRig(ctx context.Context, mode simulated.Mode, source *appsv1.Deployment, use func(*rig) error) (err error) {
+	r := &rig{bench: b}
+	if r.dir, err = os.MkdirTemp("", "flux-sharder-bench-"); err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(r.dir) }()
+	progress("starting etcd and kube-apiserver")
+	if r.cluster, err = controlplane.Start(ctx); err != nil {
+		return err
+	}
+	defer r.cluster.Stop()
+	r.api = r.cluster.Client
+	r.kubelet, err = simulated.StartKubelet(ctx, simulated.Options{
+		Config: r.cluster.Config, Mode: mode, Binary: os.Getenv(helmControllerVariable), Kubeconfig: r.cluster.Kubeconfig, Dir: r.dir,
+	})
+	if err != nil {
+		return err
+	}
+	defer r.kubelet.Stop()
+	if r.kubeconfig, err = fixture.InstallRBAC(ctx, r.cluster, namespace); err != nil {
+		return err
+	}
+	if err := r.api.Create(ctx, source); err != nil {
+		return err
+	}
+	defer r.stopOperator()
+	if err = use(r); err != nil && r.operator != nil {
+		return fmt.Errorf("%w\nThe end of the operator's log:\n%s", err, r.operator.logTail())
+	}
+	return err
+}
+
+// fluxSource returns a source with Flux's own Lease timings, in place of the fixture's short ones.
+func fluxSource() *appsv1.Deployment {
+	source := fixture.FluxAIO(namespace)
+	for _, timing := range []string{"lease-duration", "renew-deadline", "retry-period"} {
+		fixture.SetFlag(source, "leader-election-"+timing, "")
+	}
+	return source
+}
+
+// await polls until check holds. It fails with errTimeout after limit, and at once if the operator exits.
+func (r *rig) await(ctx context.Context, what string, every, limit time.Duration, check func() (bool, error)) error {
+	for deadline := time.Now().Add(limit); ; {
+		switch done, err := check(); {
+		case r.operator != nil && r.operator.Exited():
+			return fmt.Errorf("the operator exited before %s", what)
+		case err != nil || done:
+			return err
+		case time.Now().After(deadline):
+			return fmt.Errorf("%w waiting until %s", errTimeout, what)
+		}
+		if err := sleep(ctx, every); err != nil {
+			return err
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}
+
+func (r *rig) releases(ctx context.Context) ([]helmv2.HelmRelease, error) {
+	var list helmv2.HelmReleaseList
+	err := r.api.List(ctx, &list)
+	return list.Items, err
+}
+
+// upgrade replaces a release's values.
+func (r *rig) upgrade(ctx context.Context, name string, values simulated.Values) error {
+	patch := fmt.Appendf(nil, `[{"op":"add","path":"/spec/values","value":%s}]`, values.JSON().Raw)
+	return r.api.Patch(ctx, fixture.Release(name), client.RawPatch(types.JSONPatchType, patch))
+}
+
+func withValues(values simulated.Values) fixture.Edit {
+	return func(release *helmv2.HelmRelease) { release.Spec.Values = values.JSON() }
+}
+
+func shardKey(i int) string { return fmt.Sprintf("shard%d", i) }
