@@ -1,0 +1,107 @@
+package cli_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	"flux-sharder/internal/cli"
+	"flux-sharder/test/fixture"
+	"flux-sharder/test/lab"
+)
+
+func asYAML(t *testing.T, d *appsv1.Deployment) string {
+	t.Helper()
+	d.APIVersion, d.Kind = "apps/v1", "Deployment"
+	text, err := yaml.Marshal(d)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+// render runs the command on standard input.
+func render(t *testing.T, input string, args ...string) lab.Result {
+	streams, in, out, errOut := genericiooptions.NewTestIOStreams()
+	in.WriteString(input)
+	code := cli.Main(t.Context(), append([]string{"flux-sharder", "render", "-f", "-"}, args...), streams)
+	return lab.Result{Stdout: out.String(), Stderr: errOut.String(), Code: code}
+}
+
+func TestRenderGivesTheSameForAManifestItsDumpAndTheCluster(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly(), lab.NoSource())
+	for _, source := range []*appsv1.Deployment{fixture.FluxAIO(l.Namespace), fixture.Standard(l.Namespace)} {
+		want := render(t, asYAML(t, source), "--shards=2").Stdout
+		l.Create(source)
+		dump := filepath.Join(t.TempDir(), "dump.yaml")
+		l.Must(os.WriteFile(dump, []byte(asYAML(t, l.Deployment(source.Name))), 0o600))
+
+		expectMentions(t, want, "name: helm-controller-shard1")
+		expectEqual(t, "from a dump", want, run(t, l, 0, "render", "--shards=2", "-f", dump).Stdout)
+		expectEqual(t, "from the cluster", want, run(t, l, 0, "render", "--shards=2", "--source-deployment", source.Name).Stdout)
+		for _, mark := range []string{"status:", "creationTimestamp", "managed-by", "flux-sharder/", "prune"} {
+			expectEqual(t, "the output has "+mark, false, strings.Contains(want, mark))
+		}
+	}
+}
+
+func TestRenderedShardsRunAndAnOperatorLeavesThemAlone(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	for _, item := range decode[unstructured.UnstructuredList](t, l, 0, "render", "--shards=1").Items {
+		l.Must(l.Client.Create(t.Context(), &item, client.FieldValidation("Strict")))
+	}
+	l.WaitReady(l.CreateRelease("tenant/app", lab.Key("shard0")))
+	before := l.Deployment(lab.ShardName(0))
+
+	l.Operator("--shards=1")
+	l.WaitEvent("", "ForeignShard")
+	run(t, l, 0, "drain", "--all")
+	expectEqual(t, "the key", "shard0", l.Key("tenant/app"))
+	expectEqual(t, "the Deployment's generation", before.Generation, l.Deployment(lab.ShardName(0)).Generation)
+}
+
+func TestRenderTellsOfProblemsAndRefusesOnlyWhatCannotWork(t *testing.T) {
+	t.Parallel()
+	source := func(namespace string, edit func(*appsv1.Deployment)) string {
+		d := fixture.Standard(namespace)
+		edit(d)
+		return "---\n" + asYAML(t, d)
+	}
+	asIs := func(*appsv1.Deployment) {}
+	overlapping := source("gitops", func(d *appsv1.Deployment) { fixture.SetFlag(d, "watch-label-selector", "") })
+	old := source("", func(d *appsv1.Deployment) { fixture.HelmContainer(d).Image = "helm-controller:v0.37.4" })
+	for name, c := range map[string]struct {
+		input, args    string
+		code           int
+		stdout, stderr string
+	}{
+		"the file's namespace": {source("gitops", asIs), "--shards=1", 0, "namespace: gitops", ""},
+		"no namespace":         {source("", asIs), "--shards=1", 0, "namespace: flux-system", ""},
+		"a flag's namespace":   {source("", asIs), "--shards=1 -n gitops", 0, "namespace: gitops", ""},
+		"two namespaces":       {source("a", asIs) + source("b", asIs), "--shards=1", 2, "", "a and b"},
+		"overrides":            {source("", asIs), "--shards=1 --shard-concurrent=9", 0, "--concurrent=9", ""},
+		"no selector":          {overlapping, "--shards=1", 0, "helm-controller-shard0", "fix: kubectl -n gitops patch"},
+		"too old":              {old, "--shards=1", 3, "", "fix: upgrade"},
+		"auto":                 {source("", asIs), "--shards=auto", 2, "", "give a number"},
+		"no count":             {source("", asIs), "", 2, "", "--shards is required"},
+		"nothing":              {"", "--shards=1", 1, "", "no apps/v1 Deployment"},
+		"bad YAML":             {"a: [\n", "--shards=1", 1, "", "standard input, document 1, line "},
+	} {
+		t.Run(name, func(t *testing.T) {
+			got := render(t, c.input, strings.Fields(c.args)...)
+			expectEqual(t, "the exit code", c.code, got.Code)
+			expectEqual(t, "there are manifests", c.code == 0, got.Stdout != "")
+			expectMentions(t, got.Stdout, c.stdout)
+			expectMentions(t, got.Stderr, c.stderr)
+		})
+	}
+}
