@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -117,7 +118,10 @@ var (
 
 // checkSpelling refuses a type that no API has. Passing over a misspelt Service would change the shards without a word.
 func checkSpelling(n *yaml.Node, is metav1.TypeMeta) error {
-	if is.Kind == "" || versionPattern.MatchString(is.APIVersion) && kindPattern.MatchString(is.Kind) {
+	miscased := slices.ContainsFunc([]string{"Deployment", "Service", "NetworkPolicy"}, func(kind string) bool {
+		return kind != is.Kind && strings.EqualFold(kind, is.Kind)
+	})
+	if is.Kind == "" || !miscased && versionPattern.MatchString(is.APIVersion) && kindPattern.MatchString(is.Kind) {
 		return nil
 	}
 	return errorAt(n.Line, "apiVersion %+.40q with kind %+.40q is misspelt: write them as in apps/v1 and Deployment", is.APIVersion, is.Kind)

@@ -103,7 +103,7 @@ func TestRefusalNamesThePlaceAndTheCause(t *testing.T) {
 		"tab":             {second("  name: flux", "\tname: flux"), "document 2, line 8:", "tab"},
 		"no separator":    {service + deployment, "document 1, line 4:", "---"},
 		"no kind":         {service + "---\nreplicas: 1\n", "document 2, line 5:", "lacks apiVersion or kind"},
-		"misspelt kind":   {second("kind: Deployment", "kind: deployment"), "document 2, line 5:", "misspelt"},
+		"misspelt kind":   {second("kind: Deployment", "kind: DEPLOYMENT"), "document 2, line 5:", "misspelt"},
 		"prose":           {"no resources found\n", "document 1, line 1:", "not a Kubernetes object"},
 		"Markdown":        {"```yaml\n" + service + "```\n", "line 1:", "fence"},
 		"template":        {second("name: flux", "name: {{ .Name }}"), "line 8:", "template"},
