@@ -38,10 +38,10 @@ rules:
   # Shards of flux-aio reach its other controllers through a Service.
   - apiGroups: [""]
     resources: [services]
-    verbs: [get, list, watch, create, update, delete]
+    verbs: [list, watch, create, update, delete]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   # RBAC cannot limit create to one name.
   - apiGroups: [""]
     resources: [configmaps]

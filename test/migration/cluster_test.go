@@ -39,7 +39,7 @@ type cluster struct {
 func newCozystack(t *testing.T, shards int) cluster {
 	t.Helper()
 	c := cluster{lab.New(t, lab.FluxNamespace(fluxNamespace)), t}
-	c.grant(fixture.ServiceAccount, rule("", "namespaces", "patch"), rule(admissionv1.GroupName, "mutatingwebhookconfigurations", "get"))
+	c.grant(fixture.ServiceAccount, rule("", "namespaces", "patch"))
 	c.CreateRelease("cozy-cilium/cilium")
 	for i := range shards {
 		key, tenant := fmt.Sprint("shard", i), fmt.Sprint("tenant-t", i)
