@@ -1,6 +1,11 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 
-.PHONY: help build test demo lint
+# The image's repository, without a tag: the tag is VERSION.
+IMAGE ?= flux-sharder
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+DIST ?= dist
+
+.PHONY: help build test demo lint docs dist dist-archives dist-manifests
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -18,3 +23,47 @@ demo: build ## Shard a simulated Flux on a local API server; KEEP=1 leaves it ru
 
 lint: ## Run golangci-lint
 	golangci-lint run ./...
+
+docs: ## Generate docs/flags.md and docs/metrics.md
+	go test -count=1 ./test/docs -update
+
+dist: ## Build archives, checksums, the chart and install.yaml in dist/; takes VERSION, IMAGE and PLATFORMS
+	@case '$(notdir $(IMAGE))' in *[:@]*) echo 'IMAGE takes no tag or digest: the tag is VERSION' >&2; exit 2;; esac
+	rm -rf $(STAGE) $(DIST)/flux-sharder[-_]* $(DIST)/install.yaml $(DIST)/checksums.txt
+	@$(MAKE) --no-print-directory dist-manifests dist-archives VERSION='$(VERSION)'
+	rm -rf $(STAGE)
+	cd $(DIST) && $(SHA256) flux-sharder[-_]* install.yaml > checksums.txt
+
+STAGE = $(DIST)/.stage
+SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
+tool = $(or $(and $(KUBEBUILDER_ASSETS),$(wildcard $(KUBEBUILDER_ASSETS)/$(1))),$(1))
+# A chart's version must be semantic, and an image's tag cannot have a plus sign.
+CHART_VERSION = $(shell echo '$(VERSION)' | sed -E -e 's/^v?([0-9]+\.[0-9]+\.[0-9]+)/\1/' -e t -e 's/^/0.0.0-g/')
+TAG = $(subst +,_,$(VERSION))
+
+dist-manifests:
+	mkdir -p $(STAGE)
+	cp -R config $(STAGE)/
+	sed 's|^  repository: flux-sharder$$|  repository: $(IMAGE)|' config/chart/values.yaml > $(STAGE)/config/chart/values.yaml
+	$(call tool,helm) package $(STAGE)/config/chart --version '$(CHART_VERSION)' --app-version '$(TAG)' --destination $(DIST)
+	printf 'resources: [config/default]\nimages: [{name: flux-sharder, newName: "%s", newTag: "%s"}]\n' '$(IMAGE)' '$(TAG)' > $(STAGE)/kustomization.yaml
+	$(call tool,kubectl) kustomize $(STAGE) > $(DIST)/install.yaml
+
+# kubectl finds a plugin, and its completion, by the name of the file. A zip file cannot hold links.
+dist-archives:
+	@set -e; for platform in $(PLATFORMS); do \
+		os=$${platform%/*} arch=$${platform#*/}; name=flux-sharder_$(VERSION)_$${os}_$$arch; \
+		echo "building $$name"; \
+		mkdir -p $(STAGE)/$$name; \
+		cp LICENSE $(STAGE)/$$name/; \
+		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -trimpath \
+			-ldflags "-s -w -X flux-sharder/internal/cli.Version=$(VERSION)" -o $(STAGE)/$$name/ ./cmd/flux-sharder; \
+		(cd $(STAGE)/$$name; if [ $$os = windows ]; then \
+			cp flux-sharder.exe kubectl-flux_sharder.exe; \
+			zip -q ../../$$name.zip *; \
+		else \
+			ln -s flux-sharder kubectl-flux_sharder; \
+			ln -s flux-sharder kubectl_complete-flux_sharder; \
+			tar -czf ../../$$name.tar.gz *; \
+		fi); \
+	done
