@@ -25,7 +25,7 @@ import (
 func (c *Client) WatchReleases(ctx context.Context, store *release.Store, synced chan<- struct{}, changed func(old, r *release.Release)) {
 	sink := &releaseSink{store: store, changed: changed, synced: sync.OnceFunc(func() { close(synced) })}
 	lw := cache.ToListWatcherWithWatchListSemantics(
-		&cache.ListWatch{ListWithContextFunc: c.listPage, WatchFuncWithContext: c.watch}, noWatchList{})
+		&cache.ListWatch{ListWithContextFunc: c.listInto(sink), WatchFuncWithContext: c.watch}, noWatchList{})
 	cache.NewReflectorWithOptions(lw, object{}, sink, cache.ReflectorOptions{Name: "helmreleases"}).RunWithContext(ctx)
 }
 
@@ -43,11 +43,16 @@ func (o object) GetObjectMeta() metav1.Object {
 	return &metav1.ObjectMeta{Namespace: o.release.Namespace, Name: o.release.Name, ResourceVersion: o.release.ResourceVersion}
 }
 
-func (c *Client) listPage(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
-	list := &metainternal.List{}
-	var err error
-	list.ListMeta, err = c.ListReleases(ctx, opts, func(r *release.Release) { list.Items = append(list.Items, object{r}) })
-	return list, err
+// listInto stores each release as it is read, so that a relist never holds two versions of the fleet.
+func (c *Client) listInto(sink *releaseSink) cache.ListWithContextFunc {
+	return func(ctx context.Context, opts metav1.ListOptions) (_ runtime.Object, err error) {
+		list := &metainternal.List{}
+		list.ListMeta, err = c.ListReleases(ctx, opts, func(r *release.Release) {
+			_ = sink.Update(object{r})
+			list.Items = append(list.Items, object{r})
+		})
+		return list, err
+	}
 }
 
 func (c *Client) watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
@@ -114,11 +119,11 @@ func (s *releaseSink) Delete(item any) error {
 	return nil
 }
 
+// Replace ends a list, whose releases are already stored.
 func (s *releaseSink) Replace(items []any, _ string) error {
 	listed := make(map[release.ID]struct{}, len(items))
 	for _, item := range items {
 		listed[item.(object).release.ID] = struct{}{}
-		_ = s.Update(item)
 	}
 	s.store.Retain(listed)
 	s.listed = true

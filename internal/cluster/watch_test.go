@@ -125,7 +125,7 @@ func TestListCutShortForgetsNothing(t *testing.T) {
 		list("2", item("a", "1"), item("b", "2")),
 		event("ERROR", status(http.StatusGone, metav1.StatusReasonExpired)),
 		`{"metadata":{"resourceVersion":"9"},"items":[`+item("a", "7"),
-	).want(t, outcome{Requests: []string{"list", "watch 2", "list", "list"}, Stored: []string{"a@1", "b@2"}})
+	).want(t, outcome{Requests: []string{"list", "watch 2", "list", "list"}, Changes: []string{"a 1>7"}, Stored: []string{"a@7", "b@2"}})
 }
 
 func TestEventCutShortIsAskedForAgain(t *testing.T) {

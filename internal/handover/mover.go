@@ -3,6 +3,7 @@ package handover
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -102,19 +103,26 @@ func (m *Mover) Run(ctx context.Context) {
 	wg.Wait()
 }
 
-// SetView replaces what the guard knows of the controllers.
+// SetView replaces what the guard knows of the controllers, and takes up the moves that it frees.
 func (m *Mover) SetView(view *View) {
 	old := m.view.Swap(view)
-	if maps.Equal(old.Accepting, view.Accepting) && len(old.Fenced) == len(view.Fenced) {
+	expired := time.Now().After(old.Until)
+	if !expired && maps.Equal(old.Accepting, view.Accepting) && len(old.Fenced) == len(view.Fenced) {
 		return
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for id, j := range m.jobs {
+	var freed []*job
+	for _, j := range m.jobs {
 		_, fenced := view.Fenced[j.Release.Key]
-		if view.Accepting[j.To] && (fenced || !old.Accepting[j.To]) {
-			m.queues[j.lane].Add(id)
+		if view.Accepting[j.To] && (expired || fenced || !old.Accepting[j.To]) {
+			freed = append(freed, j)
 		}
+	}
+	// In order, so that a group is split for as short a time as can be.
+	slices.SortFunc(freed, func(a, b *job) int { return release.Compare(a.Release.ID, b.Release.ID) })
+	for _, j := range freed {
+		m.queues[j.lane].Add(j.Release.ID)
 	}
 }
 
@@ -206,7 +214,7 @@ func (m *Mover) attempt(ctx context.Context, id release.ID, l lane) (wrote bool,
 	}
 	if state.Reason != placement.Restore {
 		if !view.Accepting[state.To] || now.After(view.Until) {
-			return false, recheck
+			return false, 0 // the view that changes this queues it again
 		}
 		if verdict := view.Check(r, state.To, now); !verdict.Movable() {
 			m.deferMove(j, r, verdict, now)

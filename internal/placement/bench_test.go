@@ -3,6 +3,7 @@ package placement_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"flux-sharder/internal/placement"
@@ -11,14 +12,15 @@ import (
 
 const benchShards = 64
 
-// benchWorld has tenants of ten releases, in no order, as a Store lists them. They are placed on
-// the first settledOn of its shards, or nowhere for 0.
+// benchWorld has tenants of ten releases, sorted as a Store lists them and scattered in memory
+// as their updates leave them. They are placed on the first settledOn of its shards, or nowhere for 0.
 func benchWorld(releases, settledOn int) *world {
 	w := newWorld(open(benchShards)...)
 	w.fill("", releases/10, 10)
-	rand.New(rand.NewPCG(1, 1)).Shuffle(releases, func(i, j int) { //nolint:gosec // the order must repeat
-		w.Releases[i], w.Releases[j] = w.Releases[j], w.Releases[i]
-	})
+	slices.SortFunc(w.Releases, func(a, b *release.Release) int { return release.Compare(a.ID, b.ID) })
+	for _, i := range rand.New(rand.NewPCG(1, 1)).Perm(releases) { //nolint:gosec // the order must repeat
+		w.Releases[i] = new(*w.Releases[i])
+	}
 	if settledOn > 0 {
 		before := w.Input
 		before.Shards = w.Shards[:settledOn]

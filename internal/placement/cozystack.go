@@ -31,11 +31,11 @@ func tenantOf(r *release.Release) string {
 }
 
 // cozystackExcludes is the scope of Cozystack's own operator: tenants' releases that carry a key.
-func (s *Scope) cozystackExcludes(r *release.Release, key string) Exclusion {
+func (s *Scope) cozystackExcludes(r *release.Release) Exclusion {
 	switch {
 	case !strings.HasPrefix(r.Namespace, tenantPrefix):
 		return NotTenants
-	case key == "":
+	case r.Key == "":
 		return NoKey
 	default:
 		return s.unselected(r)

@@ -157,7 +157,7 @@ func (p *Plan) Admit(scope *Scope, r *release.Release) (Move, bool) {
 	} else if to = find(p.bins, scope.PinOf(name, r)); to == nil || !to.openOrExpected() {
 		to = preferring(p.bins, (*bin).open)
 	}
-	if to == nil || to.Role != Open || scope.needsClaim(r, to.Key) {
+	if to == nil || to.Role != Open || scope.needsClaim(r) {
 		return Move{}, false
 	}
 	to.weight++

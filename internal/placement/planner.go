@@ -38,11 +38,24 @@ func lightest(bins []bin, ok func(*bin) bool) *bin {
 	return best
 }
 
+// member is a release and what the later passes need of it. A large fleet does not
+// fit the processor's cache, so each release is read once.
+type member struct {
+	release *release.Release
+	// on is the shard that its key names, or nil.
+	on      *bin
+	written int64
+	// owned means that its key is a shard's, and claim that it needs a claim.
+	owned, claim bool
+	// ending means that the main controller is uninstalling it, which leaves nothing to move.
+	ending bool
+}
+
 // group is the releases that stay together.
 type group struct {
 	name string
 	// members are the releases that may be moved.
-	members []*release.Release
+	members []member
 	weight  int
 	Conduct
 	// pin is the shard that a pinned release ties the group to.
@@ -98,6 +111,7 @@ func Compute(in *Input) *Plan {
 // gather sorts the releases into groups, and deals with those that belong to none.
 func (p *planner) gather() {
 	byName := map[string]*group{}
+	var g *group
 	for _, r := range p.Releases {
 		pinned := p.Scope.Pinned(r) && p.Scope.Owns(r.Key)
 		if pinned {
@@ -114,22 +128,35 @@ func (p *planner) gather() {
 			p.hold(r, to)
 			continue
 		}
-		name := p.Scope.GroupBy.Group(r)
-		g := byName[name]
-		if g == nil {
-			g = &group{name: name}
-			byName[name] = g
-			p.groups = append(p.groups, g)
+		if name := p.Scope.GroupBy.Group(r); g == nil || g.name != name {
+			g = p.groupNamed(byName, name)
 		}
 		if pinned {
 			g.pinTo(p.byKey[r.Key])
 		} else {
-			g.members = append(g.members, r)
+			g.members = append(g.members, member{
+				release: r, on: p.byKey[r.Key], written: r.KeyWritten,
+				owned: p.Scope.Owns(r.Key), claim: p.Scope.needsClaim(r), ending: r.Key == "" && r.Terminating(),
+			})
 		}
 	}
 	slices.SortFunc(p.groups, func(a, b *group) int { return cmp.Compare(a.name, b.name) })
 	slices.SortFunc(p.plan.Pins, func(a, b *release.Release) int { return release.Compare(a.ID, b.ID) })
 	sortMoves(p.plan.Moves)
+}
+
+func (p *planner) groupNamed(byName map[string]*group, name string) *group {
+	g := byName[name]
+	if g == nil {
+		g = &group{name: name}
+		if n := len(p.groups); n > 0 {
+			// Tenants tend to be alike, so this mostly saves growing the slice.
+			g.members = make([]member, 0, len(p.groups[n-1].members))
+		}
+		byName[name] = g
+		p.groups = append(p.groups, g)
+	}
+	return g
 }
 
 // carry counts a release that stays on a shard whatever its group does.
@@ -145,7 +172,7 @@ func (p *planner) hold(r *release.Release, to string) {
 	if to != r.Key {
 		p.plan.Moves = append(p.plan.Moves, Move{Release: r, To: to, Reason: Suspect})
 	}
-	if p.Scope.needsClaim(r, to) {
+	if p.Scope.needsClaim(r) {
 		p.plan.Claims = append(p.plan.Claims, r.ID)
 	}
 }
@@ -167,8 +194,11 @@ func (g *group) pinTo(b *bin) {
 // settle gives each group a home: the one it has, else the least loaded shard, the heaviest group first.
 func (p *planner) settle() {
 	var homeless []*group
+	pins := p.Scope.hasPins()
 	for _, g := range p.groups {
-		p.readPins(g)
+		if pins {
+			p.readPins(g)
+		}
 		g.Conduct = p.Conduct[g.name]
 		g.weight = p.weigh(g)
 		if b, reason := p.currentHome(g); b != nil {
@@ -189,7 +219,8 @@ func (p *planner) settle() {
 // readPins applies the user's pins to a group that no declared key ties down.
 func (p *planner) readPins(g *group) {
 	key, namespace := "", ""
-	for _, r := range g.members {
+	for _, m := range g.members {
+		r := m.release
 		if r.Namespace == namespace {
 			continue
 		}
@@ -209,7 +240,7 @@ func (p *planner) readPins(g *group) {
 
 // newHome saves a share for shards that are starting, but a failover does not wait for one.
 func (p *planner) newHome(g *group) *bin {
-	if slices.ContainsFunc(g.members, func(r *release.Release) bool { b := p.byKey[r.Key]; return b != nil && b.Why == Failover }) {
+	if slices.ContainsFunc(g.members, func(m member) bool { return m.on != nil && m.on.Why == Failover }) {
 		if b := preferring(p.bins, (*bin).open); b != nil {
 			return b
 		}
@@ -228,20 +259,20 @@ func (p *planner) currentHome(g *group) (*bin, Reason) {
 			return b, intent.Reason
 		}
 	}
-	return p.homeByLabels(g), ""
+	return homeByLabels(g), ""
 }
 
 // homeByLabels finds where a group is, or was going. If we wrote all its keys, the
 // newest one shows the direction of an unfinished move. Otherwise most releases win.
-func (p *planner) homeByLabels(g *group) *bin {
+func homeByLabels(g *group) *bin {
 	type share struct {
 		bin    *bin
 		count  int
 		newest int64
 	}
 	shares, allOurs := make([]share, 0, 2), true
-	for _, r := range g.members {
-		b := p.byKey[r.Key]
+	for _, m := range g.members {
+		b := m.on
 		if b == nil || b.Role == Leaving {
 			continue
 		}
@@ -250,8 +281,8 @@ func (p *planner) homeByLabels(g *group) *bin {
 			i, shares = len(shares), append(shares, share{bin: b})
 		}
 		shares[i].count++
-		shares[i].newest = max(shares[i].newest, r.KeyWritten)
-		allOurs = allOurs && r.KeyWritten != 0
+		shares[i].newest = max(shares[i].newest, m.written)
+		allOurs = allOurs && m.written != 0
 	}
 	if len(shares) == 0 {
 		return nil
@@ -262,84 +293,4 @@ func (p *planner) homeByLabels(g *group) *bin {
 		}
 		return cmp.Or(cmp.Compare(a.count, b.count), cmp.Compare(b.bin.Key, a.bin.Key))
 	}).bin
-}
-
-// finish turns homes into moves.
-func (p *planner) finish() {
-	plan := p.plan
-	plan.Homes, plan.Groups = make(map[string]string, len(p.groups)), len(p.groups)
-	for _, g := range p.groups {
-		if len(g.members) > plan.LargestSize {
-			plan.Largest, plan.LargestSize = g.name, len(g.members)
-		}
-		if g.home != nil {
-			plan.Homes[g.name] = g.home.Key
-			g.home.Groups++
-			g.home.Releases += len(g.members)
-		}
-		if g.origin != nil && g.origin != g.home {
-			plan.Transfers = append(plan.Transfers, Transfer{Group: g.name, From: g.origin.Key, To: g.home.Key, Reason: g.reason})
-		}
-		first := len(plan.Moves)
-		for _, r := range g.members {
-			p.route(g, r)
-		}
-		sortMoves(plan.Moves[first:])
-	}
-	for _, b := range p.bins {
-		plan.Loads[b.Key] = b.Load
-	}
-	slices.SortFunc(plan.Claims, release.Compare)
-	plan.bins = p.bins
-}
-
-// route adds the move that takes r to its group's home, or to the main controller.
-func (p *planner) route(g *group, r *release.Release) {
-	to, reason := r.Key, Reason("")
-	switch {
-	case r.Terminating() && r.Key == "":
-		// The main controller is uninstalling it, and then there is nothing to move.
-	case g.home != nil && g.home.Key == r.Key:
-	case g.home != nil && g.home.openOrExpected():
-		p.plan.Intents[g.name] = Intent{To: g.home.Key, Reason: cmp.Or(g.reason, Regroup)}
-		if g.home.open() {
-			to, reason = g.home.Key, p.reasonToMove(g, r)
-		}
-	case p.mayReturn(r):
-		to, reason = "", p.ToMain
-	}
-	if to != r.Key {
-		p.plan.Moves = append(p.plan.Moves, Move{Release: r, To: to, Reason: reason})
-	}
-	if p.Scope.needsClaim(r, to) {
-		p.plan.Claims = append(p.plan.Claims, r.ID)
-	}
-}
-
-func (p *planner) reasonToMove(g *group, r *release.Release) Reason {
-	switch from := p.byKey[r.Key]; {
-	case from == nil && p.Scope.Owns(r.Key):
-		return NoShard
-	case from == nil:
-		return Place
-	case from.Role == Leaving:
-		return from.Why
-	case g.reason == "" || g.reason == Place:
-		return Regroup
-	default:
-		return g.reason
-	}
-}
-
-// mayReturn reports whether a release with no shard to go to goes back to the main controller.
-func (p *planner) mayReturn(r *release.Release) bool {
-	if p.ToMain == "" || r.Key == "" || p.Scope.Adopts(r.Key) && p.MainWatches(r.Key) {
-		return false
-	}
-	from := p.byKey[r.Key]
-	return from == nil || from.Role == Leaving
-}
-
-func sortMoves(moves []Move) {
-	slices.SortFunc(moves, func(a, b Move) int { return release.Compare(a.Release.ID, b.Release.ID) })
 }

@@ -158,6 +158,15 @@ func (s *Scope) Pinned(r *release.Release) bool {
 	return r.DeclaredBy != "" && !s.Adopts(r.Key)
 }
 
+func (s *Scope) hasPins() bool {
+	for _, ns := range s.Namespaces {
+		if ns.Pin != "" {
+			return true
+		}
+	}
+	return len(s.Pins) > 0
+}
+
 // PinOf returns the shard that the user asked for on behalf of r and its group, or
 // "". A flag outranks an annotation. Unlike a declared key, such a pin gives way
 // while its shard takes no work.
@@ -179,15 +188,15 @@ func (s *Scope) Exclusion(r *release.Release) Exclusion {
 	case adopted || s.Claimed[r.ID]:
 		return ""
 	default:
-		return s.excludes(r, r.Key)
+		return s.excludes(r)
 	}
 }
 
-// excludes judges a release as if it had a key that is ours, or none, and no claim.
-func (s *Scope) excludes(r *release.Release, key string) Exclusion {
+// excludes judges a release as if it had no placeholder key and no claim.
+func (s *Scope) excludes(r *release.Release) Exclusion {
 	switch {
 	case s.GroupBy.Cozystack():
-		return s.cozystackExcludes(r, key)
+		return s.cozystackExcludes(r)
 	case s.Main != nil && !s.Main.Matches(r.Labels):
 		return NotMains
 	case r.Target == metav1.NamespaceSystem || r.Target == s.FluxNamespace:
@@ -217,11 +226,8 @@ func (s *Scope) unselected(r *release.Release) Exclusion {
 	}
 }
 
-// needsClaim reports whether a release that is in scope would not be without a
-// claim, now or once it carries the key to.
-func (s *Scope) needsClaim(r *release.Release, to string) bool {
-	if !s.Adopts(r.Key) && !s.Claimed[r.ID] && !s.GroupBy.Cozystack() {
-		return false
-	}
-	return s.excludes(r, r.Key) != "" || s.excludes(r, to) != ""
+// needsClaim reports whether a release that is in scope would not be on a shard,
+// but for its placeholder key or a claim.
+func (s *Scope) needsClaim(r *release.Release) bool {
+	return (s.Adopts(r.Key) || s.Claimed[r.ID]) && s.excludes(r) != ""
 }

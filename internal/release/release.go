@@ -5,8 +5,8 @@
 package release
 
 import (
-	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,7 +22,10 @@ type ID = types.NamespacedName
 
 // Compare orders IDs by namespace, then name.
 func Compare(a, b ID) int {
-	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	if a.Namespace != b.Namespace {
+		return strings.Compare(a.Namespace, b.Namespace)
+	}
+	return strings.Compare(a.Name, b.Name)
 }
 
 // Release is one version of a HelmRelease.

@@ -1,7 +1,6 @@
 package release
 
 import (
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -10,8 +9,9 @@ import (
 // Store holds the latest known version of every release. It is safe for
 // concurrent use, and its zero value is empty.
 type Store struct {
-	mu       sync.RWMutex
-	releases map[ID]*Release
+	mu sync.RWMutex
+	// releases are sorted by ID, which lets a plan walk them group by group.
+	releases []*Release
 	version  uint64
 }
 
@@ -19,14 +19,24 @@ type Store struct {
 func (s *Store) Get(id ID) *Release {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return s.releases[id]
+	_, r := s.find(id)
+	return r
 }
 
-// List returns all releases in no order.
+// find returns where a release is or would be, and the release or nil.
+func (s *Store) find(id ID) (int, *Release) {
+	i, found := slices.BinarySearchFunc(s.releases, id, func(r *Release, id ID) int { return Compare(r.ID, id) })
+	if !found {
+		return i, nil
+	}
+	return i, s.releases[i]
+}
+
+// List returns all releases, sorted by ID.
 func (s *Store) List() []*Release {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return slices.AppendSeq(make([]*Release, 0, len(s.releases)), maps.Values(s.releases))
+	return slices.Clone(s.releases)
 }
 
 // Version changes whenever a fact of any release does. An update that changes
@@ -46,16 +56,15 @@ func (s *Store) Put(r *Release, now time.Time) *Release {
 }
 
 func (s *Store) put(r *Release, now time.Time) *Release {
-	if s.releases == nil {
-		s.releases = map[ID]*Release{}
-	}
-	old := s.releases[r.ID]
-	if old != nil && old.UID != r.UID {
+	i, old := s.find(r.ID)
+	if old == nil {
+		s.releases = slices.Insert(s.releases, i, r)
+	} else if s.releases[i] = r; old.UID != r.UID {
 		old = nil
 	}
 	r.Seen = Seen{Changed: now}
 	if old != nil {
-		// The map keeps the first version's strings alive, so share them.
+		// The first version's names lie together in memory, and so stay quick to compare.
 		r.ID, r.Seen = old.ID, old.Seen
 		if old.Status != r.Status {
 			r.Changed = now
@@ -67,7 +76,6 @@ func (s *Store) put(r *Release, now time.Time) *Release {
 	if old == nil || old.Status != r.Status || !old.SamePlacement(r) {
 		s.version++
 	}
-	s.releases[r.ID] = r
 	return old
 }
 
@@ -76,7 +84,7 @@ func (s *Store) put(r *Release, now time.Time) *Release {
 func (s *Store) Relabelled(r *Release, key, resourceVersion string, now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if current := s.releases[r.ID]; current == nil || current.ResourceVersion != r.ResourceVersion {
+	if _, current := s.find(r.ID); current == nil || current.ResourceVersion != r.ResourceVersion {
 		return
 	}
 	next := *r
@@ -91,7 +99,9 @@ func (s *Store) Relabelled(r *Release, key, resourceVersion string, now time.Tim
 func (s *Store) Delete(id ID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.releases, id)
+	if i, r := s.find(id); r != nil {
+		s.releases = slices.Delete(s.releases, i, i+1)
+	}
 	s.version++
 }
 
@@ -99,8 +109,8 @@ func (s *Store) Delete(id ID) {
 func (s *Store) Retain(listed map[ID]struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	maps.DeleteFunc(s.releases, func(id ID, _ *Release) bool {
-		_, ok := listed[id]
+	s.releases = slices.DeleteFunc(s.releases, func(r *Release) bool {
+		_, ok := listed[r.ID]
 		return !ok
 	})
 	s.version++

@@ -39,7 +39,7 @@ func measurePlan(size int) (time.Duration, float64) {
 	for i := range 64 {
 		in.Shards = append(in.Shards, placement.Shard{Key: shardKey(i), Role: placement.Open})
 	}
-	// The operator's store hands the releases over in no order, and so does this one.
+	// The operator's store decides the order in which a plan meets the releases.
 	var store release.Store
 	for i := range size {
 		id := release.ID{Namespace: fmt.Sprintf("tenant-%d", i/perTenant), Name: fmt.Sprintf("app-%d", i%perTenant)}
