@@ -5,7 +5,7 @@ IMAGE ?= flux-sharder
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 DIST ?= dist
 
-.PHONY: help build test demo lint docs dist dist-archives dist-manifests
+.PHONY: help build test demo lint docs dist dist-archives dist-manifests bench soak
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -20,6 +20,19 @@ test: ## Run all tests with the race detector; HELM_CONTROLLER=<binary> adds tho
 demo: build ## Shard a simulated Flux on a local API server; KEEP=1 leaves it running
 	go build -o bin/demo ./test/demo
 	@bin/demo -operator=bin/flux-sharder $(if $(filter-out 0,$(KEEP)),-keep)
+
+BENCH = bin/bench -operator=bin/flux-sharder -json=bin/bench.json
+
+bench: build ## Measure speed and memory at 1,000 and 10,000 releases; HELM_CONTROLLER=<binary> adds what sharding gains
+	go build -o bin/bench ./test/bench
+	go test -run '^$$' -bench . ./internal/placement ./internal/release
+	$(BENCH) scale
+	$(BENCH) scale -releases=10000 -values-kib=50
+	$(if $(HELM_CONTROLLER),$(BENCH) pays)
+
+soak: build ## Run ten minutes of churn, resizes and shard kills
+	go build -o bin/bench ./test/bench
+	$(BENCH) soak
 
 lint: ## Run golangci-lint
 	golangci-lint run ./...
