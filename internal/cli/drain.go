@@ -139,11 +139,12 @@ func (d *drain) shard(view report.View) (*fleet.Shard, error) {
 
 // checkSource refuses a drain that would wait for ever: nothing moves without a main controller that is known and recent enough.
 func (d *drain) checkSource(view report.View) error {
-	if view.Source != nil && len(view.Source.CheckVersion()) == 0 || d.key == "" && d.survey(view).done() {
+	usable := view.Source != nil && len(view.Source.CheckVersion()) == 0 && !view.Yielding && !view.Parked
+	if usable || d.key == "" && d.survey(view).done() {
 		return nil
 	}
 	for _, n := range view.Notices {
-		if n.Severity == fleet.Error {
+		if n.Severity == fleet.Error || n.Reason == fleet.ReasonParked {
 			d.sayProblems(n.Severity, []shard.Problem{n.Problem})
 		}
 	}
@@ -186,11 +187,12 @@ func (d *drain) annotate(ctx context.Context, deployment *appsv1.Deployment, dra
 
 func (d *drain) undo(ctx context.Context, view report.View) (err error) {
 	undone := view.Drained
-	if d.key == "" {
+	switch {
+	case d.key == "":
 		err = d.WriteRecord(ctx, d.settings.Namespace, map[string]string{fleet.DrainedEntry: ""})
-	} else if view.Drained {
+	case view.Drained:
 		err = errors.New("all shards are drained: undo that with flux-sharder drain --all --undo")
-	} else {
+	default:
 		_, err = d.shard(view)
 	}
 	for _, sh := range view.Shards {

@@ -72,7 +72,7 @@ func (d *drain) marked(view report.View) bool {
 }
 
 // assist does the work beside the operator, or without one. Both go through the
-// same guard and in the same direction, so they cannot get in each other's way.
+// same guard, and only away from what is drained, so the second write to a release just fails.
 func (d *drain) assist(ctx context.Context, first report.View) error {
 	if first.Snapshot.Record.Entries[fleet.SettingsEntry] != "" {
 		select {
@@ -145,8 +145,8 @@ func (d *drain) conclude(ctx context.Context, first, last report.View) error {
 	if d.key == "" {
 		d.warnOfAdoptedKeys(first)
 	}
-	alive := false
-	for _, r := range d.survey(last).fixed {
+	alive, fixed := false, d.survey(last).fixed
+	for _, r := range fixed {
 		if sh := last.Shard(r.Key); sh != nil && sh.Deployment != nil {
 			alive = true
 		}
@@ -157,12 +157,15 @@ func (d *drain) conclude(ctx context.Context, first, last report.View) error {
 		}
 	}
 	if alive {
-		return exitError{fmt.Errorf("these releases keep their shards alive: remove the label %s where each manager declares it\n%s",
+		return exitError{fmt.Errorf("these releases keep their shards alive: to end a pin, remove the label %s where its manager declares it\n%s",
 			shard.KeyLabel, d.stands()), exitFinding}
 	}
 	message := fmt.Sprintf("%s is empty, and stays so until %s", d.key, d.undoCommand())
 	if d.key == "" {
 		message = "every release is with the main controller, and the shards are gone"
+		if len(fixed) > 0 {
+			message = "the shards are gone; the pinned releases above have no controller, and all others are with the main one"
+		}
 		// An operator answers a drain in its memory entry, or at least holds its Lease.
 		if _, leads := last.Snapshot.Leader(last.Now); leads || last.Snapshot.Record.Memory().Drained {
 			message += "; the operator shards nothing until " + d.undoCommand()

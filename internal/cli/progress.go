@@ -49,7 +49,7 @@ func fit(terminal io.Writer, line string) string {
 	if !ok {
 		return line
 	}
-	width, _, err := term.GetSize(int(file.Fd())) //nolint:gosec // a descriptor fits an int
+	width, _, err := term.GetSize(int(file.Fd()))
 	if runes := []rune(line); err == nil && width > 6 && len(runes) > width-3 {
 		return string(runes[:width-6]) + "..."
 	}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"strconv"
+	"sync"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -16,6 +17,9 @@ import (
 
 	"flux-sharder/internal/controller"
 )
+
+// libraryLogs guards the loggers that libraries keep for the whole process, and read without a lock.
+var libraryLogs sync.Once
 
 func (a *app) runCommand() *cobra.Command {
 	var (
@@ -54,8 +58,10 @@ HelmReleases over them. A release moves only between its Helm actions.`,
 			if err != nil {
 				return err
 			}
-			ctrllog.SetLogger(log)
-			klog.SetLogger(log)
+			libraryLogs.Do(func() {
+				ctrllog.SetLogger(log)
+				klog.SetLogger(log)
+			})
 			log.Info("starting", "version", version(), "namespace", settings.Namespace, "shards", flags.shards)
 			for _, warning := range ignoredFlags(cmd.Flags()) {
 				log.Info(warning, "warning", true)

@@ -85,7 +85,7 @@ func (e *Engine) putService(ctx context.Context, service *corev1.Service) (err e
 
 // change writes one Deployment, over the very version that was judged.
 func (e *Engine) change(ctx context.Context, c fleet.Change) error {
-	if ok, err := e.holds(ctx, c); !ok {
+	if ok, err := e.preconditionMet(ctx, c); !ok {
 		return err
 	}
 	e.ahead.Store(true)
@@ -129,8 +129,8 @@ func (e *Engine) noteStored(ctx context.Context, stored *appsv1.Deployment) erro
 	return nil
 }
 
-// holds checks a change's precondition against the API server, not the cache.
-func (e *Engine) holds(ctx context.Context, c fleet.Change) (bool, error) {
+// preconditionMet checks a change's precondition against the API server, not the cache.
+func (e *Engine) preconditionMet(ctx context.Context, c fleet.Change) (bool, error) {
 	if c.Only == fleet.Always {
 		return true, nil
 	}

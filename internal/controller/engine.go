@@ -159,6 +159,12 @@ func (e *Engine) decide(snap *fleet.Snapshot) *fleet.Decision {
 	snap.Namespaces, snap.NamespacesVersion = e.namespaces, e.namespacesVersion
 	decision := e.decider.Step(time.Now(), snap)
 	if decision.Replanned {
+		// No move may be judged by a view that is older than its plan.
+		if e.allowed || len(decision.Moves) == 0 {
+			e.publish(decision)
+		} else {
+			e.mover.SetView(&handover.View{})
+		}
 		e.mover.SetMoves(decision.Moves)
 	}
 	return decision

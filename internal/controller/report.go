@@ -119,7 +119,7 @@ func (r *reporter) Moved(move placement.Move, rel *release.Release) {
 	if move.Reason == placement.Place {
 		log = log.V(1)
 	}
-	log.Info("moved a release", "release", rel.String(), "from", fleet.Place(rel.Key), "to", fleet.Place(move.To), "reason", move.Reason)
+	log.Info("moved a release", "release", rel.String(), "from", fleet.Where(rel.Key), "to", fleet.Where(move.To), "reason", move.Reason)
 	if move.Reason == placement.Restore {
 		r.about(rel, fleet.Warning, "KeyRestored",
 			fmt.Sprintf("the key of %s was changed while %s was running an action on it, and has been put back", rel.ID, move.To),
@@ -131,14 +131,14 @@ func (r *reporter) Moved(move placement.Move, rel *release.Release) {
 func (r *reporter) Deferred(move placement.Move, rel *release.Release, verdict handover.Verdict) {
 	r.metrics.Deferred()
 	r.about(rel, fleet.Info, "MoveWaiting", fmt.Sprintf("%s moves from %s to %s (%s), and waits for %s",
-		rel.ID, fleet.Place(rel.Key), fleet.Place(move.To), move.Reason, verdict.WaitsFor(rel)), "")
+		rel.ID, fleet.Where(rel.Key), fleet.Where(move.To), move.Reason, verdict.WaitsFor(rel)), "")
 }
 
 // Failed implements handover.Reporter.
 func (r *reporter) Failed(move placement.Move, err error, attempt int) {
 	if r.metrics.Failed(); attempt == 1 && !errors.Is(err, context.Canceled) {
 		r.about(move.Release, fleet.Warning, "MoveFailed",
-			fmt.Sprintf("cannot move %s to %s, and will keep trying: %v", move.Release.ID, fleet.Place(move.To), err),
+			fmt.Sprintf("cannot move %s to %s, and will keep trying: %v", move.Release.ID, fleet.Where(move.To), err),
 			"let flux-sharder change the label "+shard.KeyLabel+" of this release")
 	}
 }

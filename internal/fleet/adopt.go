@@ -7,6 +7,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 
+	"flux-sharder/internal/liveness"
 	"flux-sharder/internal/placement"
 	"flux-sharder/internal/shard"
 )
@@ -127,6 +128,11 @@ func (s *step) reportIfForeign(w workload) {
 func (s *step) retire() {
 	for _, w := range s.workloads.deployments {
 		sh := s.shardOf(w)
+		if sh != nil && sh.tenure == retiring && sh.Health.State == liveness.Dead && !scaledToZero(w.Deployment) {
+			s.notify(Warning, w.Deployment, "RetiringShardDown",
+				fmt.Sprintf("Deployment %s is not Ready and cannot be fenced: the releases that it left marked as running stay on it", w.Name),
+				"scale it to zero, and they move")
+		}
 		if sh == nil || sh.tenure != retiring || w.DeletionTimestamp != nil ||
 			slices.ContainsFunc(w.controller.Keys(), func(key string) bool { return s.Survey.On(key).Releases > 0 }) {
 			continue

@@ -198,7 +198,7 @@ func (c *cluster) move(d *fleet.Decision) {
 func (c *cluster) wantKey(name, want string) {
 	c.Helper()
 	if got := c.store.Get(id(name)).Key; got != want {
-		c.Fatalf("after %s, %s is on %s, want %s", c.now.Sub(epoch), name, fleet.Place(got), fleet.Place(want))
+		c.Fatalf("after %s, %s is on %s, want %s", c.now.Sub(epoch), name, fleet.Where(got), fleet.Where(want))
 	}
 }
 

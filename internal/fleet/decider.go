@@ -125,7 +125,7 @@ func (d *Decider) step(now time.Time, snap *Snapshot) *Decision {
 // returns a move if there is one that should not wait for the next plan.
 func (d *Decider) Observe(old, r *release.Release, now time.Time) (placement.Move, bool) {
 	last := d.last
-	if last == nil {
+	if last == nil || last.Yielding {
 		return placement.Move{}, false
 	}
 	if d.watchFetches(old, r, now); old != nil && old.Key == r.Key {
@@ -156,6 +156,11 @@ func (s *step) buildView() {
 		s.View.Accepting[sh.Key] = sh.Accepting()
 		// A wanted shard's Deployment may exist before our cache shows it.
 		watched[sh.Key] = sh.Deployment != nil || sh.pods > 0 || sh.Wanted && s.mode == sound
+		// One that we retire cannot be fenced, so scaling it to zero is the way to free what it left marked.
+		if sh.tenure == retiring && scaledToZero(sh.Deployment) {
+			watched[sh.Key] = false
+			all.deployments = slices.DeleteFunc(slices.Clone(all.deployments), func(w workload) bool { return w.UID == sh.Deployment.UID })
+		}
 	}
 }
 
@@ -218,7 +223,7 @@ func (s *step) replan() {
 		MainWatches: func(key string) bool { return s.Source != nil && s.Source.Watches(key) },
 	}
 	if s.last != nil {
-		in.Intents = s.last.Plan.Intents
+		in.Homes, in.Intents = s.last.Plan.Homes, s.last.Plan.Intents
 	}
 	for _, sh := range s.Shards {
 		if !sh.Foreign {

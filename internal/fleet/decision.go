@@ -20,6 +20,8 @@ type Decision struct {
 	Blocked bool
 	// Yielding means that another operator is sharding this cluster.
 	Yielding bool
+	// Parked means that the source has no replicas.
+	Parked bool
 	// Overlap means that the main controller would run the shards' releases too.
 	Overlap bool
 	// Paused and Drained are what the commands pause and drain --all have asked for.
@@ -164,10 +166,47 @@ func (d *Decision) Shard(key string) *Shard {
 	return nil
 }
 
-// Place names where a release with a key runs, for people.
-func Place(key string) string {
+// Where names where a release with a key runs, for people.
+func Where(key string) string {
 	if key == "" {
 		return "main"
 	}
 	return key
+}
+
+// Leftovers counts what is still to be deleted after a hand-back, when the shards
+// with the kept keys cannot be. A pod on a lost node is not waited for.
+func (d *Decision) Leftovers(kept map[string]bool) int {
+	n := len(d.Litter.Leases) + len(d.TenantLabels)
+	for _, sh := range d.Shards {
+		if !sh.Foreign && !kept[sh.Key] && (sh.Deployment != nil || sh.pods > sh.overduePods) {
+			n++
+		}
+	}
+	if d.Litter.Service {
+		n++
+	}
+	return n
+}
+
+// Fate says in a word what becomes of a shard's Deployment once it has a number of releases, or is "".
+func (d *Decision) Fate(sh *Shard, releases int) string {
+	switch {
+	case sh.Foreign:
+		return "leave alone"
+	case sh.Deployment == nil && sh.Wanted:
+		return "create"
+	case sh.Deployment == nil:
+		return ""
+	case (!sh.Wanted || sh.tenure == retiring) && releases == 0:
+		return "delete"
+	case sh.tenure == retiring:
+		return ""
+	case sh.tenure == adopting:
+		return "adopt"
+	case d.Template != nil && !d.current(sh):
+		return "roll"
+	default:
+		return ""
+	}
 }

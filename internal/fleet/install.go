@@ -117,7 +117,8 @@ func (s *step) chooseMode(noTemplate, overlap bool) mode {
 	case overlap && (!s.settings.Preview || noTemplate):
 		return overlapping
 	case scaledToZero(source):
-		s.notify(Warning, source, "SourceScaledToZero",
+		s.Parked = true
+		s.notify(Warning, source, ReasonParked,
 			fmt.Sprintf("%s has no replicas: the shards follow it as they become idle, and no release moves", source.Name),
 			"scale it up again, and the shards return")
 		return parked

@@ -11,6 +11,7 @@ const DrainedAnnotation = "flux-sharder/drained"
 // Reasons of the notices that other packages look for.
 const (
 	ReasonPaused       = "Paused"
+	ReasonParked       = "SourceScaledToZero"
 	ReasonMainNotReady = "MainNotReady"
 )
 
@@ -48,41 +49,4 @@ func (d *Decider) permits(now *Decision, r *release.Release, reason placement.Re
 func (sh *Shard) Drained() bool {
 	_, drained := sh.annotation(DrainedAnnotation)
 	return drained && !sh.Foreign
-}
-
-// Leftovers counts what is still to be deleted after a hand-back, when the shards
-// with the kept keys cannot be. A pod on a lost node is not waited for.
-func (d *Decision) Leftovers(kept map[string]bool) int {
-	n := len(d.Litter.Leases) + len(d.TenantLabels)
-	for _, sh := range d.Shards {
-		if !sh.Foreign && !kept[sh.Key] && (sh.Deployment != nil || sh.pods > sh.overduePods) {
-			n++
-		}
-	}
-	if d.Litter.Service {
-		n++
-	}
-	return n
-}
-
-// Fate says in a word what becomes of a shard's Deployment once it has a number of releases, or is "".
-func (d *Decision) Fate(sh *Shard, releases int) string {
-	switch {
-	case sh.Foreign:
-		return "leave alone"
-	case sh.Deployment == nil && sh.Wanted:
-		return "create"
-	case sh.Deployment == nil:
-		return ""
-	case (!sh.Wanted || sh.tenure == retiring) && releases == 0:
-		return "delete"
-	case sh.tenure == retiring:
-		return ""
-	case sh.tenure == adopting:
-		return "adopt"
-	case d.Template != nil && !d.current(sh):
-		return "roll"
-	default:
-		return ""
-	}
 }

@@ -2,13 +2,10 @@ package fleet
 
 import (
 	"encoding/json"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
 	"flux-sharder/internal/liveness"
-	"flux-sharder/internal/placement"
 	"flux-sharder/internal/quarantine"
 	"flux-sharder/internal/release"
 )
@@ -87,42 +84,6 @@ func (d *Decider) recall(now time.Time, memory Memory) {
 func parseID(text string) release.ID {
 	namespace, name, _ := strings.Cut(text, "/")
 	return release.ID{Namespace: namespace, Name: name}
-}
-
-// claim keeps the latest plan's claims. An unsound install drops none.
-func (s *step) claim() {
-	claimed := make(map[release.ID]bool, len(s.Plan.Claims))
-	for _, id := range s.Plan.Claims {
-		claimed[id] = true
-	}
-	if s.mode != sound {
-		if len(s.Moves) == 0 {
-			return
-		}
-		maps.Copy(claimed, s.claimed)
-	}
-	s.claimed, s.Scope.Claimed, s.claimedNames = claimed, claimed, nil
-	for _, id := range slices.SortedFunc(maps.Keys(claimed), release.Compare) {
-		s.claimedNames = append(s.claimedNames, id.String())
-	}
-}
-
-// awaitClaims holds back a release's move until its claim is stored, or the next
-// process could find it out of scope. Only a move to main that is urgent, or for good, does not wait.
-func (s *step) awaitClaims() {
-	if len(s.Plan.Claims) == 0 || s.settings.Preview {
-		return
-	}
-	stored := s.snap.Record.Memory().Claimed
-	slices.Sort(stored)
-	s.Moves = slices.DeleteFunc(slices.Clone(s.Moves), func(m placement.Move) bool {
-		if m.To == "" && !s.Drained || !s.claimed[m.Release.ID] {
-			return false
-		}
-		_, found := slices.BinarySearch(stored, m.Release.String())
-		s.Survey.restless = s.Survey.restless || !found
-		return !found
-	})
 }
 
 func (s *step) remember() {

@@ -106,6 +106,7 @@ func (s *step) assignByHealth(sh *Shard) {
 		sh.is(state, placement.Holding, "")
 	}
 	if sh.Health.State == liveness.Recovering {
+		sh.why = placement.Failover
 		s.notify(Info, sh.Deployment, "ShardRecovering", sh.Key+" holds its Lease again, and gets work once it has stayed alive for a while", "")
 	}
 }

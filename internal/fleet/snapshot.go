@@ -1,7 +1,7 @@
 // Package fleet decides what to do with a cluster: it joins cloning, liveness,
 // placement and rollouts into one step from a Snapshot to a Decision. It has no
 // API client and no clock. The operator applies the Decision and the other
-// commands print it, so they cannot disagree.
+// commands print it, so they judge by the same rules.
 package fleet
 
 import (

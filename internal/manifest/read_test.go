@@ -91,10 +91,11 @@ func TestRefusalNamesThePlaceAndTheCause(t *testing.T) {
 	second := func(old, replacement string) string {
 		return service + "---\n" + strings.Replace(deployment, old, replacement, 1)
 	}
-	bomb := "a0: &a0 [x, x, x, x, x, x, x, x, x]\n"
+	var aliases strings.Builder
 	for i := 1; i < 30; i++ {
-		bomb += fmt.Sprintf("a%d: &a%d [%s]\n", i, i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))
+		fmt.Fprintf(&aliases, "a%d: &a%d [%s]\n", i, i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))
 	}
+	bomb := "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + aliases.String()
 	for name, c := range map[string]struct{ text, place, cause string }{
 		"wrong type":      {second("80", `"80"`), "in.yaml, document 2, line 17:", "containers[1].ports[0].containerPort"},
 		"bad quantity":    {second("ports: [{containerPort: 80}]", "resources: {limits: {cpu: lots}}"), "document 2, line 17:", "limits.cpu"},

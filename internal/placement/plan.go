@@ -25,7 +25,7 @@ const (
 type Shard struct {
 	Key  string
 	Role Role
-	// Why is the reason of the moves that empty a Leaving shard.
+	// Why is the reason of the moves that empty a Leaving shard. On a Holding one, Failover marks a probation.
 	Why Reason
 	Pressure
 }
@@ -103,7 +103,8 @@ type Input struct {
 	Conduct map[string]Conduct
 	// Holds takes releases out of their groups, and gives the key that each must have.
 	Holds map[release.ID]string
-	// Intents are the last plan's. Without them a group's labels decide alone.
+	// Homes and Intents are the last plan's. Without them a group's labels decide alone.
+	Homes   map[string]string
 	Intents map[string]Intent
 }
 

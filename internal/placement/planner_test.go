@@ -94,6 +94,24 @@ func TestHalfMovedGroupIsFinishedFromItsLabelsAlone(t *testing.T) {
 	wantMoves(t, w.plan(), "r000 shard0>shard1 regroup", "r001 shard0>shard1 regroup")
 }
 
+func TestClearedSuspectRejoinsItsGroupAndDoesNotDragItAlong(t *testing.T) {
+	w := newWorld(open(2)...)
+	w.add("a", "shard0").KeyWritten = 100
+	w.add("a", "shard1").KeyWritten = 200
+	w.Homes = map[string]string{"a": "shard0"}
+	wantMoves(t, w.plan(), "r001 shard1>shard0 regroup")
+}
+
+func TestReleaseWithoutAControllerDoesNotSitOutItsShardsProbation(t *testing.T) {
+	w := newWorld(placement.Holding, placement.Open)
+	w.Shards[0].Why = placement.Failover
+	w.add("a", "shard0")
+	wantMoves(t, w.plan())
+
+	w.add("a", "shard9")
+	wantMoves(t, w.plan(), "r000 shard0>shard1 regroup", "r001 shard9>shard1 no-shard")
+}
+
 func TestOneRelabelledReleaseDoesNotDragItsGroupAlong(t *testing.T) {
 	w := newWorld(open(2)...)
 	w.add("a", "shard1").KeyWritten = 100

@@ -29,7 +29,7 @@ type Explanation struct {
 // NewExplanation explains one release.
 func NewExplanation(v View, r *release.Release) *Explanation {
 	verdict := handover.Classify(r, v.Now)
-	e := &Explanation{Release: r.String(), Shard: fleet.Place(r.Key), Controlled: v.Controlled(r.Key), State: string(verdict.State)}
+	e := &Explanation{Release: r.String(), Shard: fleet.Where(r.Key), Controlled: v.Controlled(r.Key), State: string(verdict.State)}
 	if sh := v.Shard(r.Key); sh != nil {
 		e.ShardState = string(sh.State)
 	}
@@ -39,7 +39,7 @@ func NewExplanation(v View, r *release.Release) *Explanation {
 	e.Why = v.why(r, e.Group)
 	e.WaitsFor, e.Fix = v.obstacle(r, verdict)
 	if m, ok := moveOf(v.Plan.Moves, r.ID); ok {
-		e.Move = &Move{Release: e.Release, From: e.Shard, To: fleet.Place(m.To), Reason: string(m.Reason)}
+		e.Move = &Move{Release: e.Release, From: e.Shard, To: fleet.Where(m.To), Reason: string(m.Reason)}
 		switch _, allowed := moveOf(v.Moves, r.ID); {
 		case !allowed && v.Paused:
 			e.Move.WaitsFor = "flux-sharder resume"

@@ -61,7 +61,7 @@ func NewPlan(v View, warnings []shard.Problem) *Plan {
 			leaving[r.Namespace] = true
 		}
 		p.Moves = append(p.Moves, Move{
-			Release: r.String(), From: fleet.Place(r.Key), To: fleet.Place(m.To), Reason: string(m.Reason),
+			Release: r.String(), From: fleet.Where(r.Key), To: fleet.Where(m.To), Reason: string(m.Reason),
 			WaitsFor: v.View.Classify(r, v.Now).WaitsFor(r),
 		})
 	}
@@ -82,7 +82,7 @@ func NewPlan(v View, warnings []shard.Problem) *Plan {
 func (p *Plan) addLoads(v View, gain map[string]int) {
 	add := func(key, action string) {
 		before := v.Survey.On(key).Releases
-		p.Loads = append(p.Loads, Load{Shard: fleet.Place(key), Before: before, After: before + gain[key], Action: action})
+		p.Loads = append(p.Loads, Load{Shard: fleet.Where(key), Before: before, After: before + gain[key], Action: action})
 	}
 	add("", "")
 	for _, key := range slices.Sorted(maps.Keys(gain)) {

@@ -85,7 +85,7 @@ func NewStatus(v View) *Status {
 	groups := v.groupsByKey()
 	row := func(key, state string, workers int) Row {
 		a := v.Survey.On(key)
-		return Row{Shard: fleet.Place(key), State: state, Groups: groups[key], Releases: a.Releases, Workers: workers, Busy: a.Busy, Waiting: a.Waiting}
+		return Row{Shard: fleet.Where(key), State: state, Groups: groups[key], Releases: a.Releases, Workers: workers, Busy: a.Busy, Waiting: a.Waiting}
 	}
 	for _, sh := range v.Shards {
 		r := row(sh.Key, string(sh.State), sh.Workers)

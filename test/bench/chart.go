@@ -78,11 +78,11 @@ func fillPanels(tables []table) (filled []panel) {
 type canvas struct{ strings.Builder }
 
 func (c *canvas) text(x, y float64, attributes, text string) {
-	fmt.Fprintf(c, `<text x="%.0f" y="%.0f" %s>%s</text>`+"\n", x, y, attributes, html.EscapeString(text))
+	fmt.Fprintf(&c.Builder, `<text x="%.0f" y="%.0f" %s>%s</text>`+"\n", x, y, attributes, html.EscapeString(text))
 }
 
 func (c *canvas) box(x, y, width, height float64, color string) {
-	fmt.Fprintf(c, `<rect x="%.0f" y="%.0f" width="%.1f" height="%.0f" rx="2" fill="%s"/>`+"\n", x, y, width, height, color)
+	fmt.Fprintf(&c.Builder, `<rect x="%.0f" y="%.0f" width="%.1f" height="%.0f" rx="2" fill="%s"/>`+"\n", x, y, width, height, color)
 }
 
 func fill(color string) string { return `fill="` + color + `"` }

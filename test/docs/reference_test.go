@@ -1,4 +1,4 @@
-// Package docs_test keeps the generated references in step with the code.
+// Package docs_test keeps the docs in step with the code.
 package docs_test
 
 import (

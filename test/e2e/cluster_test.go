@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 
@@ -116,8 +117,8 @@ func (c *cluster) awaitNodes() {
 // node returns a node with labels, given as names and values in turn.
 func node(name string, labels ...string) *corev1.Node {
 	n := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{corev1.LabelHostname: name}}}
-	for i := 0; i < len(labels); i += 2 {
-		n.Labels[labels[i]] = labels[i+1]
+	for pair := range slices.Chunk(labels, 2) {
+		n.Labels[pair[0]] = pair[1]
 	}
 	return n
 }

@@ -45,7 +45,7 @@ func (c *cluster) runElections() {
 				stop, started := gone[pod.UID]
 				if !started {
 					var life context.Context
-					life, stop = context.WithCancel(ctx)
+					life, stop = context.WithCancel(ctx) //nolint:gosec // kept in stops, and called when the pod goes
 					running.Go(func() { c.elect(life, &pod) })
 				}
 				stops[pod.UID] = stop

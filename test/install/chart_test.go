@@ -70,7 +70,7 @@ func TestEveryFlagOfTheOperatorHasAValue(t *testing.T) {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 	// The pod's ports count on the defaults of these.
-	fixed := map[string]string{"metrics-addr": ":8080", "health-addr": ":9440"}
+	fixed := map[string]string{"metrics-addr": ":8080", "health-addr": ":9440", "pprof-addr": "0"}
 	flags.VisitAll(func(flag *pflag.Flag) {
 		if value, ok := fixed[flag.Name]; !flag.Changed && !flag.Hidden && (!ok || value != flag.DefValue) {
 			t.Errorf("the chart has no value for --%s", flag.Name)

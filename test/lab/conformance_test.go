@@ -73,14 +73,15 @@ func lifeOfARelease(t *testing.T, options ...lab.Option) []string {
 }
 
 func state(r *helmv2.HelmRelease) string {
-	s := fmt.Sprintf("generation %d/%d finalizers %d history %d storage %q", r.Status.ObservedGeneration, r.Generation,
+	var s strings.Builder
+	fmt.Fprintf(&s, "generation %d/%d finalizers %d history %d storage %q", r.Status.ObservedGeneration, r.Generation,
 		len(r.Finalizers), len(r.Status.History), r.Status.StorageNamespace)
 	for _, kind := range []string{"Stalled", "Reconciling", "Ready", "Released"} {
 		if c := meta.FindStatusCondition(r.Status.Conditions, kind); c != nil {
 			// What follows the colon is Helm's own error.
 			message, _, _ := strings.Cut(c.Message, ":")
-			s += fmt.Sprintf(" | %s=%s@%d %s %q", c.Type, c.Status, c.ObservedGeneration, c.Reason, message)
+			fmt.Fprintf(&s, " | %s=%s@%d %s %q", c.Type, c.Status, c.ObservedGeneration, c.Reason, message)
 		}
 	}
-	return s
+	return s.String()
 }

@@ -13,7 +13,7 @@ func TestBalancedClusterMigratesWithNoWriteToAnyRelease(t *testing.T) {
 	c := newCozystack(t, 2)
 	uid, pods := c.Deployment(lab.ShardName(0)).UID, c.watchPods()
 	c.Operator(migration(2)...)
-	c.waitAdopted(shardNames(2)...)
+	c.waitAdopted(bothShards...)
 	c.WaitShards(2)
 
 	c.expectNoWrites("helmreleases", "namespaces")
@@ -48,12 +48,12 @@ func TestMigrationResumesAfterAKillAtEveryWrite(t *testing.T) {
 	c := newCozystack(t, 2)
 	pods := c.watchPods()
 	writes := func() int { return c.writesTo("deployments", "services", "configmaps") }
-	for run := 0; !c.adopted(shardNames(2)...); run++ {
+	for run := 0; !c.adopted(bothShards...); run++ {
 		if run == 20 {
 			t.Fatal("the migration does not come to an end")
 		}
 		before, operator := writes(), c.Operator(migration(2)...)
-		c.Eventually("the operator takes a step", func() bool { return writes() > before || c.adopted(shardNames(2)...) })
+		c.Eventually("the operator takes a step", func() bool { return writes() > before || c.adopted(bothShards...) })
 		operator.Kill()
 	}
 	c.WaitShards(2)
@@ -66,7 +66,7 @@ func TestWithoutAdoptShardsNothingChangesAndTheFlagIsNamed(t *testing.T) {
 	t.Parallel()
 	c := newCozystack(t, 2)
 	c.Operator("--shards=2", "--group-by=cozystack")
-	for _, name := range shardNames(2) {
+	for _, name := range bothShards {
 		expectMentions(t, c.WaitEvent(c.about(name), "ForeignShard").Message, "--adopt-shards")
 	}
 	c.expectNoWrites("deployments", "helmreleases", "namespaces", "leases")

@@ -124,12 +124,7 @@ func (c cluster) waitAdopted(names ...string) {
 	}
 }
 
-func shardNames(n int) (names []string) {
-	for i := range n {
-		names = append(names, lab.ShardName(i))
-	}
-	return names
-}
+var bothShards = []string{lab.ShardName(0), lab.ShardName(1)}
 
 // recordedShard returns the shard that a tenant's namespace names.
 func (c cluster) recordedShard(tenant string) string {

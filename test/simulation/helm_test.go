@@ -78,7 +78,7 @@ func (p *process) elect() bool {
 		p.renewed = p.now
 	}
 	if !p.leading {
-		p.logf("%s leads", fleet.Place(p.key))
+		p.logf("%s leads", fleet.Where(p.key))
 		p.leading, p.cache, p.position = true, map[int]*release.Release{}, len(p.events)
 		for index, o := range p.objects {
 			p.see(index, o.current)
@@ -177,7 +177,7 @@ func (p *process) decide(j *job) bool {
 }
 
 func (p *process) begin(j *job) {
-	p.logf("%s begins an action on %s", fleet.Place(p.key), p.cache[j.index].ID)
+	p.logf("%s begins an action on %s", fleet.Where(p.key), p.cache[j.index].ID)
 	p.checkAlone(j.index, p)
 	j.acting, j.ends = true, p.now.Add(p.objects[j.index].takes)
 	p.tally.actions++

@@ -132,7 +132,7 @@ func (s *slot) crash(why string) {
 	if s.process() == nil {
 		return
 	}
-	s.logf("%s crashes: %s", fleet.Place(s.key), why)
+	s.logf("%s crashes: %s", fleet.Where(s.key), why)
 	s.pod.process, s.pod.restartAt = nil, s.now.Add(s.pod.backoff)
 	s.pod.backoff = min(max(2*s.pod.backoff, 10*time.Second), 40*time.Second)
 }

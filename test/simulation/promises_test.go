@@ -16,7 +16,7 @@ import (
 func (w *world) checkAlone(index int, p *process) {
 	for _, s := range append(w.shards[:], w.main) {
 		if other := s.process(); other != p && other.running(index) {
-			w.failf("%s is run by both %s and %s", p.cache[index].ID, fleet.Place(s.key), fleet.Place(p.key))
+			w.failf("%s is run by both %s and %s", p.cache[index].ID, fleet.Where(s.key), fleet.Where(p.key))
 		}
 	}
 }
@@ -24,7 +24,7 @@ func (w *world) checkAlone(index int, p *process) {
 // checkMove is called as a label write lands.
 func (w *world) checkMove(index int, write labelWrite) {
 	if from := write.over.Key; w.slot(from).process().running(index) {
-		w.failf("%s was moved while %s was running an action on it", write.over.ID, fleet.Place(from))
+		w.failf("%s was moved while %s was running an action on it", write.over.ID, fleet.Where(from))
 	}
 }
 
@@ -91,9 +91,9 @@ func (w *world) unsettledRelease(o *object) string {
 	case o.poison:
 		return ""
 	case p == nil || !p.leading:
-		return " has no live controller on " + fleet.Place(r.Key)
+		return " has no live controller on " + fleet.Where(r.Key)
 	case o.applied != r.Generation || r.Terminating():
-		return " has work left on " + fleet.Place(r.Key)
+		return " has work left on " + fleet.Where(r.Key)
 	case r.Key == "" && w.operator.last.Count > 0:
 		return " is on no shard"
 	case suspected:

@@ -242,7 +242,7 @@ func (w *world) land() {
 }
 
 func (w *world) relabel(index int, write labelWrite) {
-	w.logf("move %s from %s to %s: %s", write.over.ID, fleet.Place(write.over.Key), fleet.Place(write.to), write.reason)
+	w.logf("move %s from %s to %s: %s", write.over.ID, fleet.Where(write.over.Key), fleet.Where(write.to), write.reason)
 	w.checkMove(index, write)
 	next := w.update(index, func(r *release.Release) {
 		if r.Key, r.KeyWritten = write.to, 0; write.to != "" {
