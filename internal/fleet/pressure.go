@@ -16,7 +16,10 @@ func (s *step) measurePressure() map[string]placement.Conduct {
 	var shards []isolation.Shard
 	for _, sh := range s.Shards {
 		if sh.Health.Alive && !sh.Foreign {
-			shards = append(shards, isolation.Shard{Key: sh.Key, Workers: sh.Workers, Busy: s.Survey.On(sh.Key).Busy})
+			a := s.Survey.On(sh.Key)
+			shards = append(shards, isolation.Shard{
+				Key: sh.Key, Workers: sh.Workers, Busy: a.Busy, Queued: max(a.Waiting, a.stirring-a.Busy), Churning: 2*a.stuck < a.Busy,
+			})
 		}
 	}
 	var conduct map[string]placement.Conduct

@@ -16,6 +16,8 @@ type Activity struct {
 	Busy, Waiting int
 	// stirring are busy or about to be, and fetching have long been before their first action.
 	stirring, fetching int
+	// stuck have been busy with the same thing for long.
+	stuck int
 	// unfetched could not download their chart.
 	unfetched int
 }
@@ -26,13 +28,15 @@ func (a Activity) Idle() bool { return a.stirring == 0 }
 // Add counts one release.
 func (a *Activity) Add(r *release.Release, verdict handover.Verdict, now time.Time) {
 	// Work that is not begun after this long is not about to be.
-	const soon = 3 * time.Second
+	const soon, long = 3 * time.Second, 20 * time.Second
 	age := now.Sub(r.Changed)
 	if a.Releases++; r.FetchFailure != "" {
 		a.unfetched++
 	}
 	if verdict.Busy() {
-		a.Busy++
+		if a.Busy++; age >= long {
+			a.stuck++
+		}
 	} else if r.HasWork && !r.Terminating() {
 		a.Waiting++
 	}
@@ -100,6 +104,8 @@ func (s *Survey) addWork(group string, verdict handover.Verdict, workers int) {
 	work := s.work[group]
 	if verdict.Busy() {
 		work.Held += 1 / float64(workers)
+	} else {
+		work.Wanted += 1 / float64(workers)
 	}
 	work.Active, work.Waiting = work.Active || verdict.Busy() && verdict.State != handover.Uninstalling, work.Waiting || !verdict.Busy()
 	s.work[group] = work

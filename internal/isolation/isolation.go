@@ -31,17 +31,23 @@ const (
 type Shard struct {
 	Key           string
 	Workers, Busy int
+	// Queued is how many releases are about to take a worker, or wait for one.
+	Queued int
+	// Churning means that most of the busy ones have only just begun.
+	Churning bool
 }
 
 // Work is what a group's releases are doing.
 type Work struct {
 	// Held is the share of a shard's workers that they hold.
 	Held float64
+	// Wanted is the share that those with waiting work would take.
+	Wanted float64
 	// Active means that one is busy, and Waiting that one has work that no worker has begun.
 	Active, Waiting bool
 }
 
-type shardRecord struct{ fullSince, choked time.Time }
+type shardRecord struct{ fullSince, lastFull, choked time.Time }
 
 type groupRecord struct {
 	// held is as of the last look, and share its average over time.
@@ -63,20 +69,27 @@ func (m *Monitor) Observe(now time.Time, shards []Shard, groups map[string]Work)
 	records := make(map[string]shardRecord, len(shards))
 	for _, s := range shards {
 		rec := m.shards[s.Key]
-		pressure[s.Key] = rec.observe(now, s.Workers > 0 && s.Busy >= s.Workers)
-		records[s.Key] = rec
+		p := rec.observe(now, s.Workers > 0 && s.Busy >= s.Workers, s.Churning)
+		// A worker that is free between two releases of a queue is not on offer. A
+		// queue beside workers that stay free waits for something else.
+		if now.Sub(rec.lastFull) < saturatedAfter {
+			p.Spoken = float64(s.Queued) / float64(max(s.Workers, 1))
+		}
+		p.Spoken += float64(s.Busy) / float64(max(s.Workers, 1))
+		pressure[s.Key], records[s.Key] = p, rec
 	}
 	conduct := m.observeGroups(now, groups)
 	m.last, m.shards = now, records
 	return pressure, conduct
 }
 
-func (rec *shardRecord) observe(now time.Time, full bool) placement.Pressure {
+func (rec *shardRecord) observe(now time.Time, full, churning bool) placement.Pressure {
 	var lasted time.Duration
 	if rec.fullSince = since(rec.fullSince, now, full); full {
-		lasted = now.Sub(rec.fullSince)
+		lasted, rec.lastFull = now.Sub(rec.fullSince), now
 	}
-	if lasted >= chokedAfter {
+	// A long queue that is being worked off is over when it is over, and is not held against the shard.
+	if lasted >= chokedAfter && !churning {
 		rec.choked = now
 	}
 	return placement.Pressure{
@@ -105,7 +118,7 @@ func (m *Monitor) observeGroups(now time.Time, groups map[string]Work) map[strin
 	}
 	conduct := make(map[string]placement.Conduct, len(groups))
 	for name, work := range groups {
-		conduct[name] = placement.Conduct{Waiting: work.Waiting, Anchored: work.Active}
+		conduct[name] = placement.Conduct{Waiting: work.Waiting, Wanted: work.Wanted, Anchored: work.Active}
 		if _, known := m.groups[name]; !known && work.Held > 0 {
 			m.groups[name] = groupRecord{}
 		}

@@ -4,6 +4,8 @@ package placement
 type Pressure struct {
 	// Full means that it has no worker to offer.
 	Full bool
+	// Spoken is the share of its workers that are held, or that waiting work will take next.
+	Spoken float64
 	// Avoid means that groups should go elsewhere if they can.
 	Avoid bool
 	// Saturated shards lose the groups that have work waiting, and Choked ones all that are not anchored.
@@ -16,9 +18,14 @@ type Conduct struct {
 	Share float64
 	// Waiting means that it has work that no worker has begun.
 	Waiting bool
+	// Wanted is the share of a shard's workers that this work would take.
+	Wanted float64
 	// Anchored groups do not flee a saturated shard, and Settled ones are not rebalanced.
 	Anchored, Settled bool
 }
+
+// fullShare is 1, less what adding up fractions can lose.
+const fullShare = 0.9999
 
 // weigh returns a group's load. One that holds all of a shard's workers weighs
 // twice the mean shard, so that even with two shards the other looks no heavier.
@@ -26,17 +33,19 @@ func (p *planner) weigh(g *group) int {
 	return len(g.members) + int(g.Share*2*float64(p.plan.Releases)/float64(max(len(p.bins), 1)))
 }
 
-// isolate sends the neighbours of whoever saturates a shard to shards with free workers.
+// isolate sends the neighbours of whoever saturates a shard to shards with free workers,
+// and no more work than those can begin: the rest would only wait there instead.
 func (p *planner) isolate() {
 	for _, g := range p.groups {
 		if !g.mustFlee() {
 			continue
 		}
-		to := preferring(p.bins, func(b *bin) bool { return b.open() && !b.Full })
+		to := preferring(p.bins, func(b *bin) bool { return b.open() && !b.Full && b.Spoken < fullShare })
 		if to == nil {
 			p.plan.Trapped++
 			continue
 		}
+		to.Spoken += g.Wanted
 		g.moveTo(to, Isolation)
 	}
 }

@@ -70,6 +70,10 @@ func (s *scaleRun) timeToLabel(ctx context.Context, name string) (time.Duration,
 // updates cannot pass for the periodic one.
 func (s *scaleRun) statusUpdates(ctx context.Context) error {
 	const count, gap = 100, 40 * time.Millisecond
+	// The releases of the step before keep the operator planning for their first three seconds.
+	if err := sleep(ctx, 5*time.Second); err != nil {
+		return err
+	}
 	used, err := s.costOf(ctx, func() error {
 		for i := range count {
 			next := time.Now().Add(gap)

@@ -181,7 +181,7 @@ func TestOperatorAccountIsLimitedAndItsWritesCounted(t *testing.T) {
 	operator, err := client.New(config, client.Options{Scheme: l.Client.Scheme()})
 	l.Must(err)
 
-	l.Must(operator.Patch(t.Context(), app, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"a":"b"}}}`))))
+	l.Must(operator.Patch(t.Context(), app, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"sharding.fluxcd.io/key":"shard0"}}}`))))
 	if err := operator.Delete(t.Context(), app); !apierrors.IsForbidden(err) {
 		t.Errorf("deleting a release: %v, want Forbidden", err)
 	}

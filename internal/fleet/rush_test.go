@@ -1,0 +1,66 @@
+package fleet_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/release"
+)
+
+// rush has two shards of four workers, all held, and four more releases waiting on each.
+func rush(t *testing.T) *cluster {
+	c := newCluster(t, fleet.Settings{Shards: 2})
+	for shard := range 2 {
+		key := fmt.Sprintf("shard%d", shard)
+		for i := range 4 {
+			c.put(fmt.Sprintf("first-%d/r%d", shard, i), key, upgrading)
+			c.put(fmt.Sprintf("next-%d/r%d", shard, i), key, waiting)
+		}
+	}
+	c.run(10 * time.Second)
+	return c
+}
+
+func TestWorkerBetweenTwoReleasesOfAQueueIsNoRefuge(t *testing.T) {
+	c := rush(t)
+	c.put("first-0/r0", "shard0", atRest)
+	c.run(3 * time.Second)
+	c.wantKey("next-1/r0", "shard1")
+}
+
+func TestRefugeGetsNoMoreWaitingWorkThanItCanBegin(t *testing.T) {
+	c := rush(t)
+	for i := range 4 {
+		c.put(fmt.Sprintf("then-1/r%d", i), "shard1", waiting)
+		c.put(fmt.Sprintf("first-0/r%d", i), "shard0", atRest)
+		c.put(fmt.Sprintf("next-0/r%d", i), "shard0", atRest)
+	}
+	c.run(time.Second)
+	if got := c.last.Plan.Transfers; len(got) != 1 || got[0].To != "shard0" {
+		t.Errorf("transfers = %+v, want one of the two waiting groups sent to shard0", got)
+	}
+}
+
+func TestShardThatWorkedOffALongQueueIsARefugeAtOnce(t *testing.T) {
+	c := newCluster(t, fleet.Settings{Shards: 2})
+	all := func(namespace, key string, status release.Status) {
+		for i := range 4 {
+			c.put(fmt.Sprintf("%s/r%d", namespace, i), key, status)
+		}
+	}
+	for round := range 8 {
+		all(fmt.Sprintf("a-%d", round), "shard0", upgrading)
+		all(fmt.Sprintf("b-%d", round), "shard1", upgrading)
+		c.run(5 * time.Second)
+		all(fmt.Sprintf("a-%d", round), "shard0", atRest)
+		all(fmt.Sprintf("b-%d", round), "shard1", atRest)
+	}
+	c.run(2 * time.Second)
+
+	all("a-0", "shard0", upgrading)
+	c.put("a-1/r0", "shard0", waiting)
+	c.run(8 * time.Second)
+	c.wantKey("a-1/r0", "shard1")
+}
