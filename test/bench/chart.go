@@ -38,7 +38,7 @@ const (
 	paper, ink, faint       = "#ffffff", "#1f2328", "#59636e"
 	withColor, withoutColor = "#0969da", "#9aa4af"
 
-	margin, panelWidth, labelWidth, barWidth = 24, 450, 180, 170
+	margin, panelWidth, labelWidth, barWidth = 24, 480, 184, 170
 	titleHeight, barPitch, barHeight         = 28, 26, 18
 )
 

@@ -24,20 +24,20 @@ func TestDrainedShardStaysEmptyUntilUndone(t *testing.T) {
 	l := lab.New(t, lab.LeasesOnly())
 	l.Fleet(4, 1)
 	operator := sharded(l, 2)
-	expectMentions(t, run(t, l, 1, "drain", "shard7").Stderr, "there is no shard7")
-	expectMentions(t, run(t, l, 0, "drain", "shard1", "--undo").Stdout, "no drain to undo")
+	lab.ExpectMentions(t, run(t, l, 1, "drain", "shard7").Stderr, "there is no shard7")
+	lab.ExpectMentions(t, run(t, l, 0, "drain", "shard1", "--undo").Stdout, "no drain to undo")
 
-	expectMentions(t, run(t, l, 0, "drain", "shard1").Stdout, "shard1 is empty")
+	lab.ExpectMentions(t, run(t, l, 0, "drain", "shard1").Stdout, "shard1 is empty")
 	l.WaitKey(l.CreateRelease("late/app"), "shard0")
 	l.Consistently(severalPlans, "shard1 is empty", func() bool { return l.Spread()["shard1"] == 0 })
-	expectMentions(t, run(t, l, 1, "drain", "shard0").Stderr, "no other shard")
+	lab.ExpectMentions(t, run(t, l, 1, "drain", "shard0").Stderr, "no other shard")
 
 	run(t, l, 0, "drain", "shard1", "--undo")
 	l.Eventually("shard1 has releases again", func() bool { return l.Spread()["shard1"] > 0 })
 
 	operator.Stop()
 	run(t, l, 0, "drain", lab.ShardName(0))
-	expectEqual(t, "the spread after a drain with no operator", map[string]int{"shard1": 5}, l.Spread())
+	lab.ExpectEqual(t, "the spread after a drain with no operator", map[string]int{"shard1": 5}, l.Spread())
 }
 
 func TestDrainWaitsForARunningActionAndIsSafeToCutShort(t *testing.T) {
@@ -55,18 +55,18 @@ func TestDrainWaitsForARunningActionAndIsSafeToCutShort(t *testing.T) {
 	drain := start(t, l, dir, filepath.Join(dir, "flux-sharder"), "drain", "--all")
 	waitOutput(l, drain, app+" waits for")
 	l.Must(syscall.Kill(drain.PID(), syscall.SIGINT))
-	expectEqual(t, "the exit code after Ctrl-C", 1, drain.Wait())
-	expectMentions(t, drain.Log(), "interrupted", "drain --all --undo")
-	expectMentions(t, run(t, l, 4, "drain", "--all", "--timeout=5s").Stderr, app, `"upgrade"`)
-	expectEqual(t, "the running release's key", key, l.Key(app))
+	lab.ExpectEqual(t, "the exit code after Ctrl-C", 1, drain.Wait())
+	lab.ExpectMentions(t, drain.Log(), "interrupted", "drain --all --undo")
+	lab.ExpectMentions(t, run(t, l, 4, "drain", "--all", "--timeout=5s").Stderr, app, `"upgrade"`)
+	lab.ExpectEqual(t, "the running release's key", key, l.Key(app))
 
 	l.LetGo(app)
 	run(t, l, 0, "drain", "--all")
-	expectEqual(t, "the spread", map[string]int{"": 2}, l.Spread())
+	lab.ExpectEqual(t, "the spread", map[string]int{"": 2}, l.Spread())
 	var services corev1.ServiceList
 	l.Must(l.Client.List(t.Context(), &services, client.InNamespace(l.Namespace)))
-	expectEqual(t, "shards and Services left", 0, len(l.Shards())+len(services.Items))
-	expectEqual(t, "a Lease is left", false, l.Lease(key) != nil)
+	lab.ExpectEqual(t, "shards and Services left", 0, len(l.Shards())+len(services.Items))
+	lab.ExpectEqual(t, "a Lease is left", false, l.Lease(key) != nil)
 	l.AssertNoHarm()
 }
 
@@ -77,12 +77,12 @@ func TestDrainOfAllNamesPinsAndHoldsTheOperatorUntilUndone(t *testing.T) {
 	declareKey(t, l, l.CreateRelease("git/app"), "shard1", "kustomize-controller")
 	sharded(l, 2)
 
-	expectMentions(t, run(t, l, 3, "drain", "--all").Stderr, "git/app", "shard1", "kustomize-controller")
-	expectEqual(t, "the spread", map[string]int{"": 2, "shard1": 1}, l.Spread())
+	lab.ExpectMentions(t, run(t, l, 3, "drain", "--all").Stderr, "git/app", "shard1", "kustomize-controller")
+	lab.ExpectEqual(t, "the spread", map[string]int{"": 2, "shard1": 1}, l.Spread())
 	declareKey(t, l, "git/app", "", "kustomize-controller")
-	expectMentions(t, run(t, l, 0, "drain", "--all").Stdout, "the operator shards nothing until")
+	lab.ExpectMentions(t, run(t, l, 0, "drain", "--all").Stdout, "the operator shards nothing until")
 	l.Consistently(severalPlans, "there is no shard", func() bool { return len(l.Shards()) == 0 })
-	expectEqual(t, "drained", true, decode[status](t, l, 0, "status").Drained)
+	lab.ExpectEqual(t, "drained", true, decode[status](t, l, 0, "status").Drained)
 
 	run(t, l, 0, "drain", "--all", "--undo")
 	l.WaitShards(2)
@@ -102,17 +102,17 @@ func TestDrainPrintsASelectorThatCoversAdoptedKeys(t *testing.T) {
 	selector, err := labels.Parse(text)
 	l.Must(err)
 	for key, want := range map[string]bool{"tenants": true, "spare": true, "theirs": false} {
-		expectEqual(t, text+" selects "+key, want, selector.Matches(labels.Set{fixture.KeyLabel: key}))
+		lab.ExpectEqual(t, text+" selects "+key, want, selector.Matches(labels.Set{fixture.KeyLabel: key}))
 	}
-	expectEqual(t, text+" selects a release with no key", true, selector.Matches(labels.Set{}))
+	lab.ExpectEqual(t, text+" selects a release with no key", true, selector.Matches(labels.Set{}))
 }
 
 func TestDrainInTheWrongNamespaceIsRefusedAndLeavesNothing(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.LeasesOnly())
 	l.CreateRelease("tenant/app", lab.Key("shard0"))
-	expectMentions(t, run(t, l, 3, "drain", "--all", "-n", "tenant").Stderr, "--flux-namespace")
-	expectEqual(t, "a ConfigMap is left", false, hasRecord(t, l, "tenant"))
+	lab.ExpectMentions(t, run(t, l, 3, "drain", "--all", "-n", "tenant").Stderr, "--flux-namespace")
+	lab.ExpectEqual(t, "a ConfigMap is left", false, hasRecord(t, l, "tenant"))
 }
 
 func TestPauseHoldsAPinBackButLabelsNewReleases(t *testing.T) {
@@ -126,18 +126,18 @@ func TestPauseHoldsAPinBackButLabelsNewReleases(t *testing.T) {
 	}
 	run(t, l, 0, "pause")
 	paused(1)
-	expectMentions(t, run(t, l, 0, "status").Stdout, "PAUSED")
-	expectMentions(t, run(t, l, 1, "drain", "--all").Stderr, "resume")
+	lab.ExpectMentions(t, run(t, l, 0, "status").Stdout, "PAUSED")
+	lab.ExpectMentions(t, run(t, l, 1, "drain", "--all").Stderr, "resume")
 
 	from := l.Key(app)
 	to := map[string]string{"shard0": "shard1", "shard1": "shard0"}[from]
 	pinNamespace(t, l, "tenant-0", to)
 	l.WaitPlaced(l.CreateRelease("late/app"))
 	l.Consistently(severalPlans, "the pinned release stays", func() bool { return l.Key(app) == from })
-	expectMentions(t, run(t, l, 0, "explain", app).Stdout, to+" (pin)", "flux-sharder resume")
+	lab.ExpectMentions(t, run(t, l, 0, "explain", app).Stdout, to+" (pin)", "flux-sharder resume")
 
 	run(t, l, 0, "resume")
 	paused(0)
 	l.WaitKey(app, to)
-	expectMentions(t, run(t, l, 0, "resume").Stdout, "not paused")
+	lab.ExpectMentions(t, run(t, l, 0, "resume").Stdout, "not paused")
 }

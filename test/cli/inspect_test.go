@@ -52,28 +52,28 @@ func TestPlanMakesNoWriteAndForetellsTheOperator(t *testing.T) {
 	kubeconfig, err := l.Cluster.ServiceAccountKubeconfig(t.Context(), named.Namespace, named.Name)
 	l.Must(err)
 
-	expectMentions(t, run(t, l, 2, "plan").Stderr, "--shards is required")
+	lab.ExpectMentions(t, run(t, l, 2, "plan").Stderr, "--shards is required")
 	got := decode[plan](t, l, 0, "plan", "--shards=2", "--kubeconfig", kubeconfig)
 	writes, err := l.Cluster.Writes(named.Namespace, named.Name)
 	l.Must(err)
-	expectEqual(t, "kinds written", 0, len(writes))
-	expectEqual(t, "namespaces that leave", []string{"tenant-0", "tenant-1", "tenant-2", "tenant-3"}, got.LeavingMain)
+	lab.ExpectEqual(t, "kinds written", 0, len(writes))
+	lab.ExpectEqual(t, "namespaces that leave", []string{"tenant-0", "tenant-1", "tenant-2", "tenant-3"}, got.LeavingMain)
 
 	foretold := map[string]int{}
 	for _, m := range got.Moves {
 		foretold[m.To]++
 	}
 	sharded(l, 2)
-	expectEqual(t, "the spread", foretold, l.Spread())
-	expectEqual(t, "moves left", []move{}, decode[plan](t, l, 0, "plan").Moves)
+	lab.ExpectEqual(t, "the spread", foretold, l.Spread())
+	lab.ExpectEqual(t, "moves left", []move{}, decode[plan](t, l, 0, "plan").Moves)
 }
 
 func TestPlanExitsWith3AndGivesThePatchForAnOverlap(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.LeasesOnly(), lab.Standard(), lab.SourceFlag("watch-label-selector", ""))
 	l.Fleet(1, 3)
-	expectMentions(t, run(t, l, 3, "plan", "--shards=2").Stdout, "kubectl -n flux-system patch deployment helm-controller", "too large to balance")
-	expectEqual(t, "blocked", true, decode[plan](t, l, 3, "plan", "--shards=2").Blocked)
+	lab.ExpectMentions(t, run(t, l, 3, "plan", "--shards=2").Stdout, "kubectl -n flux-system patch deployment helm-controller", "too large to balance")
+	lab.ExpectEqual(t, "blocked", true, decode[plan](t, l, 3, "plan", "--shards=2").Blocked)
 }
 
 func TestCommandsTakeTheOperatorsSettings(t *testing.T) {
@@ -84,13 +84,13 @@ func TestCommandsTakeTheOperatorsSettings(t *testing.T) {
 	l.CreateRelease("tenant-0/left-out")
 
 	got := decode[status](t, l, 0, "status")
-	expectEqual(t, "shards, releases, groups, reasons to be out of scope", []int{2, 4, 1, 1},
+	lab.ExpectEqual(t, "shards, releases, groups, reasons to be out of scope", []int{2, 4, 1, 1},
 		[]int{got.ShardsWanted, got.Releases, got.Groups, len(got.OutOfScope)})
-	expectEqual(t, "the explanation", explanation{Shard: "shard1", Group: "team=blue", Why: "its group is pinned to shard1", State: "New", Controlled: true},
+	lab.ExpectEqual(t, "the explanation", explanation{Shard: "shard1", Group: "team=blue", Why: "its group is pinned to shard1", State: "New", Controlled: true},
 		decode[explanation](t, l, 0, "explain", "hr/app-0", "-n", "tenant-1"))
-	expectMentions(t, run(t, l, 0, "explain", "tenant-0/left-out").Stdout, "--release-selector")
-	expectEqual(t, "shards with a flag", 3, decode[plan](t, l, 0, "plan", "--shards=3").ShardsWanted)
-	expectMentions(t, run(t, l, 1, "explain", "left-out").Stderr, "try tenant-0/left-out")
+	lab.ExpectMentions(t, run(t, l, 0, "explain", "tenant-0/left-out").Stdout, "--release-selector")
+	lab.ExpectEqual(t, "shards with a flag", 3, decode[plan](t, l, 0, "plan", "--shards=3").ShardsWanted)
+	lab.ExpectMentions(t, run(t, l, 1, "explain", "left-out").Stderr, "try tenant-0/left-out")
 }
 
 func TestStatusShowsBusyWorkersAndExitsWith3ForAReleaseWithNoController(t *testing.T) {
@@ -101,13 +101,13 @@ func TestStatusShowsBusyWorkersAndExitsWith3ForAReleaseWithNoController(t *testi
 	l.WaitReady()
 	l.EditRelease(app, lab.Values(simulated.Values{Hold: true}))
 	l.WaitHeld(app)
-	expectEqual(t, "the rows", []row{{"shard0", "Live", 1, 4, 1}, {"main", "Ready", 0, 4, 0}}, decode[status](t, l, 0, "status").Shards)
-	expectMentions(t, run(t, l, 0, "explain", app).Stdout, "shard0 (Live)", `"upgrade"`)
+	lab.ExpectEqual(t, "the rows", []row{{"shard0", "Live", 1, 4, 1}, {"main", "Ready", 0, 4, 0}}, decode[status](t, l, 0, "status").Shards)
+	lab.ExpectMentions(t, run(t, l, 0, "explain", app).Stdout, "shard0 (Live)", `"upgrade"`)
 
 	stray := l.CreateRelease("tenant/stray", lab.Key("elsewhere"))
-	expectEqual(t, "without a controller", 1, decode[status](t, l, 3, "status").WithoutController)
-	expectMentions(t, run(t, l, 3, "status").Stdout, `nothing watches the key "elsewhere"`, "fix: ")
-	expectEqual(t, "controlled", false, decode[explanation](t, l, 3, "explain", stray).Controlled)
+	lab.ExpectEqual(t, "without a controller", 1, decode[status](t, l, 3, "status").WithoutController)
+	lab.ExpectMentions(t, run(t, l, 3, "status").Stdout, `nothing watches the key "elsewhere"`, "fix: ")
+	lab.ExpectEqual(t, "controlled", false, decode[explanation](t, l, 3, "explain", stray).Controlled)
 }
 
 func TestTextFromTheClusterStaysText(t *testing.T) {
@@ -126,7 +126,7 @@ func TestTextFromTheClusterStaysText(t *testing.T) {
 			t.Errorf("%q prints %q", args, text)
 		}
 	}
-	expectMentions(t, run(t, l, 0, "status").Stdout, "error: forged")
+	lab.ExpectMentions(t, run(t, l, 0, "status").Stdout, "error: forged")
 }
 
 func TestKubectlRunsWatchesAndCompletesThePlugin(t *testing.T) {
@@ -139,19 +139,19 @@ func TestKubectlRunsWatchesAndCompletesThePlugin(t *testing.T) {
 	l.Must(err)
 	output := func(code int, program string, args ...string) string {
 		p := start(t, l, dir, program, args...)
-		expectEqual(t, "the exit code of "+strings.Join(args, " "), code, p.Wait())
+		lab.ExpectEqual(t, "the exit code of "+strings.Join(args, " "), code, p.Wait())
 		return p.Log()
 	}
-	expectMentions(t, output(0, kubectl, "flux-sharder", "drain", "--help"), "  kubectl flux-sharder drain shard2")
-	expectMentions(t, output(2, kubectl, "flux-sharder", "drain"), "See 'kubectl flux-sharder drain --help'")
-	expectMentions(t, output(0, kubectl, "__complete", "flux-sharder", "explain", "tenant-1"), "tenant-1/app-0\n")
-	expectMentions(t, output(0, filepath.Join(dir, "flux-sharder"), "__complete", "drain", ""), "shard0\nshard1\n")
+	lab.ExpectMentions(t, output(0, kubectl, "flux-sharder", "drain", "--help"), "  kubectl flux-sharder drain shard2")
+	lab.ExpectMentions(t, output(2, kubectl, "flux-sharder", "drain"), "See 'kubectl flux-sharder drain --help'")
+	lab.ExpectMentions(t, output(0, kubectl, "__complete", "flux-sharder", "explain", "tenant-1"), "tenant-1/app-0\n")
+	lab.ExpectMentions(t, output(0, filepath.Join(dir, "flux-sharder"), "__complete", "drain", ""), "shard0\nshard1\n")
 
 	watch := start(t, l, dir, kubectl, "flux-sharder", "status", "--watch")
 	waitOutput(l, watch, "2 releases")
 	l.CreateRelease("tenant-0/more")
 	waitOutput(l, watch, "3 releases")
 	watch.Terminate()
-	expectEqual(t, "the exit code of an interrupted watch", 0, watch.Wait())
-	expectEqual(t, "escape sequences in a file", false, strings.Contains(watch.Log(), "\x1b"))
+	lab.ExpectEqual(t, "the exit code of an interrupted watch", 0, watch.Wait())
+	lab.ExpectEqual(t, "escape sequences in a file", false, strings.Contains(watch.Log(), "\x1b"))
 }

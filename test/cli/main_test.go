@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
-	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -103,20 +102,4 @@ func hasRecord(t *testing.T, l *lab.Lab, namespace string) bool {
 	err := l.Client.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: "flux-sharder"}, &corev1.ConfigMap{})
 	l.Must(client.IgnoreNotFound(err))
 	return err == nil
-}
-
-func expectEqual(t *testing.T, what string, want, got any) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-}
-
-func expectMentions(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("no %q in:\n%s", part, text)
-		}
-	}
 }

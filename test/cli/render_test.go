@@ -44,11 +44,11 @@ func TestRenderGivesTheSameForAManifestItsDumpAndTheCluster(t *testing.T) {
 		dump := filepath.Join(t.TempDir(), "dump.yaml")
 		l.Must(os.WriteFile(dump, []byte(asYAML(t, l.Deployment(source.Name))), 0o600))
 
-		expectMentions(t, want, "name: helm-controller-shard1")
-		expectEqual(t, "from a dump", want, run(t, l, 0, "render", "--shards=2", "-f", dump).Stdout)
-		expectEqual(t, "from the cluster", want, run(t, l, 0, "render", "--shards=2", "--source-deployment", source.Name).Stdout)
+		lab.ExpectMentions(t, want, "name: helm-controller-shard1")
+		lab.ExpectEqual(t, "from a dump", want, run(t, l, 0, "render", "--shards=2", "-f", dump).Stdout)
+		lab.ExpectEqual(t, "from the cluster", want, run(t, l, 0, "render", "--shards=2", "--source-deployment", source.Name).Stdout)
 		for _, mark := range []string{"status:", "creationTimestamp", "managed-by", "flux-sharder/", "prune"} {
-			expectEqual(t, "the output has "+mark, false, strings.Contains(want, mark))
+			lab.ExpectEqual(t, "the output has "+mark, false, strings.Contains(want, mark))
 		}
 	}
 }
@@ -65,8 +65,8 @@ func TestRenderedShardsRunAndAnOperatorLeavesThemAlone(t *testing.T) {
 	l.Operator("--shards=1")
 	l.WaitEvent("", "ForeignShard")
 	run(t, l, 0, "drain", "--all")
-	expectEqual(t, "the key", "shard0", l.Key("tenant/app"))
-	expectEqual(t, "the Deployment's generation", before.Generation, l.Deployment(lab.ShardName(0)).Generation)
+	lab.ExpectEqual(t, "the key", "shard0", l.Key("tenant/app"))
+	lab.ExpectEqual(t, "the Deployment's generation", before.Generation, l.Deployment(lab.ShardName(0)).Generation)
 }
 
 func TestRenderTellsOfProblemsAndRefusesOnlyWhatCannotWork(t *testing.T) {
@@ -98,10 +98,10 @@ func TestRenderTellsOfProblemsAndRefusesOnlyWhatCannotWork(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := render(t, c.input, strings.Fields(c.args)...)
-			expectEqual(t, "the exit code", c.code, got.Code)
-			expectEqual(t, "there are manifests", c.code == 0, got.Stdout != "")
-			expectMentions(t, got.Stdout, c.stdout)
-			expectMentions(t, got.Stderr, c.stderr)
+			lab.ExpectEqual(t, "the exit code", c.code, got.Code)
+			lab.ExpectEqual(t, "there are manifests", c.code == 0, got.Stdout != "")
+			lab.ExpectMentions(t, got.Stdout, c.stdout)
+			lab.ExpectMentions(t, got.Stderr, c.stderr)
 		})
 	}
 }

@@ -48,7 +48,7 @@ func TestAutoKeepsItsCountThroughARestartAndShrinksOnlyAfterTheDelay(t *testing.
 	operator = l.Operator(args...)
 	awaitMetric(l, operator, wantedMetric, 3)
 	expectShardCount(l, 3)
-	expectEqual(t, "the shards after a restart", versions, shardVersions(l))
+	lab.ExpectEqual(t, "the shards after a restart", versions, shardVersions(l))
 
 	operator.Stop()
 	l.Operator(append(args, "--shrink-after=1s", "--min-shards=2")...)
@@ -68,6 +68,6 @@ func TestAutoAddsAShardForWorkThatWaitsOnSaturatedOnes(t *testing.T) {
 	l.EditRelease(neighbour, lab.Values(simulated.Values{Revision: 1}))
 	awaitMetric(l, operator, wantedMetric, 2)
 	l.WaitReady(neighbour)
-	expectEqual(t, "the spread", map[string]int{"shard0": 2, "shard1": 1}, l.Spread())
+	lab.ExpectEqual(t, "the spread", map[string]int{"shard0": 2, "shard1": 1}, l.Spread())
 	l.AssertNoHarm()
 }

@@ -46,7 +46,7 @@ func TestBadInstallIsReportedOnceChangesNothingAndHeals(t *testing.T) {
 			l.Fleet(1, 1)
 			mend := c.spoil(t, l)
 			operator := l.Operator(append(c.args, "--shards=1")...)
-			expectMentions(t, expectRefusal(t, l, operator, 1)[0].String(), c.mentions...)
+			lab.ExpectMentions(t, expectRefusal(t, l, operator, 1)[0].String(), c.mentions...)
 
 			mend()
 			l.CreateRelease("tenant-0/new")
@@ -61,7 +61,7 @@ func TestEveryProblemIsReportedNotOnlyTheFirst(t *testing.T) {
 	l := lab.New(t, lab.LeasesOnly(), lab.SourceFlag("watch-label-selector", ""))
 	downgradeSource(t, l)
 	operator := l.Operator("--shards=1", "--shard-memory-request=2Gi")
-	expectMentions(t, fmt.Sprint(expectRefusal(t, l, operator, 3)), "v0.37.4", "--watch-label-selector", "--shard-memory-limit")
+	lab.ExpectMentions(t, fmt.Sprint(expectRefusal(t, l, operator, 3)), "v0.37.4", "--watch-label-selector", "--shard-memory-limit")
 	operator.Stop()
 }
 
@@ -72,7 +72,7 @@ func TestNamedSourceSettlesWhichOfTwoIsCloned(t *testing.T) {
 	l.Fleet(1, 1)
 	l.Operator("--shards=1", "--source-deployment=helm-controller")
 	l.WaitPlaced()
-	expectEqual(t, "container", "manager", fixture.HelmContainer(l.Shards()["shard0"]).Name)
+	lab.ExpectEqual(t, "container", "manager", fixture.HelmContainer(l.Shards()["shard0"]).Name)
 }
 
 // expectRefusal returns the errors of an operator that logs just so many, writes nothing but events,
@@ -83,8 +83,8 @@ func expectRefusal(t *testing.T, l *lab.Lab, operator *lab.Operator, problems in
 	l.Consistently(severalPlans, "each problem is logged once", func() bool { return len(loggedErrors(operator)) == problems })
 	writes := l.Writes()
 	delete(writes, "events")
-	expectEqual(t, "writes by resource", map[string]int{}, writes)
-	expectEqual(t, "healthy", true, operator.Healthy())
+	lab.ExpectEqual(t, "writes by resource", map[string]int{}, writes)
+	lab.ExpectEqual(t, "healthy", true, operator.Healthy())
 	return loggedErrors(operator)
 }
 

@@ -35,18 +35,18 @@ func TestShardsRunTheReleasesOfEitherInstall(t *testing.T) {
 			for _, release := range releases {
 				l.EditRelease(release, lab.Values(simulated.Values{Revision: 1}))
 				l.WaitReady(release)
-				expectEqual(t, "controller of "+release, fixture.ShardPrefix+l.Key(release), lastController(l, release))
+				lab.ExpectEqual(t, "controller of "+release, fixture.ShardPrefix+l.Key(release), lastController(l, release))
 			}
 			for key, shard := range l.Shards() {
 				pod := shard.Spec.Template.Spec
-				expectEqual(t, "containers", 1, len(pod.Containers))
-				expectEqual(t, "host network", false, pod.HostNetwork)
-				expectEqual(t, "service account", source.Spec.Template.Spec.ServiceAccountName, pod.ServiceAccountName)
-				expectEqual(t, "role", "shard", shard.Labels["sharding.fluxcd.io/role"])
-				expectMentions(t, shardArgs(shard), "--watch-label-selector="+fixture.KeyLabel+"="+key, "--no-cross-namespace-refs")
+				lab.ExpectEqual(t, "containers", 1, len(pod.Containers))
+				lab.ExpectEqual(t, "host network", false, pod.HostNetwork)
+				lab.ExpectEqual(t, "service account", source.Spec.Template.Spec.ServiceAccountName, pod.ServiceAccountName)
+				lab.ExpectEqual(t, "role", "shard", shard.Labels["sharding.fluxcd.io/role"])
+				lab.ExpectMentions(t, shardArgs(shard), "--watch-label-selector="+fixture.KeyLabel+"="+key, "--no-cross-namespace-refs")
 			}
-			expectEqual(t, "Services", install.services, len(fluxServices(t, l)))
-			expectEqual(t, "the source's generation", source.Generation, l.Deployment(l.SourceName).Generation)
+			lab.ExpectEqual(t, "Services", install.services, len(fluxServices(t, l)))
+			lab.ExpectEqual(t, "the source's generation", source.Generation, l.Deployment(l.SourceName).Generation)
 			l.AssertNoHarm()
 		})
 	}
@@ -59,15 +59,15 @@ func TestShardsReachFluxAIOThroughAService(t *testing.T) {
 	l.WaitShards(1)
 
 	service := awaitService(t, l)
-	expectEqual(t, "selector", l.Deployment(l.SourceName).Spec.Selector.MatchLabels, service.Spec.Selector)
+	lab.ExpectEqual(t, "selector", l.Deployment(l.SourceName).Spec.Selector.MatchLabels, service.Spec.Selector)
 	targets := map[int32]int{}
 	for _, port := range service.Spec.Ports {
 		targets[port.Port] = port.TargetPort.IntValue()
 	}
-	expectEqual(t, "ports", map[int32]int{9690: 9690, 9790: 9790}, targets)
+	lab.ExpectEqual(t, "ports", map[int32]int{9690: 9690, 9790: 9790}, targets)
 
 	shard, host := l.Shards()["shard0"], service.Name+"."+l.Namespace+".svc"
-	expectMentions(t, shardArgs(shard), "--events-addr=http://"+host+":9690")
+	lab.ExpectMentions(t, shardArgs(shard), "--events-addr=http://"+host+":9690")
 	if env := fixture.HelmContainer(shard).Env; !slices.Contains(env, corev1.EnvVar{Name: "SOURCE_CONTROLLER_LOCALHOST", Value: host + ":9790"}) {
 		t.Errorf("the shard does not fetch charts from %s: %v", host, env)
 	}
@@ -126,7 +126,7 @@ func TestChangedSourceReachesTheShardsOneAtATime(t *testing.T) {
 		return len(rolled) == 3
 	})
 	l.WaitShards(3)
-	expectEqual(t, "keys", keys, l.Keys())
+	lab.ExpectEqual(t, "keys", keys, l.Keys())
 }
 
 func shardArgs(shard *appsv1.Deployment) string {

@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -22,24 +21,6 @@ const (
 	// pastReturnHold also outlasts the 5 s for which a release stays where it has just been put.
 	pastReturnHold = 5*time.Second + severalPlans
 )
-
-// expectEqual fails the test, and goes on, if got is not want.
-func expectEqual[T any](t *testing.T, what string, want, got T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-}
-
-// expectMentions fails the test, and goes on, unless text contains all the parts.
-func expectMentions(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from %q", part, text)
-		}
-	}
-}
 
 // awaitSpread waits until each key has exactly that many releases.
 func awaitSpread(t *testing.T, l *lab.Lab, want map[string]int) {
@@ -59,7 +40,7 @@ func expectKeys(t *testing.T, l *lab.Lab, period time.Duration, want map[string]
 func expectLabelWrites(t *testing.T, l *lab.Lab, want int) {
 	t.Helper()
 	l.Eventually(fmt.Sprintf("%d label writes are logged", want), func() bool { return l.Writes()["helmreleases"] >= want })
-	expectEqual(t, "label writes", want, l.Writes()["helmreleases"])
+	lab.ExpectEqual(t, "label writes", want, l.Writes()["helmreleases"])
 }
 
 // namespacesAreWhole reports whether the releases of each namespace share one key.

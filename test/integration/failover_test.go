@@ -55,7 +55,7 @@ func expectUpgradeOn(t *testing.T, l *lab.Lab, name, deployment string) {
 	t.Helper()
 	l.EditRelease(name, lab.Values(simulated.Values{Revision: int(l.Release(name).Generation)}))
 	l.WaitReady(name)
-	expectEqual(t, "the controller that upgraded "+name, deployment, lastController(l, name))
+	lab.ExpectEqual(t, "the controller that upgraded "+name, deployment, lastController(l, name))
 }
 
 func expectOneEvent(t *testing.T, l *lab.Lab, object, reason string) {
@@ -104,7 +104,7 @@ func TestTerminatingReleasesAndStaleMarkersLeaveADeadShard(t *testing.T) {
 	l.WaitReady(upgrading)
 	l.Eventually("the deleted release is uninstalled", func() bool { return l.Release(deleted) == nil })
 	for _, name := range []string{deleted, upgrading} {
-		expectEqual(t, "the controller that finished "+name, lab.ShardName(1), lastController(l, name))
+		lab.ExpectEqual(t, "the controller that finished "+name, lab.ShardName(1), lastController(l, name))
 	}
 }
 
@@ -162,7 +162,7 @@ func TestReleasesReturnFromAShardThatCannotFetchCharts(t *testing.T) {
 	operator.Stop()
 	l.Operator("--shards=2")
 	event := l.WaitEvent(shardObject(l, 1), "ShardCannotFetch")
-	expectMentions(t, event.Message, "."+l.Namespace+".svc")
+	lab.ExpectMentions(t, event.Message, "."+l.Namespace+".svc")
 	awaitSpread(t, l, map[string]int{"shard0": 4})
 	l.WaitReady()
 
@@ -194,7 +194,7 @@ func TestAPIOutageAndOperatorRestartMoveNothing(t *testing.T) {
 	startShards(l, 3)
 	expectKeys(t, l, deadAfter+severalPlans, keys)
 	expectLabelWrites(t, l, len(keys))
-	expectEqual(t, "shards found dead", 0, len(l.Events("", "ShardDead")))
+	lab.ExpectEqual(t, "shards found dead", 0, len(l.Events("", "ShardDead")))
 }
 
 func TestReleasesButNoSuspectsFallBackToMainAndReturn(t *testing.T) {
@@ -257,8 +257,8 @@ func TestRealShardKilledDuringAnUpgradeLeavesTheReleaseWhole(t *testing.T) {
 
 	// After any crash in an action helm-controller starts status.history anew, so Helm's own is what counts.
 	want := map[string]string{"1": "superseded", "2": "failed", "3": "deployed"}
-	expectEqual(t, "Helm's stored revisions", want, storedRevisions(t, l, l.Release(app)))
-	expectEqual(t, "first deployed", installed.FirstDeployed, l.Release(app).Status.History.Latest().FirstDeployed)
+	lab.ExpectEqual(t, "Helm's stored revisions", want, storedRevisions(t, l, l.Release(app)))
+	lab.ExpectEqual(t, "first deployed", installed.FirstDeployed, l.Release(app).Status.History.Latest().FirstDeployed)
 }
 
 // storedRevisions returns the state of each revision in Helm's storage.

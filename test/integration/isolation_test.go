@@ -39,7 +39,7 @@ func TestNeighbourLeavesANoisyTenantWhoStaysAndNothingMovesBack(t *testing.T) {
 	operator = startShards(l, 2, twoWorkers)
 
 	expectUpgradeOn(t, l, neighbour, lab.ShardName(1))
-	expectMentions(t, l.WaitEvent(shardObject(l, 0), "NeighboursMoving").Message, "neighbour")
+	lab.ExpectMentions(t, l.WaitEvent(shardObject(l, 0), "NeighboursMoving").Message, "neighbour")
 	awaitMetric(l, operator, `flux_sharder_shard_saturated{shard="shard0"}`, 1)
 	awaitSpread(t, l, map[string]int{"shard0": 3, "shard1": 5})
 	keys := l.Keys()
@@ -69,6 +69,6 @@ func TestNothingMovesWhenEveryShardIsSaturated(t *testing.T) {
 
 	l.LetGo(stuck[0])
 	l.WaitReady(neighbour)
-	expectEqual(t, "the neighbour's key once a worker is free", "shard1", l.Key(neighbour))
+	lab.ExpectEqual(t, "the neighbour's key once a worker is free", "shard1", l.Key(neighbour))
 	l.AssertNoHarm()
 }

@@ -21,9 +21,9 @@ func TestOperatorAnswersProbesAndStopsCleanly(t *testing.T) {
 	keys, shards := l.Keys(), shardVersions(l)
 
 	operator.Stop()
-	expectEqual(t, "keys", keys, l.Keys())
-	expectEqual(t, "shards", shards, shardVersions(l))
-	expectEqual(t, "logged errors", nil, loggedErrors(operator))
+	lab.ExpectEqual(t, "keys", keys, l.Keys())
+	lab.ExpectEqual(t, "shards", shards, shardVersions(l))
+	lab.ExpectEqual(t, "logged errors", nil, loggedErrors(operator))
 }
 
 // The two replicas are given different counts, so the cluster shows which of them works.
@@ -63,16 +63,16 @@ func TestTemplateThatAdmissionChangesIsNotRolled(t *testing.T) {
 	awaitSpread(t, l, map[string]int{"shard0": 1, "shard1": 1})
 	l.WaitShards(2)
 	operator.Stop()
-	expectEqual(t, "image", mirrorImage, fixture.HelmContainer(l.Shards()["shard0"]).Image)
+	lab.ExpectEqual(t, "image", mirrorImage, fixture.HelmContainer(l.Shards()["shard0"]).Image)
 
 	expectSilentStart(t, l, "--shards=2")
-	expectEqual(t, "rolls", 0, len(l.Events("", "ShardRolling")))
+	lab.ExpectEqual(t, "rolls", 0, len(l.Events("", "ShardRolling")))
 }
 
 func expectSilentStart(t *testing.T, l *lab.Lab, args ...string) {
 	t.Helper()
 	before := l.Writes()
-	defer func() { expectEqual(t, "writes by resource", before, l.Writes()) }()
+	defer func() { lab.ExpectEqual(t, "writes by resource", before, l.Writes()) }()
 	l.Eventually("the operator is ready", l.Operator(args...).Ready)
 	l.Consistently(pastReturnHold, "nothing is written", func() bool { return maps.Equal(l.Writes(), before) })
 }

@@ -27,11 +27,11 @@ func TestPinsHoldAndKeepASurplusShard(t *testing.T) {
 	operator.Stop()
 	l.Operator("--shards=1")
 	event := l.WaitEvent(l.Namespace+"/"+lab.ShardName(2), "ShardPinned")
-	expectMentions(t, event.Message, "from-git/app", "from-chart/app")
+	lab.ExpectMentions(t, event.Message, "from-git/app", "from-chart/app")
 	l.WaitShards(2)
 	keys["by-hand/app"] = "shard0"
 	expectKeys(t, l, severalPlans, keys)
-	expectEqual(t, "the pinned shard exists", true, l.Shards()["shard2"] != nil)
+	lab.ExpectEqual(t, "the pinned shard exists", true, l.Shards()["shard2"] != nil)
 
 	declareKey(t, l, "from-git/app", "")
 	l.DeleteRelease("from-chart/app")
@@ -46,9 +46,9 @@ func TestPinWithNoShardIsReportedAndStrandsNoNeighbour(t *testing.T) {
 	l.CreateRelease("tenant/neighbour")
 	l.Operator("--shards=1")
 
-	expectMentions(t, l.WaitEvent("tenant/pinned", "PinWithoutShard").Message, "shard7", "kustomize-controller")
+	lab.ExpectMentions(t, l.WaitEvent("tenant/pinned", "PinWithoutShard").Message, "shard7", "kustomize-controller")
 	expectKeys(t, l, severalPlans, map[string]string{"tenant/pinned": "shard7", "tenant/neighbour": "shard0"})
-	expectEqual(t, "times reported", 1, l.WaitEvent("tenant/pinned", "PinWithoutShard").Count)
+	lab.ExpectEqual(t, "times reported", 1, l.WaitEvent("tenant/pinned", "PinWithoutShard").Count)
 }
 
 // declareKey applies a release's key as kustomize-controller does. "" stops declaring it.

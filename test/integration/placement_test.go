@@ -33,10 +33,10 @@ func TestGroupsStayTogetherAndNewReleasesJoinThem(t *testing.T) {
 			keys := l.Keys()
 			for _, together := range [][]string{heavy, light} {
 				for _, name := range together {
-					expectEqual(t, "key of "+name, keys[together[0]], keys[name])
+					lab.ExpectEqual(t, "key of "+name, keys[together[0]], keys[name])
 				}
 			}
-			expectEqual(t, "shards in use", 2, len(l.Spread()))
+			lab.ExpectEqual(t, "shards in use", 2, len(l.Spread()))
 			expectLabelWrites(t, l, len(keys))
 		})
 	}
@@ -63,10 +63,10 @@ func TestGrowingMovesOnlyTheNewShardsShare(t *testing.T) {
 	awaitSpread(t, l, map[string]int{"shard0": 6, "shard1": 6, "shard2": 6, "shard3": 6})
 	expectKeys(t, l, severalPlans, l.Keys())
 	expectLabelWrites(t, l, writes+6)
-	expectEqual(t, "groups are whole", true, namespacesAreWhole(l.Keys()))
+	lab.ExpectEqual(t, "groups are whole", true, namespacesAreWhole(l.Keys()))
 	after := shardVersions(l)
 	delete(after, "shard3")
-	expectEqual(t, "the old shards", shards, after)
+	lab.ExpectEqual(t, "the old shards", shards, after)
 }
 
 func TestHalfMovedGroupIsFinishedAfterAKill(t *testing.T) {
@@ -83,7 +83,7 @@ func TestHalfMovedGroupIsFinishedAfterAKill(t *testing.T) {
 	l.Operator("--shards=2")
 	l.Eventually("each group has a shard to itself", func() bool { return namespacesAreWhole(l.Keys()) && len(l.Spread()) == 2 })
 	for _, name := range []string{"tenant-0/app-0", "tenant-1/app-0"} {
-		expectEqual(t, "key of "+name, halfway[name], l.Key(name))
+		lab.ExpectEqual(t, "key of "+name, halfway[name], l.Key(name))
 	}
 }
 
@@ -98,7 +98,7 @@ func TestReleasesRestoredFromABackupAllGetAController(t *testing.T) {
 	restore("before-")
 	l.Operator("--shards=2")
 	l.WaitReady()
-	expectEqual(t, "the key that names a shard", "shard1", l.Key("before-shard1/app"))
+	lab.ExpectEqual(t, "the key that names a shard", "shard1", l.Key("before-shard1/app"))
 
 	restore("after-")
 	l.WaitReady()
@@ -149,10 +149,10 @@ func TestDeniedReleaseHoldsUpNoOther(t *testing.T) {
 	l.WaitPlaced(others...)
 	l.WaitPlaced(l.CreateRelease("tenant-0/new"))
 
-	expectMentions(t, l.WaitEvent(denied, "MoveFailed").Message, denial)
+	lab.ExpectMentions(t, l.WaitEvent(denied, "MoveFailed").Message, denial)
 	keys := l.Keys()
 	l.Consistently(severalPlans, "nothing moves while it is retried", func() bool { return maps.Equal(l.Keys(), keys) })
-	expectEqual(t, "times reported", 1, l.WaitEvent(denied, "MoveFailed").Count)
+	lab.ExpectEqual(t, "times reported", 1, l.WaitEvent(denied, "MoveFailed").Count)
 
 	lift()
 	l.WaitKey(denied, keys["tenant-0/app-0"])

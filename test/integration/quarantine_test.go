@@ -24,7 +24,7 @@ func TestReleaseThatKillsItsControllerTakesDownTwoShardsAtMost(t *testing.T) {
 	cell := l.Key(killer)
 	metric := fmt.Sprintf(`flux_sharder_quarantined_release{release=%q,shard=%q}`, killer, cell)
 	awaitMetric(l, operator, metric, 1)
-	expectMentions(t, l.WaitEvent(killer, "ReleaseQuarantined").Message, killer, "shard0", cell)
+	lab.ExpectMentions(t, l.WaitEvent(killer, "ReleaseQuarantined").Message, killer, "shard0", cell)
 
 	l.Eventually("the release is alone on its shard", func() bool { return l.Spread()[cell] == 1 })
 	for _, name := range neighbours {
@@ -36,7 +36,7 @@ func TestReleaseThatKillsItsControllerTakesDownTwoShardsAtMost(t *testing.T) {
 	operator = l.Operator("--shards=3", noRebalancing)
 	awaitMetric(l, operator, metric, 1)
 	l.Consistently(deadAfter+severalPlans, "the release stays after a restart", func() bool { return l.Key(killer) == cell })
-	expectEqual(t, "controllers that it crashed", 2, len(abortedControllers(l)))
+	lab.ExpectEqual(t, "controllers that it crashed", 2, len(abortedControllers(l)))
 
 	l.EditRelease(killer, lab.Values(simulated.Values{Revision: 1}))
 	l.WaitReady(killer)

@@ -39,7 +39,7 @@ func expectQuietWhile(t *testing.T, l *lab.Lab, operator *lab.Operator, what str
 	if periodic := 1 + int(time.Since(start)/periodicPlan); made > periodic {
 		t.Errorf("%d plans were made %s, want at most %d", made, what, periodic)
 	}
-	expectEqual(t, "the writes "+what, writes, l.Writes())
+	lab.ExpectEqual(t, "the writes "+what, writes, l.Writes())
 }
 
 func TestIdlenessAndIrrelevantStatusUpdatesCauseNoWriteAndNoPlan(t *testing.T) {

@@ -55,12 +55,12 @@ func TestBadImageHaltsAtOneShardThroughARestartUntilItIsCorrected(t *testing.T) 
 	operator.Kill()
 	operator = l.Operator("--shards=3")
 	awaitMetric(l, operator, "flux_sharder_rollout_halted", 1)
-	expectMentions(t, l.WaitEvent(l.Namespace+"/"+fixture.ShardPrefix+first, "RolloutHalted").Message, first, "Lease")
-	expectEqual(t, "shards with the bad image", []string{first}, shardsWithImage(l, badImage))
+	lab.ExpectMentions(t, l.WaitEvent(l.Namespace+"/"+fixture.ShardPrefix+first, "RolloutHalted").Message, first, "Lease")
+	lab.ExpectEqual(t, "shards with the bad image", []string{first}, shardsWithImage(l, badImage))
 	l.Eventually("the broken shard is empty", func() bool { return l.Spread()[first] == 0 })
 
 	setSourceImage(l, goodImage)
-	expectEqual(t, "the shard that tries the correction", first, awaitFirstRolled(l, goodImage))
+	lab.ExpectEqual(t, "the shard that tries the correction", first, awaitFirstRolled(l, goodImage))
 	awaitRolledOut(l, goodImage, 3)
 	awaitMetric(l, operator, "flux_sharder_rollout_halted", 0)
 }
@@ -76,7 +76,7 @@ func TestImageThatCannotFetchChartsHaltsTheRollout(t *testing.T) {
 	l.Kubelet.Inject(badImage, simulated.Fault{NoCharts: true})
 	setSourceImage(l, badImage)
 	first := awaitFirstRolled(l, badImage)
-	expectMentions(t, l.WaitEvent(l.Namespace+"/"+fixture.ShardPrefix+first, "RolloutHalted").Message, "cannot fetch charts")
+	lab.ExpectMentions(t, l.WaitEvent(l.Namespace+"/"+fixture.ShardPrefix+first, "RolloutHalted").Message, "cannot fetch charts")
 	l.Eventually("the broken shard is empty", func() bool { return l.Spread()[first] == 0 })
 	l.WaitReady()
 	l.Consistently(firstTrial+severalPlans, "no other shard rolls", func() bool { return len(shardsWithImage(l, badImage)) == 1 })
@@ -96,7 +96,7 @@ func TestShardThatIsNeverIdleIsEmptiedBeforeItRolls(t *testing.T) {
 	setSourceImage(l, goodImage)
 	l.WaitEvent(shardObject(l, 0), "ShardEmptying")
 	l.WaitKey(next, "shard1")
-	expectEqual(t, "shards that have rolled", []string{"shard1"}, shardsWithImage(l, goodImage))
+	lab.ExpectEqual(t, "shards that have rolled", []string{"shard1"}, shardsWithImage(l, goodImage))
 
 	// On one shard these two actions would leave no idle moment.
 	l.EditRelease(next, lab.Values(simulated.Values{Hold: true}))

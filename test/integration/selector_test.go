@@ -22,7 +22,7 @@ func TestMainWithoutTheSelectorGetsAPatchThatWorks(t *testing.T) {
 			l := lab.New(t, append(options, lab.LeasesOnly(), lab.SourceFlag("watch-label-selector", ""))...)
 			l.Fleet(2, 1)
 			problem := expectRefusal(t, l, l.Operator("--shards=2"), 1)[0]
-			expectMentions(t, problem.Msg, "--watch-label-selector")
+			lab.ExpectMentions(t, problem.Msg, "--watch-label-selector")
 
 			runPrintedPatch(t, l, problem.Fix)
 			awaitSpread(t, l, map[string]int{"shard0": 1, "shard1": 1})
@@ -36,16 +36,16 @@ func TestSelectorIsJudgedByWhatItMatches(t *testing.T) {
 	l.Fleet(6, 1)
 	operator := l.Operator("--shards=2")
 	awaitSpread(t, l, map[string]int{"shard0": 3, "shard1": 3})
-	expectEqual(t, "logged errors", nil, loggedErrors(operator))
+	lab.ExpectEqual(t, "logged errors", nil, loggedErrors(operator))
 	operator.Stop()
 	keys, shards := l.Keys(), shardVersions(l)
 
 	operator = l.Operator("--shards=3")
 	l.Eventually("the overlap is logged", func() bool { return len(loggedErrors(operator)) > 0 })
 	problem := loggedErrors(operator)[0]
-	expectMentions(t, problem.Msg, "--watch-label-selector", "shard2")
+	lab.ExpectMentions(t, problem.Msg, "--watch-label-selector", "shard2")
 	expectKeys(t, l, pastReturnHold, keys)
-	expectEqual(t, "shards", shards, shardVersions(l))
+	lab.ExpectEqual(t, "shards", shards, shardVersions(l))
 
 	runPrintedPatch(t, l, problem.Fix)
 	awaitSpread(t, l, map[string]int{"shard0": 2, "shard1": 2, "shard2": 2})
@@ -67,14 +67,14 @@ func TestLostSelectorTakesOurKeysOffByHandoverAndRollsNothing(t *testing.T) {
 		fixture.SetFlag(d, "watch-label-selector", "")
 		fixture.HelmContainer(d).Image = "ghcr.io/fluxcd/helm-controller:v1.6.6"
 	})
-	expectEqual(t, "event type", corev1.EventTypeWarning, l.WaitEvent(l.Namespace+"/"+l.SourceName, "SelectorOverlap").Type)
+	lab.ExpectEqual(t, "event type", corev1.EventTypeWarning, l.WaitEvent(l.Namespace+"/"+l.SourceName, "SelectorOverlap").Type)
 	l.CreateRelease("tenant-1/new")
 	awaitSpread(t, l, map[string]int{"": 4, home: 1})
 	expectKeys(t, l, severalPlans, l.Keys())
 
 	l.SetStatus(busy, lab.NoCondition("Reconciling"), lab.Condition("Ready", metav1.ConditionTrue, "UpgradeSucceeded", "done"))
 	l.WaitKey(busy, "")
-	expectEqual(t, "shards", shards, shardVersions(l))
+	lab.ExpectEqual(t, "shards", shards, shardVersions(l))
 	problems := loggedErrors(operator)
 	if len(problems) != 1 {
 		t.Fatalf("want one logged error, got %v", problems)

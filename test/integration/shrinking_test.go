@@ -28,11 +28,11 @@ func TestSurplusShardIsEmptiedAndThenDeleted(t *testing.T) {
 	l.Operator("--shards=1")
 	l.WaitShards(2)
 	expectKeys(t, l, severalPlans, map[string]string{"a/app": "shard0", "b/app": "shard0", busy: "shard2"})
-	expectEqual(t, "the busy shard exists", true, l.Shards()["shard2"] != nil)
+	lab.ExpectEqual(t, "the busy shard exists", true, l.Shards()["shard2"] != nil)
 
 	l.LetGo(busy)
 	l.WaitShards(1)
-	expectEqual(t, "spread", map[string]int{"shard0": 3}, l.Spread())
+	lab.ExpectEqual(t, "spread", map[string]int{"shard0": 3}, l.Spread())
 	l.Eventually("the surplus Leases are gone", func() bool { return l.Lease("shard1") == nil && l.Lease("shard2") == nil })
 	l.WaitReady()
 	l.AssertNoHarm()
@@ -59,7 +59,7 @@ func TestZeroShardsHandsEverythingBackAndLeavesNothing(t *testing.T) {
 			t.Errorf("%s still has the key %q", name, key)
 		}
 	}
-	expectEqual(t, "controller", l.SourceName, lastController(l, releases[0]))
+	lab.ExpectEqual(t, "controller", l.SourceName, lastController(l, releases[0]))
 	l.AssertNoHarm()
 	operator.Stop()
 }

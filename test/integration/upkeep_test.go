@@ -60,8 +60,8 @@ func TestShardsOutliveTheirSource(t *testing.T) {
 	keys, shards, service := l.Keys(), shardVersions(l), awaitService(t, l)
 	// No garbage collector runs here, so look for what Kubernetes' and Flux's would act on.
 	for _, object := range []metav1.Object{l.Shards()["shard0"], service} {
-		expectEqual(t, "owners of "+object.GetName(), nil, object.GetOwnerReferences())
-		expectEqual(t, pruneLabel+" of "+object.GetName(), "", object.GetLabels()[pruneLabel])
+		lab.ExpectEqual(t, "owners of "+object.GetName(), nil, object.GetOwnerReferences())
+		lab.ExpectEqual(t, pruneLabel+" of "+object.GetName(), "", object.GetLabels()[pruneLabel])
 	}
 
 	l.Delete(l.Deployment(l.SourceName))
@@ -76,7 +76,7 @@ func TestShardsOutliveTheirSource(t *testing.T) {
 	l.Create(source)
 	l.WaitPlaced(l.CreateRelease("tenant-0/late"))
 	l.Consistently(severalPlans, "the shards are untouched", func() bool { return maps.Equal(shardVersions(l), shards) })
-	expectEqual(t, "the Service's version", service.ResourceVersion, awaitService(t, l).ResourceVersion)
+	lab.ExpectEqual(t, "the Service's version", service.ResourceVersion, awaitService(t, l).ResourceVersion)
 }
 
 func TestShardsFollowTheSourceToZeroAndBack(t *testing.T) {
@@ -115,7 +115,7 @@ func TestShardThatAPersonSwitchedOffStaysOffAndLosesItsReleases(t *testing.T) {
 	l.Eventually("shard0 follows the source", func() bool { return *l.Shards()["shard0"].Spec.Replicas == 0 })
 	l.EditDeployment(l.SourceName, scaleTo(1))
 	awaitReplicas(t, l, 1, 0, 1)
-	expectEqual(t, "paused", true, l.Shards()["shard2"].Spec.Paused)
+	lab.ExpectEqual(t, "paused", true, l.Shards()["shard2"].Spec.Paused)
 
 	l.EditDeployment(lab.ShardName(1), scaleTo(1))
 	l.EditDeployment(lab.ShardName(2), func(d *appsv1.Deployment) { d.Spec.Paused = false })
@@ -144,8 +144,8 @@ func TestForeignDeploymentAndForeignKeysAreLeftAlone(t *testing.T) {
 	l.Eventually("our shard is gone", func() bool { return l.Shards()["shard0"] == nil && l.Lease("shard0") == nil })
 	keys["tenant-0/app-0"], keys["tenant-1/app-0"] = "", ""
 	expectKeys(t, l, severalPlans, keys)
-	expectEqual(t, "the foreign Deployment", before, shardVersions(l)["shard1"])
-	expectEqual(t, "it has its Lease", true, l.Lease("shard1") != nil)
+	lab.ExpectEqual(t, "the foreign Deployment", before, shardVersions(l)["shard1"])
+	lab.ExpectEqual(t, "it has its Lease", true, l.Lease("shard1") != nil)
 }
 
 func scaleTo(replicas int32) func(*appsv1.Deployment) {

@@ -17,8 +17,8 @@ func TestBalancedClusterMigratesWithNoWriteToAnyRelease(t *testing.T) {
 	c.WaitShards(2)
 
 	c.expectNoWrites("helmreleases", "namespaces")
-	expectEqual(t, "new pods", []string{"shard0", "shard1"}, slices.Sorted(slices.Values(pods())))
-	expectEqual(t, "the Deployment's UID", uid, c.Deployment(lab.ShardName(0)).UID)
+	lab.ExpectEqual(t, "new pods", []string{"shard0", "shard1"}, slices.Sorted(slices.Values(pods())))
+	lab.ExpectEqual(t, "the Deployment's UID", uid, c.Deployment(lab.ShardName(0)).UID)
 	c.WaitKey(c.CreateRelease("tenant-t1/new", lab.Key(placeholder)), "shard1")
 	c.WaitReady()
 	c.AssertNoHarm()
@@ -38,8 +38,8 @@ func TestShardWithAnUpgradeInFlightRollsLast(t *testing.T) {
 	c.LetGo(app)
 	c.waitAdopted(lab.ShardName(0))
 	c.WaitReady()
-	expectEqual(t, "the place of its new pod", 2, slices.Index(pods(), "shard0"))
-	expectEqual(t, "writes to releases", 0, c.writesTo("helmreleases"))
+	lab.ExpectEqual(t, "the place of its new pod", 2, slices.Index(pods(), "shard0"))
+	lab.ExpectEqual(t, "writes to releases", 0, c.writesTo("helmreleases"))
 	c.AssertNoHarm()
 }
 
@@ -57,8 +57,8 @@ func TestMigrationResumesAfterAKillAtEveryWrite(t *testing.T) {
 		operator.Kill()
 	}
 	c.WaitShards(2)
-	expectEqual(t, "new pods", 2, len(pods()))
-	expectEqual(t, "writes to releases", 0, c.writesTo("helmreleases"))
+	lab.ExpectEqual(t, "new pods", 2, len(pods()))
+	lab.ExpectEqual(t, "writes to releases", 0, c.writesTo("helmreleases"))
 	c.AssertNoHarm()
 }
 
@@ -67,7 +67,7 @@ func TestWithoutAdoptShardsNothingChangesAndTheFlagIsNamed(t *testing.T) {
 	c := newCozystack(t, 2)
 	c.Operator("--shards=2", "--group-by=cozystack")
 	for _, name := range bothShards {
-		expectMentions(t, c.WaitEvent(c.about(name), "ForeignShard").Message, "--adopt-shards")
+		lab.ExpectMentions(t, c.WaitEvent(c.about(name), "ForeignShard").Message, "--adopt-shards")
 	}
 	c.expectNoWrites("deployments", "helmreleases", "namespaces", "leases")
 }

@@ -35,8 +35,8 @@ func TestNothingChangesWhileTheOldOperatorRuns(t *testing.T) {
 	lease := c.theirLease()
 	c.registerWebhook()
 	operator := c.Operator(migration(2)...)
-	expectMentions(t, c.WaitEvent(c.about(c.SourceName), "OtherOperator").Message, lease.Name)
-	expectMentions(t, c.WaitEvent(c.about(c.SourceName), "OtherWebhook").Message, "kubectl delete mutatingwebhookconfiguration "+theirName)
+	lab.ExpectMentions(t, c.WaitEvent(c.about(c.SourceName), "OtherOperator").Message, lease.Name)
+	lab.ExpectMentions(t, c.WaitEvent(c.about(c.SourceName), "OtherWebhook").Message, "kubectl delete mutatingwebhookconfiguration "+theirName)
 	operator.WaitLog(lease.Name)
 	app := c.CreateRelease("tenant-new/app", lab.Key(placeholder))
 	c.expectNoWrites("deployments", "services", "helmreleases", "namespaces", "leases")
@@ -73,14 +73,14 @@ func TestPlanShowsTheMigrationAndWhatIsInItsWay(t *testing.T) {
 	command := append([]string{"plan", "--output=json", "--flux-namespace=" + c.Namespace}, migration(2)...)
 	result := c.CLI(command...)
 	c.Must(json.Unmarshal([]byte(result.Stdout), &plan))
-	expectEqual(t, "shards", []load{{"main", ""}, {"shard0", "adopt"}, {"shard1", "adopt"}, {placeholder, "delete"}}, plan.Loads)
-	expectEqual(t, "moves", []move{{"tenant-t1/straggler", placeholder, "shard1"}}, plan.Moves)
-	expectEqual(t, "the first problem", []problem{{"OtherOperator"}}, plan.Problems[:min(1, len(plan.Problems))])
-	expectEqual(t, "exit code", 3, result.Code)
+	lab.ExpectEqual(t, "shards", []load{{"main", ""}, {"shard0", "adopt"}, {"shard1", "adopt"}, {placeholder, "delete"}}, plan.Loads)
+	lab.ExpectEqual(t, "moves", []move{{"tenant-t1/straggler", placeholder, "shard1"}}, plan.Moves)
+	lab.ExpectEqual(t, "the first problem", []problem{{"OtherOperator"}}, plan.Problems[:min(1, len(plan.Problems))])
+	lab.ExpectEqual(t, "exit code", 3, result.Code)
 
 	lease.Spec.LeaseDurationSeconds, lease.Spec.RenewTime = new(int32(15)), new(metav1.NewMicroTime(time.Now().Add(-time.Minute)))
 	c.Must(c.Client.Update(t.Context(), lease))
-	expectEqual(t, "exit code a minute after that operator has stopped", 0, c.CLI(command...).Code)
+	lab.ExpectEqual(t, "exit code a minute after that operator has stopped", 0, c.CLI(command...).Code)
 }
 
 func TestLegacyShardIsEmptiedByHandoverAndRetired(t *testing.T) {
@@ -124,9 +124,9 @@ func TestNamespaceLabelsAndMetricsFollowTheTenants(t *testing.T) {
 			return ok && got == want
 		})
 	}
-	expectEqual(t, "moves are counted", true, operator.Metrics()["cozy_flux_shard_moves_total"] >= 1)
-	expectEqual(t, "releases on main", 2, c.Spread()[""])
-	expectEqual(t, "the platform's namespace", "", c.recordedShard("cozy-cilium"))
+	lab.ExpectEqual(t, "moves are counted", true, operator.Metrics()["cozy_flux_shard_moves_total"] >= 1)
+	lab.ExpectEqual(t, "releases on main", 2, c.Spread()[""])
+	lab.ExpectEqual(t, "the platform's namespace", "", c.recordedShard("cozy-cilium"))
 }
 
 // In this mode a release without a key is out of scope, so only the operator's record can bring one back.

@@ -84,8 +84,8 @@ func TestTheirDeploymentRunsOurBinaryWithTheShippedRBAC(t *testing.T) {
 	c.waitAdopted(bothShards...)
 	c.WaitKey(c.CreateRelease("tenant-b/app", lab.Key(placeholder)), "shard1")
 	c.Eventually("the pinned tenant's namespace names its shard", func() bool { return c.recordedShard("tenant-b") == "shard1" })
-	expectMentions(t, strings.Join(fixture.HelmContainer(c.Deployment(lab.ShardName(0))).Args, " "), "--concurrent=5")
-	expectMentions(t, operator.Log(), "--metrics-secure has no effect")
-	expectEqual(t, "something was forbidden", false, strings.Contains(operator.Log(), "forbidden"))
-	expectEqual(t, "the CNI's key", "", c.Key("cozy-cilium/cilium"))
+	lab.ExpectMentions(t, strings.Join(fixture.HelmContainer(c.Deployment(lab.ShardName(0))).Args, " "), "--concurrent=5")
+	lab.ExpectMentions(t, operator.Log(), "--metrics-secure has no effect")
+	lab.ExpectEqual(t, "something was forbidden", false, strings.Contains(operator.Log(), "forbidden"))
+	lab.ExpectEqual(t, "the CNI's key", "", c.Key("cozy-cilium/cilium"))
 }

@@ -2,34 +2,18 @@ package migration_test
 
 import (
 	"strings"
-	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"flux-sharder/test/lab"
 )
 
 // severalPlans is how long to watch for something that must not happen.
 const severalPlans = 3 * time.Second
-
-func expectEqual[T any](t *testing.T, what string, want, got T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-}
-
-func expectMentions(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from %q", part, text)
-		}
-	}
-}
 
 // expectNoWrites sees that the operator goes on leaving these resources alone.
 func (c cluster) expectNoWrites(resources ...string) {
@@ -87,7 +71,7 @@ func (c cluster) watchPods() (stop func() []string) {
 		c.t.Helper()
 		watcher.Stop()
 		<-done
-		expectEqual(c.t, "shards that had two pods at once", nil, doubled)
+		lab.ExpectEqual(c.t, "shards that had two pods at once", nil, doubled)
 		return started
 	}
 }

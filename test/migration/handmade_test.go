@@ -24,15 +24,15 @@ func TestHandMadeShardsAreAdoptedOrEmptiedUnlessGitDeclaresThem(t *testing.T) {
 
 	pods := c.watchPods()
 	c.Operator("--shards=1", "--adopt-shards")
-	expectMentions(t, c.WaitEvent(c.about(inGit), "ShardDeclared").Message, "kustomize.toolkit.fluxcd.io/name")
+	lab.ExpectMentions(t, c.WaitEvent(c.about(inGit), "ShardDeclared").Message, "kustomize.toolkit.fluxcd.io/name")
 	c.waitAdopted(otherName)
-	expectEqual(t, "the busy release's key", "blue", c.Key(busy))
+	lab.ExpectEqual(t, "the busy release's key", "blue", c.Key(busy))
 
 	c.LetGo(busy)
 	c.Eventually("the shard with another key is gone", func() bool { return c.Deployment(otherKey) == nil })
-	expectEqual(t, "keys", map[string]string{"a/app": "shard0", busy: "shard0", "green/app": "green"}, c.Keys())
-	expectEqual(t, "new pods", []string{"shard0"}, pods())
-	expectEqual(t, "Deployments under our own names", 0, len(c.Shards()))
-	expectEqual(t, "the declared shard's generation", declared.Generation, c.Deployment(inGit).Generation)
+	lab.ExpectEqual(t, "keys", map[string]string{"a/app": "shard0", busy: "shard0", "green/app": "green"}, c.Keys())
+	lab.ExpectEqual(t, "new pods", []string{"shard0"}, pods())
+	lab.ExpectEqual(t, "Deployments under our own names", 0, len(c.Shards()))
+	lab.ExpectEqual(t, "the declared shard's generation", declared.Generation, c.Deployment(inGit).Generation)
 	c.AssertNoHarm()
 }
