@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -113,6 +114,19 @@ func TestDrainInTheWrongNamespaceIsRefusedAndLeavesNothing(t *testing.T) {
 	l.CreateRelease("tenant/app", lab.Key("shard0"))
 	lab.ExpectMentions(t, run(t, l, 3, "drain", "--all", "-n", "tenant").Stderr, "--flux-namespace")
 	lab.ExpectEqual(t, "a ConfigMap is left", false, hasRecord(t, l, "tenant"))
+}
+
+func TestDrainIsRefusedWhileTheMainControllerHasNoReplicas(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly())
+	l.Fleet(2, 1)
+	sharded(l, 2).Stop()
+	keys := l.Keys()
+	l.EditSource(func(d *appsv1.Deployment) { d.Spec.Replicas = new(int32(0)) })
+
+	lab.ExpectMentions(t, run(t, l, 3, "drain", "--all").Stderr, "has no replicas", "nothing was drained")
+	lab.ExpectEqual(t, "keys", keys, l.Keys())
+	lab.ExpectEqual(t, "shards", 2, len(l.Shards()))
 }
 
 func TestPauseHoldsAPinBackButLabelsNewReleases(t *testing.T) {
