@@ -2,6 +2,7 @@ package cli_test
 
 import (
 	"context"
+	"encoding/base64"
 	"fmt"
 	"net"
 	"net/http"
@@ -196,5 +197,23 @@ func TestVersionAndHelpNeedNoCluster(t *testing.T) {
 		if got := execute(t.Context(), t, "", args...); got.code != 0 || got.stderr != "" || !strings.Contains(got.stdout, "flux-sharder ") {
 			t.Errorf("%q: got %+v", args, got)
 		}
+	}
+}
+
+func TestKubeconfigWithAnOIDCProviderConnects(t *testing.T) {
+	token := "e30." + base64.RawURLEncoding.EncodeToString([]byte(`{"exp":99999999999}`)) + ".unsigned"
+	var sent atomic.Value
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		sent.Store(r.Header.Get("Authorization"))
+		http.NotFound(w, r)
+	}))
+	defer server.Close()
+	got := execute(t.Context(), t, fmt.Sprintf(`{"apiVersion":"v1","kind":"Config","current-context":"test",
+		"contexts":[{"name":"test","context":{"cluster":"test","user":"test"}}],
+		"clusters":[{"name":"test","cluster":{"server":%[1]q,"insecure-skip-tls-verify":true}}],
+		"users":[{"name":"test","user":{"auth-provider":{"name":"oidc","config":{"idp-issuer-url":%[1]q,"client-id":"test","id-token":%[2]q}}}}]}`,
+		server.URL, token), "status")
+	if sent.Load() != "Bearer "+token {
+		t.Errorf("the server got the authorization %v, and the command %+v", sent.Load(), got)
 	}
 }
