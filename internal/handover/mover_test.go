@@ -124,6 +124,32 @@ func TestWritesInFlightAreBounded(t *testing.T) {
 	g.hold(1)
 }
 
+func TestRebalancingIsPacedAndAFailoverIsNot(t *testing.T) {
+	const moves, perSecond = 12, 20
+	g := newRig(t)
+	plan := func(reason placement.Reason) {
+		all := g.bulk(moves)
+		for i := range all {
+			all[i].Reason = reason
+		}
+		g.SetMoves(all)
+	}
+	began := time.Now()
+	plan(placement.Rebalance)
+	for range moves {
+		g.next().accept()
+	}
+	// Two writers start at once, and the limiter has one write in store.
+	if took, least := time.Since(began), (moves-3)*time.Second/perSecond; took < least {
+		t.Errorf("%d moves took %v, want at least %v", moves, took, least)
+	}
+	for range moves {
+		<-g.reports
+	}
+	plan(placement.Failover)
+	g.hold(inFlight)
+}
+
 func TestRushedMoveOvertakesBulk(t *testing.T) {
 	g := newRig(t)
 	g.SetMoves(g.bulk(3 * inFlight))

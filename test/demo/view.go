@@ -62,7 +62,7 @@ func (v view) allReady() bool {
 func (v view) print() {
 	row := func(deployment, key string) {
 		n := len(v.on(key))
-		say("%-24s %2d %s", deployment, n, strings.Repeat("#", n))
+		say("%-24s %2d%s", deployment, n, strings.TrimRight(" "+strings.Repeat("#", n), " "))
 	}
 	row("flux (main controller)", "")
 	for _, key := range v.shards {
