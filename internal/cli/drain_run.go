@@ -144,6 +144,7 @@ func (r remains) obstacle(view report.View) string {
 func (d *drain) conclude(ctx context.Context, first, last report.View) error {
 	if d.key == "" {
 		d.warnOfAdoptedKeys(first)
+		d.warnOfForeignKeys(last)
 	}
 	alive, fixed := false, d.survey(last).fixed
 	for _, r := range fixed {
@@ -162,9 +163,9 @@ func (d *drain) conclude(ctx context.Context, first, last report.View) error {
 	}
 	message := fmt.Sprintf("%s is empty, and stays so until %s", d.key, d.undoCommand())
 	if d.key == "" {
-		message = "every release is with the main controller, and the shards are gone"
+		message = "flux-sharder's shards are gone, and their releases are with the main controller"
 		if len(fixed) > 0 {
-			message = "the shards are gone; the pinned releases above have no controller, and all others are with the main one"
+			message = "flux-sharder's shards are gone; the pinned releases above have no controller, and their other releases are with the main one"
 		}
 		// An operator answers a drain in its memory entry, or at least holds its Lease.
 		if _, leads := last.Snapshot.Leader(last.Now); leads || last.Snapshot.Record.Memory().Drained {
@@ -175,6 +176,16 @@ func (d *drain) conclude(ctx context.Context, first, last report.View) error {
 	}
 	_, err := fmt.Fprintln(d.Out, message)
 	return err
+}
+
+// warnOfForeignKeys names the releases that a drain has left with someone else's shards.
+func (d *drain) warnOfForeignKeys(view report.View) {
+	for _, key := range slices.Sorted(maps.Keys(view.Survey.Activity)) {
+		if key != "" && view.Source != nil && !view.Source.Watches(key) && !view.Scope.Owns(key) && !view.Scope.Adopts(key) {
+			d.sayf("warning: releases with the key %q, which is not ours, were left alone and still need their own controller: %d",
+				key, view.Survey.On(key).Releases)
+		}
+	}
 }
 
 // warnOfAdoptedKeys prints a selector under which the main controller also runs the

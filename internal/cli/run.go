@@ -31,7 +31,10 @@ func (a *app) runCommand() *cobra.Command {
 		Use:   "run --shards=N",
 		Short: "Run the operator",
 		Long: `Run the operator: keep N copies of Flux's helm-controller, and spread the
-HelmReleases over them. A release moves only between its Helm actions.`,
+HelmReleases over them. A release moves only between its Helm actions.
+
+Run one for a cluster. Without leader election it changes nothing while an
+operator with it runs, as an installed one does.`,
 		Example: `  # Four shards, one namespace's releases always together
   flux-sharder run --shards=4
 
@@ -46,6 +49,7 @@ HelmReleases over them. A release moves only between its Helm actions.`,
 			if !flags.set.Changed("shards") {
 				return errNoCount
 			}
+			settings.Unelected = !serving.LeaderElection
 			if err := errors.Join(checkAddr("metrics-addr", serving.MetricsAddr, ":8080"), checkAddr("health-addr", serving.HealthAddr, ":9440"),
 				checkAddr("pprof-addr", serving.PprofAddr, "127.0.0.1:6060")); err != nil {
 				return err

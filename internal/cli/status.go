@@ -50,7 +50,7 @@ no live controller, or the install cannot be sharded.`,
 			return err
 		case status.WithoutController > 0 && len(status.Shards) > 0:
 			return exitError{fmt.Errorf("releases without a live controller: %d", status.WithoutController), exitFinding}
-		case view.Blocked:
+		case status.Blocked:
 			return errBlocked
 		default:
 			return nil

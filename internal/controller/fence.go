@@ -89,6 +89,9 @@ func (e *Engine) take(ctx context.Context, sh *fleet.Shard, f *fence) error {
 func (e *Engine) lowerFences(ctx context.Context, d *fleet.Decision, before map[string]fence) {
 	earlier := e.unneeded
 	e.unneeded = map[string]time.Time{}
+	if d.Yielding {
+		return // the other operator may rely on them, and ours run out by themselves
+	}
 	for _, sh := range d.Shards {
 		_, ours := before[sh.Key]
 		since, waiting := earlier[sh.Key]

@@ -15,10 +15,14 @@ func (e *Engine) saveRecord(ctx context.Context, record fleet.Record, d *fleet.D
 		return e.saveClaims(ctx, record, d)
 	}
 	// A ConfigMap that vanishes after a drain is being uninstalled.
-	if d.Yielding || record.Version == "" && (d.Blocked || d.Drained) {
+	if d.Outranked || record.Version == "" && (d.Blocked || d.Drained) {
 		return nil
 	}
 	entries := map[string]string{fleet.SettingsEntry: e.Flags, fleet.MemoryEntry: d.Memory.Entry()}
+	if d.Yielding {
+		// The settings alone, so that status judges a migration that is waiting by them.
+		delete(entries, fleet.MemoryEntry)
+	}
 	finished := d.Finished && !d.Drained
 	if finished {
 		entries = map[string]string{fleet.SettingsEntry: "", fleet.MemoryEntry: ""}

@@ -9,6 +9,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -45,6 +46,7 @@ type cluster struct {
 
 	// deployments starts with the source.
 	deployments []appsv1.Deployment
+	pods        []corev1.Pod
 	leases      map[string]coordinationv1.Lease
 	store       release.Store
 	memory      string
@@ -150,7 +152,8 @@ func (c *cluster) run(period time.Duration) {
 			c.renew()
 		}
 		snap := &fleet.Snapshot{
-			Deployments: c.deployments, Releases: &c.store, Record: fleet.Record{Entries: map[string]string{fleet.MemoryEntry: c.memory}},
+			Deployments: c.deployments, Pods: c.pods, Releases: &c.store,
+			Record: fleet.Record{Entries: map[string]string{fleet.MemoryEntry: c.memory}},
 		}
 		for _, lease := range c.leases {
 			snap.Leases = append(snap.Leases, lease)

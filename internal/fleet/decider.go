@@ -36,7 +36,7 @@ type Decider struct {
 	breaker   liveness.Breaker
 	monitor   isolation.Monitor
 	docket    quarantine.Docket
-	rival     rival
+	rivals    rivals
 	scaler    Scaler
 	sieges    map[string]siege
 	// rolled is when each shard was last seen on trial.
@@ -93,7 +93,14 @@ func (d *Decider) Step(now time.Time, snap *Snapshot) *Decision {
 			d.planned = planned{}
 		}
 	}
-	return d.step(now, snap)
+	yielded := d.last != nil && d.last.Yielding
+	decision := d.step(now, snap)
+	if yielded && !decision.Yielding {
+		// What the other operator did and stored meanwhile is taken up as after a restart.
+		*d = Decider{settings: d.settings, rivals: d.rivals}
+		return d.Step(now, snap)
+	}
+	return decision
 }
 
 func (d *Decider) step(now time.Time, snap *Snapshot) *Decision {
@@ -104,7 +111,7 @@ func (d *Decider) step(now time.Time, snap *Snapshot) *Decision {
 	s.obey()
 	s.findShards()
 	s.judgeInstall()
-	s.yieldToRival()
+	s.yieldToRivals()
 	s.checkHealth()
 	s.checkFetches()
 	s.reviewSuspects()

@@ -18,8 +18,9 @@ type Decision struct {
 	Template *shard.Template
 	// Blocked means that the install cannot be sharded as it is.
 	Blocked bool
-	// Yielding means that another operator is sharding this cluster.
-	Yielding bool
+	// Yielding means that another operator is sharding this cluster, and Outranked
+	// that it is a flux-sharder, so that the ConfigMap is its to write.
+	Yielding, Outranked bool
 	// Parked means that the source has no replicas.
 	Parked bool
 	// Overlap means that the main controller would run the shards' releases too.
@@ -193,7 +194,7 @@ func (d *Decision) Leftovers(kept map[string]bool) int {
 func (d *Decision) Fate(sh *Shard, releases int) string {
 	switch {
 	case sh.Foreign:
-		return "leave alone"
+		return "leave"
 	case sh.Deployment == nil && sh.Wanted:
 		return "create"
 	case sh.Deployment == nil:

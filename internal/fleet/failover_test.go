@@ -100,3 +100,14 @@ func TestLoneShardInACrashLoopFallsBack(t *testing.T) {
 	c.wantKey("a", "")
 	c.wantKey("poison", "shard0")
 }
+
+func TestShardThatKeepsRestartingIsEmptied(t *testing.T) {
+	c := newCluster(t, fleet.Settings{Shards: 2}, "a", "b")
+	c.restarts["shard0"]++
+	c.run(5 * time.Minute)
+	c.wantKey("a", "shard0")
+	c.restarts["shard0"]++
+	c.run(5 * time.Second)
+	c.wantNotice("ShardFlapping")
+	c.wantKey("a", "shard1")
+}

@@ -119,10 +119,10 @@ func (s *step) chooseMode(noTemplate, overlap bool) mode {
 	case scaledToZero(source):
 		s.Parked = true
 		s.notify(Warning, source, ReasonParked,
-			fmt.Sprintf("%s has no replicas: the shards follow it as they become idle, and no release moves", source.Name),
+			fmt.Sprintf("%s has no replicas: the shards follow it as they become idle, or else after %s, and no release moves", source.Name, parkWait),
 			"scale it up again, and the shards return")
 		return parked
-	case s.oldMainPod() != "":
+	case !overlap && s.oldMainPod() != "":
 		s.notify(Warning, source, "SourceRollingOut",
 			fmt.Sprintf("pod %s still has a --watch-label-selector that matches the shards' releases: nothing is labelled", s.oldMainPod()),
 			"wait for the rollout of "+source.Name+" to finish")

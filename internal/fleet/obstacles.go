@@ -23,6 +23,7 @@ func (s *step) reportPlan() {
 			"correct --pin or the namespace's annotation "+placement.PinAnnotation+", or raise --shards")
 	}
 	s.reportUnwanted()
+	s.reportStrays()
 	s.reportPressure()
 	if !s.MainReady && s.mode != parked && slices.ContainsFunc(s.Moves, func(m placement.Move) bool { return m.To == "" }) {
 		source := s.Source.Deployment
@@ -44,6 +45,25 @@ func (s *step) reportUnwanted() {
 		s.notify(Warning, s.Source.Deployment, "MainDoesNotSelect",
 			fmt.Sprintf("releases are leaving the shards that the main controller's selector %q does not match: %s", s.Source.SelectorText, some(names)),
 			"if no other controller is meant to run them, change their labels or its --watch-label-selector")
+	}
+}
+
+// reportStrays names the keys whose releases would have no controller once the overlap is mended.
+func (s *step) reportStrays() {
+	if !s.Overlap {
+		return
+	}
+	var strays []string
+	for _, key := range slices.Sorted(maps.Keys(s.Survey.Activity)) {
+		other := func(w workload) bool { return w.UID != s.Source.Deployment.UID && w.watches(key) }
+		if key != "" && s.Source.Watches(key) && !s.Scope.Owns(key) && !s.Scope.Adopts(key) && !slices.ContainsFunc(s.others, other) {
+			strays = append(strays, fmt.Sprintf("%q", key))
+		}
+	}
+	if len(strays) > 0 {
+		s.notify(Warning, s.Source.Deployment, "KeysOnlyMainWatches",
+			"the main controller alone runs the releases with these keys, and with the new selector nothing would: "+some(strays),
+			"before you change the selector, name those keys in --adopt-keys, or remove the label "+shard.KeyLabel+" from those releases")
 	}
 }
 

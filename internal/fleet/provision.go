@@ -63,14 +63,18 @@ func (s *step) createAndDelete() {
 	}
 }
 
+// parkWait is how long a shard may stay busy once the source has no replicas. Whoever
+// stopped Flux wants it stopped, and a release that keeps retrying is never idle.
+const parkWait = 10 * time.Minute
+
 // park takes the shards to zero replicas after the source. Stopping aborts what
-// runs, so each gets until IdleWait to become idle.
+// runs, so each gets until parkWait to become idle.
 func (s *step) park() {
 	if s.parkedAt.IsZero() {
 		s.parkedAt = s.now
 	}
 	only := IfIdle
-	if s.now.Sub(s.parkedAt) >= s.settings.IdleWait {
+	if s.now.Sub(s.parkedAt) >= parkWait {
 		only = Always
 	}
 	for _, sh := range s.Shards {

@@ -33,6 +33,8 @@ type Settings struct {
 	// FallbackAfter is for how long no shard must take work before releases go back
 	// to the main controller. Zero is never.
 	FallbackAfter time.Duration
+	// Unelected marks an operator without leader election, which gives way to one with it.
+	Unelected bool
 
 	// Preview decides as if the shards that do not exist yet were live, and as if
 	// whatever makes the operator wait had passed. Its decisions are not for applying.

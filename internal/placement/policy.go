@@ -118,23 +118,6 @@ type Scope struct {
 	Claimed map[release.ID]bool
 }
 
-// Exclusion says why a release is not sharded. "" means that it is.
-type Exclusion string
-
-// The reasons to be out of scope.
-const (
-	ForeignKey       Exclusion = "has a key that is not ours"
-	OtherNamespace   Exclusion = "is outside the one namespace that helm-controller watches"
-	NotMains         Exclusion = "does not match the main controller's selector"
-	System           Exclusion = "installs into kube-system or Flux's namespace"
-	OwnRelease       Exclusion = "installs flux-sharder itself"
-	NotSelected      Exclusion = "does not match --release-selector"
-	NamespaceLeftOut Exclusion = "is in a namespace that does not match --namespace-selector"
-	NotTenants       Exclusion = "belongs to the platform and to no tenant"
-	NoKey            Exclusion = "is a tenant's and has no key"
-	NamespaceUnknown Exclusion = "is in a namespace that has not been seen yet"
-)
-
 // Adopts reports whether key is a placeholder.
 func (s *Scope) Adopts(key string) bool {
 	return key != "" && slices.Contains(s.AdoptKeys, key)

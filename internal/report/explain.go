@@ -61,7 +61,7 @@ func (v View) why(r *release.Release, group string) string {
 	case v.Scope.Owns(r.Key) && v.Scope.Pinned(r):
 		return fmt.Sprintf("the field manager %q declares its key, which pins it", r.DeclaredBy)
 	case group == "":
-		return "it is not sharded: it " + string(v.Scope.Exclusion(r))
+		return "it is not sharded: it " + v.Scope.Exclusion(r).Phrase()
 	case suspect.StaysOn != "":
 		return fmt.Sprintf("it is quarantined: it was running when %s crashed, and again when %s did", suspect.Killed, suspect.StaysOn)
 	case suspected:
@@ -86,7 +86,7 @@ func (v View) obstacle(r *release.Release, verdict handover.Verdict) (waitsFor, 
 	case v.Suspects[r.ID].StaysOn != "":
 		return "a change to its spec", "mend its chart or values, or raise --shard-memory-limit"
 	case !v.Controlled(r.Key):
-		what, fix := v.noController(r.Key)
+		what, fix := v.noController(r.Key, v.Scope.Pinned(r))
 		return "a controller: " + what, fix
 	case verdict.Busy():
 		return verdict.WaitsFor(r), ""

@@ -3,7 +3,6 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,7 +11,6 @@ import (
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/placement"
 	"flux-sharder/internal/release"
-	"flux-sharder/internal/shard"
 )
 
 // View is one decision and what it was made from.
@@ -57,6 +55,7 @@ type Row struct {
 // Count is how many releases are out of scope for one reason.
 type Count struct {
 	Reason   string `json:"reason"`
+	Message  string `json:"message"`
 	Releases int    `json:"releases"`
 }
 
@@ -64,6 +63,7 @@ type Count struct {
 type Status struct {
 	Source            *Source        `json:"source,omitempty"`
 	ShardsWanted      int            `json:"shardsWanted"`
+	Blocked           bool           `json:"blocked"`
 	Paused            bool           `json:"paused"`
 	Drained           bool           `json:"drained"`
 	Releases          int            `json:"releases"`
@@ -77,10 +77,11 @@ type Status struct {
 
 // NewStatus describes the fleet as it is.
 func NewStatus(v View) *Status {
+	ahead := v.troubleAhead()
 	s := &Status{
-		Source: v.source(), ShardsWanted: v.Count, Paused: v.Paused, Drained: v.Drained,
+		Source: v.source(), ShardsWanted: v.Count, Blocked: v.Blocked || len(ahead) > 0, Paused: v.Paused, Drained: v.Drained,
 		Releases: v.Plan.Releases, Groups: v.Plan.Groups, PendingMoves: len(v.Moves), WithoutController: v.Survey.WithoutController(),
-		Shards: []Row{}, Attention: v.attention(), OutOfScope: v.outOfScope(),
+		Shards: []Row{}, Attention: v.attention(ahead), OutOfScope: v.outOfScope(),
 	}
 	groups := v.groupsByKey()
 	row := func(key, state string, workers int) Row {
@@ -115,95 +116,9 @@ func (v View) groupsByKey() map[string]int {
 func (v View) outOfScope() []Count {
 	counts := []Count{}
 	for _, why := range slices.Sorted(maps.Keys(v.Plan.Excluded)) {
-		counts = append(counts, Count{Reason: string(why), Releases: v.Plan.Excluded[why]})
+		counts = append(counts, Count{Reason: string(why), Message: why.Phrase(), Releases: v.Plan.Excluded[why]})
 	}
 	return counts
-}
-
-func notice(severity fleet.Severity, reason, message, fix string) fleet.Notice {
-	return fleet.Notice{Severity: severity, Problem: shard.Problem{Reason: reason, Message: message, Fix: fix}}
-}
-
-// problems are the decision's notices that ask something of a person, the gravest first.
-func (v View) problems(more ...fleet.Notice) []fleet.Notice {
-	all := append([]fleet.Notice{}, more...)
-	for _, n := range v.Notices {
-		if n.Severity != fleet.Info {
-			all = append(all, n)
-		}
-	}
-	rank := map[fleet.Severity]int{fleet.Error: 0, fleet.Warning: 1, fleet.Info: 2}
-	slices.SortStableFunc(all, func(a, b fleet.Notice) int { return cmp.Compare(rank[a.Severity], rank[b.Severity]) })
-	return all
-}
-
-func (v View) attention() []fleet.Notice {
-	if v.Source == nil && len(v.Shards) == 0 {
-		// Most likely the namespace is wrong, and all else would only follow from that.
-		return v.problems()
-	}
-	var more []fleet.Notice
-	for _, key := range slices.Sorted(maps.Keys(v.Survey.Uncontrolled)) {
-		what, fix := v.noController(key)
-		more = append(more, notice(fleet.Error, "NoController",
-			fmt.Sprintf("no live controller for %s: %s", plural(v.Survey.Uncontrolled[key], "release"), what), fix))
-	}
-	for _, sh := range v.Shards {
-		if a := v.Survey.On(sh.Key); sh.Health.Alive && sh.Workers > 0 && a.Busy >= sh.Workers {
-			more = append(more, notice(fleet.Warning, "WorkersHeld",
-				fmt.Sprintf("all workers of %s are held, most by %s", sh.Key, v.hog(sh.Key)),
-				"if this lasts, the other groups move away; to end it, mend or suspend that group's stuck releases"))
-		}
-	}
-	if n, ok := v.operatorTrouble(); ok {
-		more = append(more, n)
-	}
-	// Remarks on the source's manifest are for plan: they would stand here for ever.
-	return slices.DeleteFunc(v.problems(more...), func(n fleet.Notice) bool { return n.Remark })
-}
-
-// noController says why nothing reconciles a key, and what to do.
-func (v View) noController(key string) (what, fix string) {
-	describe := func(name string) string {
-		return fmt.Sprintf("kubectl -n %s describe deployment/%s", v.Settings.Namespace, name)
-	}
-	switch sh := v.Shard(key); {
-	case key == "" && v.Source == nil:
-		return "there is no main controller", "install Flux, or pass --flux-namespace"
-	case key == "":
-		return "the main controller is not Ready", "see " + describe(v.Source.Deployment.Name)
-	case sh != nil && sh.Deployment != nil:
-		return key + " shows no sign of life", "a running operator moves them once the shard counts as dead; see " + describe(sh.Deployment.Name)
-	case v.Scope.Owns(key) || v.Scope.Adopts(key):
-		return fmt.Sprintf("nothing watches the key %q", key), "a running operator places them once a shard is live, unless they are pinned"
-	default:
-		return fmt.Sprintf("nothing watches the key %q", key), "remove their label " + shard.KeyLabel + ", or name that key in --adopt-keys"
-	}
-}
-
-// hog names the group that holds most of a shard's workers.
-func (v View) hog(key string) string {
-	busy := map[string]int{}
-	for _, r := range v.Snapshot.Releases.List() {
-		if r.Key == key && v.View.Classify(r, v.Now).Busy() {
-			busy[v.Scope.GroupBy.Group(r)]++
-		}
-	}
-	if len(busy) == 0 {
-		return "nobody"
-	}
-	return slices.MaxFunc(slices.Sorted(maps.Keys(busy)), func(a, b string) int { return cmp.Compare(busy[a], busy[b]) })
-}
-
-// operatorTrouble can tell that no operator runs only by its absent settings or its Lease.
-func (v View) operatorTrouble() (fleet.Notice, bool) {
-	if v.Snapshot.Record.Entries[fleet.SettingsEntry] == "" {
-		return notice(fleet.Info, "NoOperator", "no operator is sharding namespace "+v.Settings.Namespace,
-			"see what one would do with flux-sharder plan --shards=N"), true
-	}
-	known, alive := v.Snapshot.Leader(v.Now)
-	return notice(fleet.Warning, "OperatorDown", "no replica of the operator holds its Lease: the shards run on, but nothing is placed or moved",
-		"see the operator's pods and their logs"), known && !alive
 }
 
 // moveOf finds a release's planned move.

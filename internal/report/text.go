@@ -107,7 +107,7 @@ func (p *page) outOfScope(counts []Count) {
 		p.heading("Out of scope:")
 	}
 	for _, c := range counts {
-		p.linef("  %s, as %s %s", plural(c.Releases, "release"), map[bool]string{true: "it", false: "each"}[c.Releases == 1], c.Reason)
+		p.linef("  %s, as %s %s", plural(c.Releases, "release"), map[bool]string{true: "it", false: "each"}[c.Releases == 1], c.Message)
 	}
 }
 

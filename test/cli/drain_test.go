@@ -122,7 +122,7 @@ func TestDrainIsRefusedWhileTheMainControllerHasNoReplicas(t *testing.T) {
 	l.Fleet(2, 1)
 	sharded(l, 2).Stop()
 	keys := l.Keys()
-	l.EditSource(func(d *appsv1.Deployment) { d.Spec.Replicas = new(int32(0)) })
+	l.EditDeployment(l.SourceName, func(d *appsv1.Deployment) { d.Spec.Replicas = new(int32(0)) })
 
 	lab.ExpectMentions(t, run(t, l, 3, "drain", "--all").Stderr, "has no replicas", "nothing was drained")
 	lab.ExpectEqual(t, "keys", keys, l.Keys())
@@ -154,4 +154,14 @@ func TestPauseHoldsAPinBackButLabelsNewReleases(t *testing.T) {
 	paused(0)
 	l.WaitKey(app, to)
 	lab.ExpectMentions(t, run(t, l, 0, "resume").Stdout, "not paused")
+}
+
+func TestDrainOfAllNamesTheReleasesThatItLeavesToOthers(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly())
+	l.CreateRelease("tenant/app")
+	sharded(l, 1)
+	theirs := l.CreateRelease("other/app", lab.Key("blue"))
+	lab.ExpectMentions(t, run(t, l, 0, "drain", "--all").Stderr, `key "blue", which is not ours`)
+	lab.ExpectEqual(t, "keys", map[string]string{"tenant/app": "", theirs: "blue"}, l.Keys())
 }

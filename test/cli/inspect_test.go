@@ -17,9 +17,13 @@ import (
 type (
 	status struct {
 		ShardsWanted, Releases, Groups, WithoutController int
-		Paused, Drained                                   bool
+		Blocked, Paused, Drained                          bool
 		Shards                                            []row
-		OutOfScope                                        []struct{ Releases int }
+		OutOfScope                                        []count
+	}
+	count struct {
+		Reason   string
+		Releases int
 	}
 	row struct {
 		Shard, State            string
@@ -72,8 +76,39 @@ func TestPlanExitsWith3AndGivesThePatchForAnOverlap(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.LeasesOnly(), lab.Standard(), lab.SourceFlag("watch-label-selector", ""))
 	l.Fleet(1, 3)
+	l.Eventually("the main controller's pod runs", func() bool { return l.Deployment(l.SourceName).Status.ReadyReplicas == 1 })
 	lab.ExpectMentions(t, run(t, l, 3, "plan", "--shards=2").Stdout, "kubectl -n flux-system patch deployment helm-controller", "too large to balance")
 	lab.ExpectEqual(t, "blocked", true, decode[plan](t, l, 3, "plan", "--shards=2").Blocked)
+}
+
+func TestPlanNamesTheKeysThatThePatchWouldLeaveWithoutAController(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly(), lab.Standard(), lab.SourceFlag("watch-label-selector", ""))
+	l.CreateRelease("a/app", lab.Key("team-a"))
+	l.CreateRelease("b/app", lab.Key("tenants"))
+	l.CreateRelease("c/app", lab.Key("shard7"))
+	lab.ExpectMentions(t, run(t, l, 3, "plan", "--shards=2").Stdout, `nothing would: "team-a", "tenants"`+"\n", "--adopt-keys")
+	lab.ExpectMentions(t, run(t, l, 3, "plan", "--shards=2", "--adopt-keys=tenants").Stdout, `nothing would: "team-a"`+"\n")
+}
+
+func TestStatusSaysWhatStopsAnOperatorThatHasStoredNothing(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly(), lab.Standard(), lab.SourceFlag("watch-label-selector", ""))
+	l.Operator("--shards=2").WaitLog("SelectorOverlap")
+	lab.ExpectMentions(t, run(t, l, 3, "status").Stdout, "kubectl -n flux-system patch deployment helm-controller")
+	lab.ExpectEqual(t, "blocked", true, decode[status](t, l, 3, "status").Blocked)
+}
+
+func TestAdviceOnAReleaseWithNoControllerAllowsForPinsAndAPause(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly())
+	pinned, loose := l.CreateRelease("git/app"), l.CreateRelease("tenant/app", lab.Key("shard5"))
+	declareKey(t, l, pinned, "shard5", "kustomize-controller")
+	lab.ExpectMentions(t, run(t, l, 3, "explain", pinned).Stdout, "a pin never moves")
+	lab.ExpectMentions(t, run(t, l, 3, "explain", loose).Stdout, "moved by a running operator")
+	l.Create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: l.Namespace, Name: "flux-sharder"}})
+	run(t, l, 0, "pause")
+	lab.ExpectMentions(t, run(t, l, 3, "explain", loose).Stdout, "nothing moves until you run flux-sharder resume")
 }
 
 func TestCommandsTakeTheOperatorsSettings(t *testing.T) {
@@ -84,8 +119,8 @@ func TestCommandsTakeTheOperatorsSettings(t *testing.T) {
 	l.CreateRelease("tenant-0/left-out")
 
 	got := decode[status](t, l, 0, "status")
-	lab.ExpectEqual(t, "shards, releases, groups, reasons to be out of scope", []int{2, 4, 1, 1},
-		[]int{got.ShardsWanted, got.Releases, got.Groups, len(got.OutOfScope)})
+	lab.ExpectEqual(t, "shards, releases, groups", []int{2, 4, 1}, []int{got.ShardsWanted, got.Releases, got.Groups})
+	lab.ExpectEqual(t, "out of scope", []count{{"ReleaseNotSelected", 1}}, got.OutOfScope)
 	lab.ExpectEqual(t, "the explanation", explanation{Shard: "shard1", Group: "team=blue", Why: "its group is pinned to shard1", State: "New", Controlled: true},
 		decode[explanation](t, l, 0, "explain", "hr/app-0", "-n", "tenant-1"))
 	lab.ExpectMentions(t, run(t, l, 0, "explain", "tenant-0/left-out").Stdout, "--release-selector")

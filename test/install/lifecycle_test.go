@@ -58,6 +58,29 @@ func TestHelmInstallShardsAndUninstallLeavesNoTrace(t *testing.T) {
 	s.assertNoTrace(before)
 }
 
+func TestHelmTakesOverFromATrialRun(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, lab.LeasesOnly())
+	s.Fleet(2, 1)
+	before := s.inventory()
+	trial := s.Operator("--shards=2", "--enable-leader-election", "--kubeconfig="+s.Cluster.Kubeconfig)
+	s.WaitPlaced()
+	trial.Stop()
+	s.cli("pause")
+	keys := s.Keys()
+
+	refuse(t, s.helm("install", name, chart, "--set=shards=2"), "invalid ownership metadata")
+	s.install("--take-ownership", "--force-conflicts")
+	s.startReplica()
+	s.cli("status", "PAUSED")
+	lab.ExpectEqual(t, "keys", keys, s.Keys())
+	s.cli("resume")
+	if _, ok := s.uninstall(); !ok {
+		t.Fatal("helm uninstall failed")
+	}
+	s.assertNoTrace(before)
+}
+
 func TestUninstallNeedsNoRunningOperator(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)

@@ -43,6 +43,25 @@ func TestOnlyTheLeaderWorksAndTheStandbyTakesOver(t *testing.T) {
 	standby.Stop()
 }
 
+func TestOperatorWithoutLeaderElectionGivesWayToOneWithIt(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly())
+	l.Fleet(2, 1)
+	installed := l.Operator("--shards=2", "--enable-leader-election")
+	awaitSpread(t, l, map[string]int{"shard0": 1, "shard1": 1})
+	l.WaitShards(2)
+	changes := func() int {
+		writes := l.Writes()
+		return writes["helmreleases"] + writes["deployments"] + writes["services"] + writes["configmaps"]
+	}
+	before := changes()
+
+	l.Operator("--shards=0").WaitLog("another flux-sharder is running")
+	l.Consistently(pastReturnHold, "nothing is changed", func() bool { return changes() == before })
+	installed.Stop()
+	awaitSpread(t, l, map[string]int{"": 2})
+}
+
 func TestRestartWritesNothing(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.LeasesOnly())

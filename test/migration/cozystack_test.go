@@ -7,6 +7,7 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"flux-sharder/test/lab"
@@ -34,12 +35,15 @@ func TestNothingChangesWhileTheOldOperatorRuns(t *testing.T) {
 	c := newCozystack(t, 1)
 	lease := c.theirLease()
 	c.registerWebhook()
+	// The chart brings this ConfigMap.
+	c.Create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: "flux-sharder"}})
 	operator := c.Operator(migration(2)...)
 	lab.ExpectMentions(t, c.WaitEvent(c.about(c.SourceName), "OtherOperator").Message, lease.Name)
 	lab.ExpectMentions(t, c.WaitEvent(c.about(c.SourceName), "OtherWebhook").Message, "kubectl delete mutatingwebhookconfiguration "+theirName)
 	operator.WaitLog(lease.Name)
 	app := c.CreateRelease("tenant-new/app", lab.Key(placeholder))
 	c.expectNoWrites("deployments", "services", "helmreleases", "namespaces", "leases")
+	lab.ExpectMentions(t, c.CLI("status").Stdout, "for 2 shards", lease.Name)
 
 	// It keeps its name in the Lease when it stops.
 	lease.Spec.LeaseDurationSeconds = new(int32(1))

@@ -1,0 +1,31 @@
+package fleet_test
+
+import (
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/utils/ptr"
+
+	"flux-sharder/internal/fleet"
+	"flux-sharder/test/fixture"
+)
+
+func TestBusyShardFollowsTheSourceToZeroOnlyAfterTenMinutes(t *testing.T) {
+	c := newCluster(t, fleet.Settings{Shards: 2}, "a", "b")
+	c.settings.IdleWait = 0
+	c.restart()
+	want := func(key string, replicas int32) {
+		t.Helper()
+		if got := ptr.Deref(c.deployments[c.index(fixture.ShardPrefix+key)].Spec.Replicas, 1); got != replicas {
+			t.Fatalf("after %s, %s has %d replicas, want %d", c.now.Sub(epoch), key, got, replicas)
+		}
+	}
+	c.put("a", "shard0", upgrading)
+	c.edit("helm-controller", func(d *appsv1.Deployment) { d.Spec.Replicas = new(int32(0)) })
+	c.run(10 * time.Minute)
+	want("shard0", 1)
+	want("shard1", 0)
+	c.run(2 * time.Second)
+	want("shard0", 0)
+}

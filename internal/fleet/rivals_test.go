@@ -1,0 +1,49 @@
+package fleet_test
+
+import (
+	"testing"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"flux-sharder/internal/fleet"
+)
+
+func TestKeyIsNotPutBackWhileTheOtherOperatorRuns(t *testing.T) {
+	c := newCluster(t, fleet.Settings{Shards: 2}, "a")
+	c.put("a", "shard0", upgrading)
+	old := c.store.Get(id("a"))
+	moved := *old
+	moved.Key, moved.KeyWritten = "shard1", 0
+	if move, ok := c.decider.Observe(old, &moved, c.now); !ok || move.To != "shard0" {
+		t.Fatalf("with no other operator the key must be put back, got %+v", move)
+	}
+
+	c.leases["rival"] = renewedLease("flux-shard-operator.cozystack.io", c.now)
+	c.run(2 * time.Second)
+	c.wantNotice("OtherOperator")
+	if move, ok := c.decider.Observe(old, &moved, c.now); ok {
+		t.Errorf("undid the other operator's move: %+v", move)
+	}
+}
+
+func TestWhatTheElectedOperatorStoredIsTakenUpOnceItHasGone(t *testing.T) {
+	c := newCluster(t, fleet.Settings{Shards: 2, Unelected: true}, "a", "b")
+	c.leases["leader"] = renewedLease(fleet.LeaderLease, c.now)
+	c.run(time.Second)
+	c.wantNotice("OtherOperator")
+
+	c.put("a", "shard0", upgrading)
+	c.memory = `{"suspects":{"a/app":{"uid":"","killed":"shard1","staysOn":"shard0","generation":2}}}`
+	delete(c.leases, "leader")
+	c.run(time.Second)
+	c.wantNotice("ReleaseQuarantined")
+}
+
+func renewedLease(name string, now time.Time) coordinationv1.Lease {
+	return coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("theirs"), RenewTime: new(metav1.NewMicroTime(now))},
+	}
+}
