@@ -9,7 +9,7 @@ metadata:
   annotations:
     helm.sh/hook: pre-delete
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
-    helm.sh/hook-output-log-policy: hook-failed
+    helm.sh/hook-output-log-policy: hook-succeeded,hook-failed
 spec:
   # The drain retries by itself, and a pin or a pause needs a person.
   backoffLimit: 0
