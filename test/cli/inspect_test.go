@@ -78,7 +78,9 @@ func TestPlanExitsWith3AndGivesThePatchForAnOverlap(t *testing.T) {
 	l.Fleet(1, 3)
 	l.Eventually("the main controller's pod runs", func() bool { return l.Deployment(l.SourceName).Status.ReadyReplicas == 1 })
 	lab.ExpectMentions(t, run(t, l, 3, "plan", "--shards=2").Stdout, "kubectl -n flux-system patch deployment helm-controller", "too large to balance")
-	lab.ExpectEqual(t, "blocked", true, decode[plan](t, l, 3, "plan", "--shards=2").Blocked)
+	got := decode[plan](t, l, 3, "plan", "--shards=2")
+	lab.ExpectEqual(t, "blocked", true, got.Blocked)
+	lab.ExpectEqual(t, "moves once it is patched", 3, len(got.Moves))
 }
 
 func TestPlanNamesTheKeysThatThePatchWouldLeaveWithoutAController(t *testing.T) {
