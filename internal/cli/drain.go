@@ -66,6 +66,10 @@ or quarantined releases keep a shard alive, and with 4 on timeout.`,
 			return err
 		case undo:
 			return d.undo(ctx, view)
+		case all && view.Yielding && view.HoldsNothing():
+			// A migration that is called off before it began.
+			_, err = fmt.Fprintln(d.Out, "the shards and their releases are still another operator's: there is nothing to hand back")
+			return err
 		default:
 			return d.run(ctx, view)
 		}

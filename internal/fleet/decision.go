@@ -1,6 +1,8 @@
 package fleet
 
 import (
+	"slices"
+
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
@@ -188,6 +190,12 @@ func (d *Decision) Leftovers(kept map[string]bool) int {
 		n++
 	}
 	return n
+}
+
+// HoldsNothing reports whether no shard is ours yet, and no release is waiting to return to one.
+func (d *Decision) HoldsNothing() bool {
+	return len(d.Memory.Claimed) == 0 &&
+		!slices.ContainsFunc(d.Shards, func(sh *Shard) bool { return sh.Deployment != nil && sh.tenure == owned })
 }
 
 // Fate says in a word what becomes of a shard's Deployment once it has a number of releases, or is "".

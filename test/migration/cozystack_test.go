@@ -44,6 +44,10 @@ func TestNothingChangesWhileTheOldOperatorRuns(t *testing.T) {
 	app := c.CreateRelease("tenant-new/app", lab.Key(placeholder))
 	c.expectNoWrites("deployments", "services", "helmreleases", "namespaces", "leases")
 	lab.ExpectMentions(t, c.CLI("status").Stdout, "for 2 shards", lease.Name)
+	keys, backOut := c.Keys(), c.CLI("drain", "--all")
+	lab.ExpectEqual(t, "the uninstall hook's exit code", 0, backOut.Code)
+	lab.ExpectMentions(t, backOut.Stdout, "nothing to hand back")
+	lab.ExpectEqual(t, "keys", keys, c.Keys())
 
 	// It keeps its name in the Lease when it stops.
 	lease.Spec.LeaseDurationSeconds = new(int32(1))
@@ -51,6 +55,17 @@ func TestNothingChangesWhileTheOldOperatorRuns(t *testing.T) {
 	c.WaitPlaced(app)
 	c.WaitShards(2)
 	c.AssertNoHarm()
+}
+
+func TestDrainIsRefusedWhileTheOldOperatorRunsBesideShardsOfOurs(t *testing.T) {
+	t.Parallel()
+	c := newCozystack(t, 1)
+	c.Operator(migration(3)...)
+	c.Eventually("a shard of our own exists", func() bool { return c.Deployment(lab.ShardName(2)) != nil })
+	lease := c.theirLease()
+	refusal := c.CLI("drain", "--all")
+	lab.ExpectEqual(t, "the exit code", 3, refusal.Code)
+	lab.ExpectMentions(t, refusal.Stderr, lease.Name, "nothing was drained")
 }
 
 func TestPlanShowsTheMigrationAndWhatIsInItsWay(t *testing.T) {
