@@ -46,6 +46,8 @@ type Decider struct {
 	fallenBack bool
 	// emptying is the shard that is being emptied for a roll.
 	emptying string
+	// drained is whether drain --all was in force at the last step.
+	drained bool
 	// parkedAt is when the source was first seen without replicas.
 	parkedAt time.Time
 	// amended holds, for each shard that needed no amending, what it was judged by.
@@ -97,7 +99,7 @@ func (d *Decider) Step(now time.Time, snap *Snapshot) *Decision {
 	decision := d.step(now, snap)
 	if yielded && !decision.Yielding {
 		// What the other operator did and stored meanwhile is taken up as after a restart.
-		*d = Decider{settings: d.settings, rivals: d.rivals}
+		*d = Decider{settings: d.settings, rivals: d.rivals, drained: d.drained}
 		return d.Step(now, snap)
 	}
 	return decision

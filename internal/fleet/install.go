@@ -119,7 +119,7 @@ func (s *step) chooseMode(noTemplate, overlap bool) mode {
 	case scaledToZero(source):
 		s.Parked = true
 		s.notify(Warning, source, ReasonParked,
-			fmt.Sprintf("%s has no replicas: the shards follow it as they become idle, or else after %s, and no release moves", source.Name, parkWait),
+			fmt.Sprintf("%s has no replicas: the shards follow it as they become idle, or else after %s, and no release moves", source.Name, s.parkWait()),
 			"scale it up again, and the shards return")
 		return parked
 	case !overlap && s.oldMainPod() != "":

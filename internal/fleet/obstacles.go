@@ -61,7 +61,7 @@ func (s *step) reportStrays() {
 		}
 	}
 	if len(strays) > 0 {
-		s.notify(Warning, s.Source.Deployment, "KeysOnlyMainWatches",
+		s.notify(Warning, s.Source.Deployment, ReasonStrayKeys,
 			"the main controller alone runs the releases with these keys, and with the new selector nothing would: "+some(strays),
 			"before you change the selector, name those keys in --adopt-keys, or remove the label "+shard.KeyLabel+" from those releases")
 	}

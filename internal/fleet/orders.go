@@ -13,13 +13,14 @@ const (
 	ReasonPaused       = "Paused"
 	ReasonParked       = "SourceScaledToZero"
 	ReasonMainNotReady = "MainNotReady"
+	ReasonStrayKeys    = "KeysOnlyMainWatches"
 )
 
 // obey reads what the commands pause and drain --all have asked for.
 func (s *step) obey() {
 	record := s.snap.Record
 	// An uninstall may delete the ConfigMap while we still run. Only an undo ends a drain.
-	s.Drained = record.Entries[DrainedEntry] == "true" || record.Version == "" && s.last != nil && s.last.Drained
+	s.Drained = record.Entries[DrainedEntry] == "true" || record.Version == "" && s.drained
 	if s.Drained {
 		s.notify(Warning, nil, "Drained", "all shards are drained: every release goes to the main controller and stays there",
 			"uninstall flux-sharder, or run flux-sharder drain --all --undo")
@@ -34,6 +35,7 @@ func (s *step) obey() {
 	} else if s.Paused = paused; s.Drained {
 		s.Count = 0
 	}
+	s.drained = s.Drained
 }
 
 // permits reports whether a pause, or a drain of one shard, leaves room for a move.

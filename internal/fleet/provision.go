@@ -64,8 +64,9 @@ func (s *step) createAndDelete() {
 }
 
 // parkWait is how long a shard may stay busy once the source has no replicas. Whoever
-// stopped Flux wants it stopped, and a release that keeps retrying is never idle.
-const parkWait = 10 * time.Minute
+// stopped Flux wants it stopped, and a release that keeps retrying is never idle. A short
+// IdleWait is meant for rolls, which abort nothing, and does not count here.
+func (s *step) parkWait() time.Duration { return max(10*time.Minute, s.settings.IdleWait) }
 
 // park takes the shards to zero replicas after the source. Stopping aborts what
 // runs, so each gets until parkWait to become idle.
@@ -74,7 +75,7 @@ func (s *step) park() {
 		s.parkedAt = s.now
 	}
 	only := IfIdle
-	if s.now.Sub(s.parkedAt) >= parkWait {
+	if s.now.Sub(s.parkedAt) >= s.parkWait() {
 		only = Always
 	}
 	for _, sh := range s.Shards {

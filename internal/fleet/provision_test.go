@@ -11,21 +11,23 @@ import (
 	"flux-sharder/test/fixture"
 )
 
-func TestBusyShardFollowsTheSourceToZeroOnlyAfterTenMinutes(t *testing.T) {
-	c := newCluster(t, fleet.Settings{Shards: 2}, "a", "b")
-	c.settings.IdleWait = 0
-	c.restart()
-	want := func(key string, replicas int32) {
-		t.Helper()
-		if got := ptr.Deref(c.deployments[c.index(fixture.ShardPrefix+key)].Spec.Replicas, 1); got != replicas {
-			t.Fatalf("after %s, %s has %d replicas, want %d", c.now.Sub(epoch), key, got, replicas)
+func TestBusyShardFollowsTheSourceToZeroOnlyAfterALongWait(t *testing.T) {
+	for idleWait, wait := range map[time.Duration]time.Duration{0: 10 * time.Minute, time.Hour: time.Hour} {
+		c := newCluster(t, fleet.Settings{Shards: 2}, "a", "b")
+		c.settings.IdleWait = idleWait
+		c.restart()
+		want := func(key string, replicas int32) {
+			t.Helper()
+			if got := ptr.Deref(c.deployments[c.index(fixture.ShardPrefix+key)].Spec.Replicas, 1); got != replicas {
+				t.Fatalf("after %s with --idle-wait=%s, %s has %d replicas, want %d", c.now.Sub(epoch), idleWait, key, got, replicas)
+			}
 		}
+		c.put("a", "shard0", upgrading)
+		c.edit("helm-controller", func(d *appsv1.Deployment) { d.Spec.Replicas = new(int32(0)) })
+		c.run(wait)
+		want("shard0", 1)
+		want("shard1", 0)
+		c.run(2 * time.Second)
+		want("shard0", 0)
 	}
-	c.put("a", "shard0", upgrading)
-	c.edit("helm-controller", func(d *appsv1.Deployment) { d.Spec.Replicas = new(int32(0)) })
-	c.run(10 * time.Minute)
-	want("shard0", 1)
-	want("shard1", 0)
-	c.run(2 * time.Second)
-	want("shard0", 0)
 }

@@ -14,11 +14,14 @@ type rivals struct{ cozystack, elected rival }
 // rival is the last renewal of an operator's Lease, and when we saw it.
 type rival struct{ renewed, seen time.Time }
 
-// runs reports whether a Lease is being renewed. One that we have only just met
-// counts unless it is minutes old, so that no skew is likely to hide it.
-func (r *rival) runs(now time.Time, snap *Snapshot, lease string) bool {
+// succession is how long a standby flux-sharder has to take a Lease that the leader gave up.
+const succession = 20 * time.Second
+
+// runs reports whether a Lease is being renewed, or was given up less than grace ago. One that
+// we have only just met counts unless it is minutes old, so that no skew is likely to hide it.
+func (r *rival) runs(now time.Time, snap *Snapshot, lease string, grace time.Duration) bool {
 	spec := snap.lease(lease)
-	if spec == nil || spec.RenewTime == nil || ptr.Deref(spec.HolderIdentity, "") == "" {
+	if spec == nil || spec.RenewTime == nil {
 		return false
 	}
 	if renewed := spec.RenewTime.Time; !renewed.Equal(r.renewed) {
@@ -27,6 +30,9 @@ func (r *rival) runs(now time.Time, snap *Snapshot, lease string) bool {
 			seen = renewed
 		}
 		*r = rival{renewed: renewed, seen: seen}
+	}
+	if ptr.Deref(spec.HolderIdentity, "") == "" {
+		return grace > 0 && now.Sub(r.seen) < grace
 	}
 	// Twice its duration gives a standby replica the time to take over.
 	return now.Sub(r.seen) < 2*time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 15))*time.Second
@@ -45,10 +51,10 @@ func (s *step) yieldToRivals() {
 			s.mode = frozen
 		}
 	}
-	if s.Outranked = s.settings.Unelected && s.rivals.elected.runs(s.now, s.snap, LeaderLease); s.Outranked {
+	if s.Outranked = s.settings.Unelected && s.rivals.elected.runs(s.now, s.snap, LeaderLease, succession); s.Outranked {
 		yield("another flux-sharder", LeaderLease, "stop this one and change the other's settings; to hand everything back, run flux-sharder drain --all")
 	}
-	if s.rivals.cozystack.runs(s.now, s.snap, rivalLease) {
+	if s.rivals.cozystack.runs(s.now, s.snap, rivalLease, 0) {
 		yield("Cozystack's "+RivalName, rivalLease, "take it out of the platform bundle and remove it, as docs/migration.md describes")
 	}
 	if s.snap.RivalWebhook {

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/release"
 )
 
 func TestKeyIsNotPutBackWhileTheOtherOperatorRuns(t *testing.T) {
@@ -39,6 +40,31 @@ func TestWhatTheElectedOperatorStoredIsTakenUpOnceItHasGone(t *testing.T) {
 	delete(c.leases, "leader")
 	c.run(time.Second)
 	c.wantNotice("ReleaseQuarantined")
+}
+
+func TestUnelectedOperatorWaitsThroughAChangeOfLeader(t *testing.T) {
+	c := newCluster(t, fleet.Settings{Shards: 2, Unelected: true}, "a")
+	lease := renewedLease(fleet.LeaderLease, c.now)
+	lease.Spec.HolderIdentity, lease.Spec.LeaseDurationSeconds = new(""), new(int32(1))
+	c.leases["leader"] = lease
+	c.put("b", "", atRest)
+	c.run(15 * time.Second)
+	c.wantKey("b", "")
+	c.run(30 * time.Second)
+	c.wantKey("b", "shard1")
+}
+
+func TestDrainOutlastsTheUninstallOfTheElectedOperator(t *testing.T) {
+	source := newCluster(t, fleet.Settings{}).deployments
+	decider := fleet.NewDecider(fleet.Settings{Namespace: source[0].Namespace, Shards: 2, Unelected: true})
+	decider.Step(epoch, &fleet.Snapshot{
+		Deployments: source, Releases: &release.Store{}, Leases: []coordinationv1.Lease{renewedLease(fleet.LeaderLease, epoch)},
+		Record: fleet.Record{Version: "1", Entries: map[string]string{fleet.DrainedEntry: "true"}},
+	})
+	after := decider.Step(epoch.Add(time.Second), &fleet.Snapshot{Deployments: source, Releases: &release.Store{}})
+	if !after.Drained || len(after.Changes) > 0 {
+		t.Errorf("drained is %v, with %d changes to Deployments", after.Drained, len(after.Changes))
+	}
 }
 
 func renewedLease(name string, now time.Time) coordinationv1.Lease {

@@ -39,8 +39,10 @@ func (v View) troubleAhead() []fleet.Notice {
 	if !preview.Blocked {
 		return nil
 	}
+	// Other warnings may only follow from the count that was assumed.
 	return slices.DeleteFunc(preview.Notices, func(n fleet.Notice) bool {
-		return n.Severity == fleet.Info || slices.ContainsFunc(v.Notices, func(said fleet.Notice) bool { return said.Problem == n.Problem })
+		return n.Severity != fleet.Error && n.Reason != fleet.ReasonStrayKeys ||
+			slices.ContainsFunc(v.Notices, func(said fleet.Notice) bool { return said.Problem == n.Problem })
 	})
 }
 
@@ -81,12 +83,7 @@ func (v View) allPinned(key string) bool {
 
 // noController says why nothing reconciles releases with a key, and what to do.
 func (v View) noController(key string, pinned bool) (what, fix string) {
-	move := "unless pinned, they are moved by a running operator once a live shard can take them"
-	if pinned {
-		move = "a pin never moves: remove the label " + shard.KeyLabel + " where it is declared, or bring the shard back"
-	} else if v.Paused {
-		move = "nothing moves until you run flux-sharder resume"
-	}
+	move := v.wayOut(key, pinned)
 	describe := func(name string) string {
 		return fmt.Sprintf("kubectl -n %s describe deployment/%s", v.Settings.Namespace, name)
 	}
@@ -95,12 +92,28 @@ func (v View) noController(key string, pinned bool) (what, fix string) {
 		return "there is no main controller", "install Flux, or pass --flux-namespace"
 	case key == "":
 		return "the main controller is not Ready", "see " + describe(v.Source.Deployment.Name)
+	case sh != nil && sh.Foreign:
+		return key + " is not ours, and shows no sign of life", "see " + describe(sh.Deployment.Name)
+	case sh != nil && sh.Deployment != nil && sh.State == fleet.Quarantine:
+		return key + " holds a quarantined release, and shows no sign of life", "that release stays until its spec changes; see " + describe(sh.Deployment.Name)
 	case sh != nil && sh.Deployment != nil:
 		return key + " shows no sign of life", move + "; see " + describe(sh.Deployment.Name)
 	case v.Scope.Owns(key) || v.Scope.Adopts(key):
 		return fmt.Sprintf("nothing watches the key %q", key), move
 	default:
 		return fmt.Sprintf("nothing watches the key %q", key), "remove their label " + shard.KeyLabel + ", or name that key in --adopt-keys"
+	}
+}
+
+// wayOut says how releases leave a key that nothing reconciles.
+func (v View) wayOut(key string, pinned bool) string {
+	switch {
+	case pinned:
+		return "a pin never moves: remove the label " + shard.KeyLabel + " where it is declared, or bring the shard back"
+	case v.Paused && !v.Scope.Adopts(key):
+		return "nothing moves until you run flux-sharder resume"
+	default:
+		return "unless pinned, they are moved by a running operator once a live shard can take them"
 	}
 }
 

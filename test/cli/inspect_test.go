@@ -96,8 +96,9 @@ func TestPlanNamesTheKeysThatThePatchWouldLeaveWithoutAController(t *testing.T) 
 func TestStatusSaysWhatStopsAnOperatorThatHasStoredNothing(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.LeasesOnly(), lab.Standard(), lab.SourceFlag("watch-label-selector", ""))
+	l.CreateRelease("other/app", lab.Key("blue"))
 	l.Operator("--shards=2").WaitLog("SelectorOverlap")
-	lab.ExpectMentions(t, run(t, l, 3, "status").Stdout, "kubectl -n flux-system patch deployment helm-controller")
+	lab.ExpectMentions(t, run(t, l, 3, "status").Stdout, "kubectl -n flux-system patch deployment helm-controller", `nothing would: "blue"`)
 	lab.ExpectEqual(t, "blocked", true, decode[status](t, l, 3, "status").Blocked)
 }
 
@@ -111,6 +112,8 @@ func TestAdviceOnAReleaseWithNoControllerAllowsForPinsAndAPause(t *testing.T) {
 	l.Create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: l.Namespace, Name: "flux-sharder"}})
 	run(t, l, 0, "pause")
 	lab.ExpectMentions(t, run(t, l, 3, "explain", loose).Stdout, "nothing moves until you run flux-sharder resume")
+	placeholder := l.CreateRelease("tenant/new", lab.Key("tenants"))
+	lab.ExpectMentions(t, run(t, l, 3, "explain", placeholder, "--adopt-keys=tenants").Stdout, "moved by a running operator")
 }
 
 func TestCommandsTakeTheOperatorsSettings(t *testing.T) {
