@@ -24,7 +24,8 @@ linters:
   exclusions:
     rules:
       # Tests and their harness run programs and read files whose names they chose themselves.
-      - path: (^test/|_test\.go$)
+      # A cached finding keeps the path of the checkout that it was made in.
+      - path: ((^|/)test/|_test\.go$)
         linters: [gosec]
         text: "G(204|304|702|703)"
 formatters:
