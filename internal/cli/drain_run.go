@@ -181,7 +181,7 @@ func (d *drain) conclude(ctx context.Context, first, last report.View) error {
 // warnOfForeignKeys names the releases that a drain has left with someone else's shards.
 func (d *drain) warnOfForeignKeys(view report.View) {
 	for _, key := range slices.Sorted(maps.Keys(view.Survey.Activity)) {
-		if key != "" && view.Source != nil && !view.Source.Watches(key) && !view.Scope.Owns(key) && !view.Scope.Adopts(key) {
+		if view.Source != nil && view.Scope.Disowns(key) && !view.Source.Watches(key) {
 			d.sayf("warning: releases with the key %q, which is not ours, were left alone and still need their own controller: %d",
 				key, view.Survey.On(key).Releases)
 		}

@@ -56,7 +56,7 @@ func (s *step) reportStrays() {
 	var strays []string
 	for _, key := range slices.Sorted(maps.Keys(s.Survey.Activity)) {
 		other := func(w workload) bool { return w.UID != s.Source.Deployment.UID && w.watches(key) }
-		if key != "" && s.Source.Watches(key) && !s.Scope.Owns(key) && !s.Scope.Adopts(key) && !slices.ContainsFunc(s.others, other) {
+		if s.Scope.Disowns(key) && s.Source.Watches(key) && !slices.ContainsFunc(s.others, other) {
 			strays = append(strays, fmt.Sprintf("%q", key))
 		}
 	}

@@ -130,6 +130,11 @@ func (s *Scope) Owns(key string) bool {
 	return ok && !s.Foreign[key] || !ok && s.Retiring[key] && !s.Adopts(key)
 }
 
+// Disowns reports whether key is someone else's: set, and neither ours nor a placeholder.
+func (s *Scope) Disowns(key string) bool {
+	return key != "" && !s.Adopts(key) && !s.Owns(key)
+}
+
 // Pinned reports whether something keeps declaring the release's key, so that
 // changing it would start a fight.
 func (s *Scope) Pinned(r *release.Release) bool {
@@ -162,13 +167,12 @@ func (s *Scope) PinOf(group string, r *release.Release) string {
 
 // Exclusion says why r is out of scope.
 func (s *Scope) Exclusion(r *release.Release) Exclusion {
-	adopted := s.Adopts(r.Key)
 	switch {
-	case r.Key != "" && !adopted && !s.Owns(r.Key):
+	case s.Disowns(r.Key):
 		return ForeignKey
 	case s.OwnNamespaceOnly && r.Namespace != s.FluxNamespace:
 		return OtherNamespace
-	case adopted || s.Claimed[r.ID]:
+	case s.Adopts(r.Key) || s.Claimed[r.ID]:
 		return ""
 	default:
 		return s.excludes(r)
