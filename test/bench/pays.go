@@ -13,8 +13,8 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
-	"flux-sharder/test/simulated"
 )
 
 const (
@@ -70,7 +70,7 @@ func (b *bench) runPays(ctx context.Context) error {
 		}
 		source := fluxSource()
 		fixture.SetFlag(source, "concurrent", strconv.Itoa(run.workers))
-		err := b.withRig(ctx, simulated.Real, source, func(r *rig) error {
+		err := b.withRig(ctx, fakeflux.Real, source, func(r *rig) error {
 			run.rig = r
 			return run.run(ctx)
 		})
@@ -137,7 +137,7 @@ func (p *paysRun) startControllers(ctx context.Context) error {
 func (p *paysRun) install(ctx context.Context) (fleet []helmv2.HelmRelease, err error) {
 	progress("installing on %s", p.label)
 	start := time.Now()
-	if _, err := fixture.CreateFleet(ctx, p.api, p.pays.tenants, paysPerTenant, withValues(simulated.Values{Hold: true})); err != nil {
+	if _, err := fixture.CreateFleet(ctx, p.api, p.pays.tenants, paysPerTenant, withValues(fakeflux.Values{Hold: true})); err != nil {
 		return nil, err
 	}
 	err = p.await(ctx, "all releases are Ready", 250*time.Millisecond, patience, func() (_ bool, err error) {
@@ -172,7 +172,7 @@ func (p *paysRun) upgradeBesideStuck(ctx context.Context, fleet []helmv2.HelmRel
 	}
 	for i := range allWorkers {
 		name := fmt.Sprintf("%s/%s%d", noisy.Namespace, stuckPrefix, i)
-		if err := p.api.Create(ctx, fixture.Release(name, withValues(simulated.Values{Hold: true}))); err != nil {
+		if err := p.api.Create(ctx, fixture.Release(name, withValues(fakeflux.Values{Hold: true}))); err != nil {
 			return err
 		}
 	}
@@ -200,7 +200,7 @@ func (p *paysRun) upgradeBesideStuck(ctx context.Context, fleet []helmv2.HelmRel
 // timeUpgrade returns the seconds until a release is Ready with values that wait for nothing.
 func (p *paysRun) timeUpgrade(ctx context.Context, name string, revision int, limit time.Duration) (float64, error) {
 	start := time.Now()
-	if err := p.upgrade(ctx, name, simulated.Values{Revision: revision}); err != nil {
+	if err := p.upgrade(ctx, name, fakeflux.Values{Revision: revision}); err != nil {
 		return 0, err
 	}
 	err := p.await(ctx, name+" is upgraded", 50*time.Millisecond, limit, func() (bool, error) {

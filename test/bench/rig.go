@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"flux-sharder/test/controlplane"
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
-	"flux-sharder/test/simulated"
 )
 
 const (
@@ -30,14 +30,14 @@ type rig struct {
 	*bench
 	cluster  *controlplane.ControlPlane
 	api      client.Client
-	kubelet  *simulated.Kubelet
+	kubelet  *fakeflux.Kubelet
 	operator *operator
 
 	dir, kubeconfig string
 }
 
 // withRig runs use on a cluster whose pods run what mode says, and removes the cluster afterwards.
-func (b *bench) withRig(ctx context.Context, mode simulated.Mode, source *appsv1.Deployment, use func(*rig) error) (err error) {
+func (b *bench) withRig(ctx context.Context, mode fakeflux.Mode, source *appsv1.Deployment, use func(*rig) error) (err error) {
 	r := &rig{bench: b}
 	if r.dir, err = os.MkdirTemp("", "flux-sharder-bench-"); err != nil {
 		return err
@@ -49,7 +49,7 @@ func (b *bench) withRig(ctx context.Context, mode simulated.Mode, source *appsv1
 	}
 	defer r.cluster.Stop()
 	r.api = r.cluster.Client
-	r.kubelet, err = simulated.StartKubelet(ctx, simulated.Options{
+	r.kubelet, err = fakeflux.StartKubelet(ctx, fakeflux.Options{
 		Config: r.cluster.Config, Mode: mode, Binary: os.Getenv(helmControllerVariable), Kubeconfig: r.cluster.Kubeconfig, Dir: r.dir,
 	})
 	if err != nil {
@@ -111,12 +111,12 @@ func (r *rig) releases(ctx context.Context) ([]helmv2.HelmRelease, error) {
 }
 
 // upgrade replaces a release's values.
-func (r *rig) upgrade(ctx context.Context, name string, values simulated.Values) error {
+func (r *rig) upgrade(ctx context.Context, name string, values fakeflux.Values) error {
 	patch := fmt.Appendf(nil, `[{"op":"add","path":"/spec/values","value":%s}]`, values.JSON().Raw)
 	return r.api.Patch(ctx, fixture.Release(name), client.RawPatch(types.JSONPatchType, patch))
 }
 
-func withValues(values simulated.Values) fixture.Edit {
+func withValues(values fakeflux.Values) fixture.Edit {
 	return func(release *helmv2.HelmRelease) { release.Spec.Values = values.JSON() }
 }
 

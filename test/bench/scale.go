@@ -13,8 +13,8 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
-	"flux-sharder/test/simulated"
 )
 
 const (
@@ -94,7 +94,7 @@ func (b *bench) runScale(ctx context.Context) error {
 		}
 	}
 	for _, size := range b.scale.sizes {
-		err := b.withRig(ctx, simulated.LeasesOnly, fluxSource(), func(r *rig) error {
+		err := b.withRig(ctx, fakeflux.LeasesOnly, fluxSource(), func(r *rig) error {
 			return (&scaleRun{rig: r, size: size}).run(ctx, on)
 		})
 		if err != nil {

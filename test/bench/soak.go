@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
-	"flux-sharder/test/simulated"
 )
 
 // The fleet swells and ebbs between two sizes, which takes --shards=auto up and down.
@@ -46,7 +46,7 @@ func (b *bench) runSoak(ctx context.Context) error {
 		return fmt.Errorf("-duration=%s is too short: give %s or more", b.soakFor, shortestSoak)
 	}
 	on := b.describeMachine(ctx)
-	return b.withRig(ctx, simulated.Simulated, fixture.FluxAIO(namespace), func(r *rig) error {
+	return b.withRig(ctx, fakeflux.Simulated, fixture.FluxAIO(namespace), func(r *rig) error {
 		s := &soakRun{rig: r, tide: min(b.soakFor, time.Minute)}
 		if err := s.run(ctx); err != nil {
 			return err
@@ -106,8 +106,8 @@ func (s *soakRun) repeat(ctx context.Context, period time.Duration, do func(cont
 // pick returns a number below n.
 func pick(n int) int { return rand.IntN(n) } //nolint:gosec // it chooses load, not secrets
 
-func (s *soakRun) nextValues() simulated.Values {
-	return simulated.Values{Revision: s.created + s.upgraded, Duration: time.Duration(pick(800)) * time.Millisecond}
+func (s *soakRun) nextValues() fakeflux.Values {
+	return fakeflux.Values{Revision: s.created + s.upgraded, Duration: time.Duration(pick(800)) * time.Millisecond}
 }
 
 // churn deletes, creates and upgrades at least one release each, and follows the tide. No name is
@@ -151,7 +151,7 @@ func (s *soakRun) killShard(ctx context.Context) error {
 	}
 	k := kill{deployment: fixture.ShardPrefix + keys[pick(len(keys))], from: time.Now()}
 	if len(s.kills)%2 == 0 {
-		s.kubelet.Inject(k.deployment, simulated.Fault{CrashLoop: true})
+		s.kubelet.Inject(k.deployment, fakeflux.Fault{CrashLoop: true})
 		time.AfterFunc(downFor, func() { s.kubelet.Heal(k.deployment) })
 	}
 	s.kubelet.Kill(k.deployment)

@@ -10,8 +10,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
-	"flux-sharder/test/simulated"
 )
 
 const (
@@ -137,19 +137,19 @@ func (s *soakRun) leftBehind(ctx context.Context) (behind []string, err error) {
 // explains reports whether a harm is the kill's own doing: the action that it cut off, or the
 // unlock and the lost history that follow, up to the release's next good action. actions are the
 // release's, oldest first.
-func (k kill) explains(harm simulated.Harm, actions []simulated.Action) bool {
+func (k kill) explains(harm fakeflux.Harm, actions []fakeflux.Action) bool {
 	switch {
-	case harm.Kind == simulated.Overlap || harm.Time.Before(k.from):
+	case harm.Kind == fakeflux.Overlap || harm.Time.Before(k.from):
 		return false
-	case harm.Kind == simulated.Aborted:
+	case harm.Kind == fakeflux.Aborted:
 		return harm.Controller == k.deployment && !harm.Time.After(k.to)
 	}
 	// An action's outcome reaches the status a moment after its end, and a kill can fall in between.
 	const saving = time.Second
-	hit := slices.ContainsFunc(actions, func(a simulated.Action) bool {
+	hit := slices.ContainsFunc(actions, func(a fakeflux.Action) bool {
 		return a.Controller == k.deployment && a.Start.Before(k.to) && a.End.After(k.from.Add(-saving))
 	})
-	mended := slices.ContainsFunc(actions, func(a simulated.Action) bool {
+	mended := slices.ContainsFunc(actions, func(a fakeflux.Action) bool {
 		return a.Name != "unlock" && !a.Failed && !a.Running() && a.Start.After(k.to) && a.End.Before(harm.Time)
 	})
 	return hit && !mended

@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
 	"flux-sharder/test/lab"
-	"flux-sharder/test/simulated"
 )
 
 // severalPlans is long enough for an operator to have acted, had it meant to.
@@ -49,7 +49,7 @@ func TestDrainWaitsForARunningActionAndIsSafeToCutShort(t *testing.T) {
 	operator := sharded(l, 2)
 	l.WaitReady()
 	operator.Stop()
-	l.EditRelease(app, lab.Values(simulated.Values{Hold: true}))
+	l.EditRelease(app, lab.Values(fakeflux.Values{Hold: true}))
 	l.WaitHeld(app)
 	key := l.Key(app)
 

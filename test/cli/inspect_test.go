@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"flux-sharder/test/controlplane"
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/lab"
-	"flux-sharder/test/simulated"
 )
 
 type (
@@ -139,7 +139,7 @@ func TestStatusShowsBusyWorkersAndExitsWith3ForAReleaseWithNoController(t *testi
 	app := l.CreateRelease("tenant/app")
 	sharded(l, 1)
 	l.WaitReady()
-	l.EditRelease(app, lab.Values(simulated.Values{Hold: true}))
+	l.EditRelease(app, lab.Values(fakeflux.Values{Hold: true}))
 	l.WaitHeld(app)
 	lab.ExpectEqual(t, "the rows", []row{{"shard0", "Live", 1, 4, 1}, {"main", "Ready", 0, 4, 0}}, decode[status](t, l, 0, "status").Shards)
 	lab.ExpectMentions(t, run(t, l, 0, "explain", app).Stdout, "shard0 (Live)", `"upgrade"`)

@@ -14,8 +14,8 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"flux-sharder/test/controlplane"
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
-	"flux-sharder/test/simulated"
 )
 
 func main() {
@@ -50,7 +50,7 @@ func run(ctx context.Context, operator string, keep bool) error {
 		return err
 	}
 	defer cluster.Stop()
-	kubelet, err := simulated.StartKubelet(ctx, simulated.Options{Config: cluster.Config})
+	kubelet, err := fakeflux.StartKubelet(ctx, fakeflux.Options{Config: cluster.Config})
 	if err != nil {
 		return err
 	}

@@ -7,9 +7,9 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
 	"flux-sharder/test/process"
-	"flux-sharder/test/simulated"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 
 type demo struct {
 	api     client.Client
-	kubelet *simulated.Kubelet
+	kubelet *fakeflux.Kubelet
 
 	binary, kubeconfig, log string
 	operator                *process.Process
@@ -90,12 +90,12 @@ func (d *demo) startSlowUpgrade(ctx context.Context, key string) (string, error)
 	step("Starting a slow upgrade of %s on %s", name, key)
 	release := fixture.Release(name)
 	patch := client.MergeFrom(release.DeepCopy())
-	release.Spec.Values = simulated.Values{Hold: true}.JSON()
+	release.Spec.Values = fakeflux.Values{Hold: true}.JSON()
 	if err := d.api.Patch(ctx, release, patch); err != nil {
 		return "", err
 	}
 	_, err = d.await(ctx, "the upgrade runs", func(view) bool {
-		return slices.ContainsFunc(d.kubelet.Storage.Actions(name), simulated.Action.Running)
+		return slices.ContainsFunc(d.kubelet.Storage.Actions(name), fakeflux.Action.Running)
 	})
 	return name, err
 }

@@ -19,8 +19,8 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/process"
-	"flux-sharder/test/simulated"
 )
 
 // runElections does for each running shard pod what its helm-controller would, since kwok runs no
@@ -64,7 +64,7 @@ func (c *cluster) elect(ctx context.Context, pod *corev1.Pod) {
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return fromNode{c.kubelets[pod.Spec.NodeName], next} })
 	election := leaderelection.LeaderElectionConfig{
 		Lock: &resourcelock.LeaseLock{
-			LeaseMeta:  metav1.ObjectMeta{Namespace: pod.Namespace, Name: simulated.LeaseName(watchSelector(pod))},
+			LeaseMeta:  metav1.ObjectMeta{Namespace: pod.Namespace, Name: fakeflux.LeaseName(watchSelector(pod))},
 			Client:     coordinationclient.NewForConfigOrDie(config),
 			LockConfig: resourcelock.ResourceLockConfig{Identity: pod.Name + "_" + string(pod.UID)},
 		},

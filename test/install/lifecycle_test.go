@@ -12,9 +12,9 @@ import (
 
 	"flux-sharder/internal/cluster"
 	"flux-sharder/internal/fleet"
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
 	"flux-sharder/test/lab"
-	"flux-sharder/test/simulated"
 )
 
 // assertNoTrace lets an operator outlive its manifests, as a terminating pod does, and compares what is left.
@@ -121,7 +121,7 @@ func TestFailedDrainStopsTheUninstallUntilItsCauseIsGone(t *testing.T) {
 			timeout: "240", code: 1, says: "resume",
 		},
 		"running upgrade": {
-			begin:   func(s site) { s.EditRelease(app, lab.Values(simulated.Values{Hold: true})); s.WaitHeld(app) },
+			begin:   func(s site) { s.EditRelease(app, lab.Values(fakeflux.Values{Hold: true})); s.WaitHeld(app) },
 			end:     func(s site) { s.LetGo(app); s.WaitShards(0) },
 			timeout: "8", code: 4, says: app,
 		},

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"testing"
 
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/lab"
-	"flux-sharder/test/simulated"
 )
 
 const wantedMetric = "flux_sharder_shards_wanted"
@@ -65,7 +65,7 @@ func TestAutoAddsAShardForWorkThatWaitsOnSaturatedOnes(t *testing.T) {
 	l.WaitReady()
 	saturate(l, "noisy", "shard0")
 
-	l.EditRelease(neighbour, lab.Values(simulated.Values{Revision: 1}))
+	l.EditRelease(neighbour, lab.Values(fakeflux.Values{Revision: 1}))
 	awaitMetric(l, operator, wantedMetric, 2)
 	l.WaitReady(neighbour)
 	lab.ExpectEqual(t, "the spread", map[string]int{"shard0": 2, "shard1": 1}, l.Spread())

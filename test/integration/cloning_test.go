@@ -10,9 +10,9 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
 	"flux-sharder/test/lab"
-	"flux-sharder/test/simulated"
 )
 
 func TestShardsRunTheReleasesOfEitherInstall(t *testing.T) {
@@ -33,7 +33,7 @@ func TestShardsRunTheReleasesOfEitherInstall(t *testing.T) {
 			awaitSpread(t, l, map[string]int{"shard0": 1, "shard1": 1})
 
 			for _, release := range releases {
-				l.EditRelease(release, lab.Values(simulated.Values{Revision: 1}))
+				l.EditRelease(release, lab.Values(fakeflux.Values{Revision: 1}))
 				l.WaitReady(release)
 				lab.ExpectEqual(t, "controller of "+release, fixture.ShardPrefix+l.Key(release), lastController(l, release))
 			}

@@ -10,8 +10,8 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/lab"
-	"flux-sharder/test/simulated"
 )
 
 // What the fixtures' Lease of 6 s, renewed every second, makes of the operator's periods.
@@ -24,7 +24,7 @@ const (
 // noRebalancing leaves releases where a test put them, so that any move is the failure's doing.
 const noRebalancing = "--rebalance-threshold=1000"
 
-var crashLoop = simulated.Fault{CrashLoop: true}
+var crashLoop = fakeflux.Fault{CrashLoop: true}
 
 // startShards runs the operator, and waits until it gives work to each of n shards.
 func startShards(l *lab.Lab, n int, args ...string) *lab.Operator {
@@ -53,7 +53,7 @@ func leaseHolder(l *lab.Lab, key string) string {
 // expectUpgradeOn changes a release, and sees that the given Deployment upgrades it.
 func expectUpgradeOn(t *testing.T, l *lab.Lab, name, deployment string) {
 	t.Helper()
-	l.EditRelease(name, lab.Values(simulated.Values{Revision: int(l.Release(name).Generation)}))
+	l.EditRelease(name, lab.Values(fakeflux.Values{Revision: int(l.Release(name).Generation)}))
 	l.WaitReady(name)
 	lab.ExpectEqual(t, "the controller that upgraded "+name, deployment, lastController(l, name))
 }
@@ -68,7 +68,7 @@ func expectOneEvent(t *testing.T, l *lab.Lab, object, reason string) {
 
 func TestDeadShardIsEmptiedWhateverTheCause(t *testing.T) {
 	t.Parallel()
-	causes := []simulated.Fault{crashLoop, {NeverLeads: true}, {Frozen: true}}
+	causes := []fakeflux.Fault{crashLoop, {NeverLeads: true}, {Frozen: true}}
 	l := lab.New(t)
 	startShards(l, 4, noRebalancing)
 	var names []string
@@ -95,7 +95,7 @@ func TestTerminatingReleasesAndStaleMarkersLeaveADeadShard(t *testing.T) {
 	deleted := l.CreateRelease("tenant/deleted", lab.Key("shard0"))
 	upgrading := l.CreateRelease("tenant/upgrading", lab.Key("shard0"))
 	l.WaitReady()
-	l.EditRelease(upgrading, lab.Values(simulated.Values{Hold: true}))
+	l.EditRelease(upgrading, lab.Values(fakeflux.Values{Hold: true}))
 	l.WaitHeld(upgrading)
 
 	l.Kubelet.Inject(lab.ShardName(0), crashLoop)
@@ -158,7 +158,7 @@ func TestReleasesReturnFromAShardThatCannotFetchCharts(t *testing.T) {
 	awaitSpread(t, l, map[string]int{"shard0": 4})
 	l.WaitReady()
 
-	l.Kubelet.Inject(lab.ShardName(1), simulated.Fault{NoCharts: true})
+	l.Kubelet.Inject(lab.ShardName(1), fakeflux.Fault{NoCharts: true})
 	operator.Stop()
 	l.Operator("--shards=2")
 	event := l.WaitEvent(shardObject(l, 1), "ShardCannotFetch")
@@ -207,7 +207,7 @@ func TestReleasesButNoSuspectsFallBackToMainAndReturn(t *testing.T) {
 			names := l.Fleet(2, 1)
 			l.WaitPlaced()
 			l.WaitReady()
-			suspect := l.CreateRelease("tenant/suspect", lab.Key("shard0"), lab.Values(simulated.Values{Hold: true}))
+			suspect := l.CreateRelease("tenant/suspect", lab.Key("shard0"), lab.Values(fakeflux.Values{Hold: true}))
 			l.WaitHeld(suspect)
 
 			for i := range shards {
@@ -247,7 +247,7 @@ func TestRealShardKilledDuringAnUpgradeLeavesTheReleaseWhole(t *testing.T) {
 	app := l.CreateRelease("tenant/app", lab.Key("shard0"))
 	l.WaitReady(app)
 	installed := l.Release(app).Status.History.Latest()
-	l.EditRelease(app, lab.Values(simulated.Values{Hold: true}))
+	l.EditRelease(app, lab.Values(fakeflux.Values{Hold: true}))
 	l.WaitHeld(app)
 
 	l.Kubelet.Inject(lab.ShardName(0), crashLoop)

@@ -8,9 +8,9 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
 	"flux-sharder/test/lab"
-	"flux-sharder/test/simulated"
 )
 
 // handoverRow is a release with a status that no controller wrote.
@@ -103,7 +103,7 @@ func TestStatusDecidesWhetherAReleaseMoves(t *testing.T) {
 	for _, row := range handoverRows() {
 		finalizer := func(r *helmv2.HelmRelease) { r.Finalizers = []string{helmv2.HelmReleaseFinalizer} }
 		name := handoverOnShard1(l, row.name, append(row.spec, finalizer)...)
-		l.EditRelease(name, lab.Values(simulated.Values{Revision: 1})) // so that there is an earlier generation
+		l.EditRelease(name, lab.Values(fakeflux.Values{Revision: 1})) // so that there is an earlier generation
 		l.SetStatus(name, row.status...)
 		if row.deleted {
 			l.DeleteRelease(name)

@@ -9,9 +9,9 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
 	"flux-sharder/test/lab"
-	"flux-sharder/test/simulated"
 )
 
 // handoverGrace is longer than the operator needs to notice a release and let it settle.
@@ -59,11 +59,11 @@ func TestRunningReleaseMovesOnlyAfterItsActionWhileItsNeighboursMoveAtOnce(t *te
 	l := lab.New(t, lab.SourceFlag("concurrent", "8"))
 	operator := handoverTwoShards(l)
 	neighbour := handoverOnShard1(l, "neighbour")
-	installing := handoverOnShard1(l, "installing", lab.Values(simulated.Values{Hold: true}))
+	installing := handoverOnShard1(l, "installing", lab.Values(fakeflux.Values{Hold: true}))
 	upgrading := handoverOnShard1(l, "upgrading")
-	hooked := handoverOnShard1(l, "hooked", lab.Values(simulated.Values{HoldTest: true}), handoverTested)
+	hooked := handoverOnShard1(l, "hooked", lab.Values(fakeflux.Values{HoldTest: true}), handoverTested)
 	l.WaitReady(neighbour, upgrading)
-	l.EditRelease(upgrading, lab.Values(simulated.Values{Hold: true}))
+	l.EditRelease(upgrading, lab.Values(fakeflux.Values{Hold: true}))
 	actions := map[string]string{installing: `"install"`, upgrading: `"upgrade"`, hooked: `"test"`}
 	for name := range actions {
 		l.WaitHeld(name)
@@ -97,8 +97,8 @@ func TestSurplusShardStaysUntilItsUninstallsHaveFinished(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
 	operator := handoverTwoShards(l)
-	deleted := handoverOnShard1(l, "deleted", lab.Values(simulated.Values{HoldUninstall: true}))
-	renamed := handoverOnShard1(l, "renamed", lab.Values(simulated.Values{HoldUninstall: true}))
+	deleted := handoverOnShard1(l, "deleted", lab.Values(fakeflux.Values{HoldUninstall: true}))
+	renamed := handoverOnShard1(l, "renamed", lab.Values(fakeflux.Values{HoldUninstall: true}))
 	l.WaitReady()
 	l.DeleteRelease(deleted)
 	l.EditRelease(renamed, func(r *helmv2.HelmRelease) { r.Spec.ReleaseName = "new-name" })
@@ -121,10 +121,10 @@ func TestBrokenAndSuspendedReleasesDoNotBlockAResize(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
 	operator := handoverTwoShards(l)
-	neverInstalled := handoverOnShard1(l, "never-installed", lab.Values(simulated.Values{Broken: true}))
+	neverInstalled := handoverOnShard1(l, "never-installed", lab.Values(fakeflux.Values{Broken: true}))
 	broken, suspended := handoverOnShard1(l, "broken"), handoverOnShard1(l, "suspended")
 	l.WaitReady(broken, suspended)
-	l.EditRelease(broken, lab.Values(simulated.Values{Broken: true}))
+	l.EditRelease(broken, lab.Values(fakeflux.Values{Broken: true}))
 	l.EditRelease(suspended, handoverSuspended)
 	l.Eventually("both charts have failed to render", func() bool {
 		return l.Release(neverInstalled).Status.Failures > 0 && l.Release(broken).Status.Failures > 0
@@ -144,9 +144,9 @@ func TestKeyTakenAwayDuringAnActionIsPutBack(t *testing.T) {
 	l.Operator("--shards=2", "--adopt-keys=tenants")
 	l.WaitShards(2)
 	// A live main controller races the operator for a release without a key, and can win.
-	l.Kubelet.Inject(l.SourceName, simulated.Fault{Frozen: true})
+	l.Kubelet.Inject(l.SourceName, fakeflux.Fault{Frozen: true})
 	for name, key := range map[string]string{"removed": "", "reset": "tenants"} {
-		app := handoverOnShard1(l, name, lab.Values(simulated.Values{Hold: true}))
+		app := handoverOnShard1(l, name, lab.Values(fakeflux.Values{Hold: true}))
 		l.WaitHeld(app)
 		l.EditRelease(app, lab.Key(key))
 		l.WaitEvent(app, "KeyRestored")
@@ -191,7 +191,7 @@ func TestShardRollsOnlyWhenIdle(t *testing.T) {
 	l := lab.New(t)
 	operator := l.Operator("--shards=1")
 	l.WaitShards(1)
-	app := l.CreateRelease("tenant/app", lab.Key("shard0"), lab.Values(simulated.Values{Hold: true}))
+	app := l.CreateRelease("tenant/app", lab.Key("shard0"), lab.Values(fakeflux.Values{Hold: true}))
 	l.WaitHeld(app)
 	rolled := func() bool {
 		return slices.Contains(fixture.HelmContainer(l.Deployment(lab.ShardName(0))).Args, "--concurrent=7")

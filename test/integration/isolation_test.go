@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"testing"
 
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/lab"
-	"flux-sharder/test/simulated"
 )
 
 // twoWorkers gives each shard as many workers as saturate holds.
@@ -14,7 +14,7 @@ const twoWorkers = "--shard-concurrent=2"
 // saturate creates a tenant whose stuck installs hold both workers of a shard.
 func saturate(l *lab.Lab, tenant, key string) (names []string) {
 	for i := range 2 {
-		names = append(names, l.CreateRelease(fmt.Sprintf("%s/stuck-%d", tenant, i), lab.Key(key), lab.Values(simulated.Values{Hold: true})))
+		names = append(names, l.CreateRelease(fmt.Sprintf("%s/stuck-%d", tenant, i), lab.Key(key), lab.Values(fakeflux.Values{Hold: true})))
 	}
 	for _, name := range names {
 		l.WaitHeld(name)
@@ -34,7 +34,7 @@ func TestNeighbourLeavesANoisyTenantWhoStaysAndNothingMovesBack(t *testing.T) {
 	}
 	l.WaitReady()
 	stuck := saturate(l, "noisy", "shard0")
-	queued := l.CreateRelease("noisy/queued", lab.Key("shard0"), lab.Values(simulated.Values{Hold: true}))
+	queued := l.CreateRelease("noisy/queued", lab.Key("shard0"), lab.Values(fakeflux.Values{Hold: true}))
 	operator.Stop()
 	operator = startShards(l, 2, twoWorkers)
 
@@ -63,7 +63,7 @@ func TestNothingMovesWhenEveryShardIsSaturated(t *testing.T) {
 	stuck := saturate(l, "noisy-1", "shard1")
 	keys := l.Keys()
 
-	l.EditRelease(neighbour, lab.Values(simulated.Values{Revision: 1}))
+	l.EditRelease(neighbour, lab.Values(fakeflux.Values{Revision: 1}))
 	expectOneEvent(t, l, l.Namespace+"/"+l.SourceName, "AllShardsSaturated")
 	expectKeys(t, l, severalPlans, keys)
 

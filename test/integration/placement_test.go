@@ -5,8 +5,8 @@ import (
 	"maps"
 	"testing"
 
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/lab"
-	"flux-sharder/test/simulated"
 )
 
 func TestGroupsStayTogetherAndNewReleasesJoinThem(t *testing.T) {
@@ -110,9 +110,9 @@ func TestShardsStartInParallelAndGetNoWorkWithoutTheirLease(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.LeasesOnly())
 	l.Fleet(3, 1)
-	l.Kubelet.Inject(lab.ShardName(0), simulated.Fault{NeverStarts: true})
-	l.Kubelet.Inject(lab.ShardName(1), simulated.Fault{NeverLeads: true})
-	l.Kubelet.Inject(lab.ShardName(2), simulated.Fault{NeverStarts: true})
+	l.Kubelet.Inject(lab.ShardName(0), fakeflux.Fault{NeverStarts: true})
+	l.Kubelet.Inject(lab.ShardName(1), fakeflux.Fault{NeverLeads: true})
+	l.Kubelet.Inject(lab.ShardName(2), fakeflux.Fault{NeverStarts: true})
 	l.Operator("--shards=3")
 	l.Eventually("all shards exist", func() bool { return len(l.Shards()) == 3 })
 	l.CreateRelease("early/app")
@@ -129,7 +129,7 @@ func TestSlowStarterGetsItsShareWithoutASecondMove(t *testing.T) {
 	l := lab.New(t, lab.LeasesOnly(), lab.SourceFlag("leader-election-lease-duration", ""),
 		lab.SourceFlag("leader-election-renew-deadline", ""), lab.SourceFlag("leader-election-retry-period", ""))
 	l.Fleet(8, 1)
-	l.Kubelet.Inject(lab.ShardName(1), simulated.Fault{NeverStarts: true})
+	l.Kubelet.Inject(lab.ShardName(1), fakeflux.Fault{NeverStarts: true})
 	l.Operator("--shards=2")
 	l.Eventually("shard0 has its Lease", func() bool { return l.Lease("shard0") != nil })
 	l.Consistently(severalPlans, "shard0 has no more than its share", func() bool { return l.Spread()["shard0"] <= 4 })

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"testing"
 
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/lab"
-	"flux-sharder/test/simulated"
 )
 
 func TestReleaseThatKillsItsControllerTakesDownTwoShardsAtMost(t *testing.T) {
@@ -19,7 +19,7 @@ func TestReleaseThatKillsItsControllerTakesDownTwoShardsAtMost(t *testing.T) {
 	killer := l.CreateRelease("tenant-0/killer", lab.Key("shard0"))
 	l.WaitReady()
 
-	l.EditRelease(killer, lab.Values(simulated.Values{Kill: true}))
+	l.EditRelease(killer, lab.Values(fakeflux.Values{Kill: true}))
 	l.Within(2*lab.Patience, "the release is quarantined", func() bool { return len(l.Events(killer, "ReleaseQuarantined")) > 0 })
 	cell := l.Key(killer)
 	metric := fmt.Sprintf(`flux_sharder_quarantined_release{release=%q,shard=%q}`, killer, cell)
@@ -28,7 +28,7 @@ func TestReleaseThatKillsItsControllerTakesDownTwoShardsAtMost(t *testing.T) {
 
 	l.Eventually("the release is alone on its shard", func() bool { return l.Spread()[cell] == 1 })
 	for _, name := range neighbours {
-		l.EditRelease(name, lab.Values(simulated.Values{Revision: 1}))
+		l.EditRelease(name, lab.Values(fakeflux.Values{Revision: 1}))
 	}
 	l.WaitReady(neighbours...)
 
@@ -38,7 +38,7 @@ func TestReleaseThatKillsItsControllerTakesDownTwoShardsAtMost(t *testing.T) {
 	l.Consistently(deadAfter+severalPlans, "the release stays after a restart", func() bool { return l.Key(killer) == cell })
 	lab.ExpectEqual(t, "controllers that it crashed", 2, len(abortedControllers(l)))
 
-	l.EditRelease(killer, lab.Values(simulated.Values{Revision: 1}))
+	l.EditRelease(killer, lab.Values(fakeflux.Values{Revision: 1}))
 	l.WaitReady(killer)
 	awaitMetric(l, operator, metric, 0)
 }
@@ -47,7 +47,7 @@ func TestReleaseThatKillsItsControllerTakesDownTwoShardsAtMost(t *testing.T) {
 func abortedControllers(l *lab.Lab) map[string]bool {
 	aborted := map[string]bool{}
 	for _, harm := range l.Kubelet.Harms() {
-		if harm.Kind == simulated.Aborted {
+		if harm.Kind == fakeflux.Aborted {
 			aborted[harm.Controller] = true
 		}
 	}

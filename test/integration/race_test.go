@@ -22,9 +22,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
 	"flux-sharder/test/lab"
-	"flux-sharder/test/simulated"
 )
 
 func TestUpgradesRacingResizesHarmNoRelease(t *testing.T) {
@@ -45,7 +45,7 @@ func TestUpgradesRacingResizesHarmNoRelease(t *testing.T) {
 			}
 			upgrades, moves := stop()
 			for _, name := range names {
-				l.EditRelease(name, lab.Values(simulated.Values{}))
+				l.EditRelease(name, lab.Values(fakeflux.Values{}))
 			}
 			l.WaitReady()
 			t.Logf("%d upgrades, %d moves, %d harms", upgrades, moves, len(l.Kubelet.Harms()))
@@ -122,7 +122,7 @@ func raceUpgradeSoon(ctx context.Context, t *testing.T, l *lab.Lab, r *helmv2.He
 	case <-time.After(pause):
 	}
 	next := r.DeepCopy()
-	next.Spec.Values = simulated.Values{Revision: int(r.Generation), Duration: milliseconds(500, 1500), Broken: random.IntN(10) < 3}.JSON()
+	next.Spec.Values = fakeflux.Values{Revision: int(r.Generation), Duration: milliseconds(500, 1500), Broken: random.IntN(10) < 3}.JSON()
 	// Not ctx: a cancelled request can still land, after whatever the test writes next.
 	if err := l.Client.Patch(context.WithoutCancel(ctx), next, client.MergeFrom(r)); err != nil {
 		t.Errorf("upgrading %s: %v", r.Name, err)
@@ -139,7 +139,7 @@ func TestMoveLosesToAnActionThatBeginsWhileItIsInFlight(t *testing.T) {
 
 	handoverShrink(l, operator)
 	l.Eventually("the move has reached the API server", inFlight)
-	l.EditRelease(app, lab.Values(simulated.Values{Hold: true}))
+	l.EditRelease(app, lab.Values(fakeflux.Values{Hold: true}))
 	l.WaitHeld(app)
 	admit()
 

@@ -11,9 +11,9 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"k8s.io/apimachinery/pkg/api/meta"
 
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
 	"flux-sharder/test/lab"
-	"flux-sharder/test/simulated"
 )
 
 // realStep takes a release one step towards the state that a realCase is about.
@@ -69,9 +69,9 @@ func realObserved(l *lab.Lab, name string) {
 }
 
 var (
-	realHold          = lab.Values(simulated.Values{Hold: true})
-	realHoldUninstall = lab.Values(simulated.Values{HoldUninstall: true})
-	realBroken        = lab.Values(simulated.Values{Broken: true})
+	realHold          = lab.Values(fakeflux.Values{Hold: true})
+	realHoldUninstall = lab.Values(fakeflux.Values{HoldUninstall: true})
+	realBroken        = lab.Values(fakeflux.Values{Broken: true})
 	realRenamed       = func(r *helmv2.HelmRelease) { r.Spec.ReleaseName = r.Name + "-renamed" }
 	realDependent     = realSpec(`{"dependsOn": [{"name": "missing"}]}`)
 )
@@ -92,7 +92,7 @@ func realRestingCases() []realCase {
 		}},
 		{"lacks-dependency", realMoves, steps{realCreate(), realReady, realEdit(realDependent), lacksDependency}},
 		{"still-lacks-dependency", realMoves, steps{
-			realCreate(), realReady, realEdit(realDependent), lacksDependency, realEdit(lab.Values(simulated.Values{Revision: 1})), lacksDependency,
+			realCreate(), realReady, realEdit(realDependent), lacksDependency, realEdit(lab.Values(fakeflux.Values{Revision: 1})), lacksDependency,
 		}},
 		{"lacks-source", realMoves, steps{realCreate(), realReady, realEdit(realChart("missing")), realShows("Ready", "ArtifactFailed")}},
 		{"lacks-values", realMoves, steps{
@@ -116,13 +116,13 @@ func realWorkingCases() []realCase {
 	return []realCase{
 		{"installing", realWaits, steps{realCreate(realHold), held}},
 		{"upgrading", realWaits, steps{realCreate(), realReady, realEdit(realHold), held}},
-		{"testing", realWaits, steps{realCreate(lab.Values(simulated.Values{HoldTest: true}), handoverTested), held}},
+		{"testing", realWaits, steps{realCreate(lab.Values(fakeflux.Values{HoldTest: true}), handoverTested), held}},
 		{"rolling-back", realWaits, steps{
 			realCreate(realHold, realSpec(`{"upgrade": {"timeout": "1s", "remediation": {"retries": 1}}}`)), letGo, realReady,
-			realEdit(lab.Values(simulated.Values{Hold: true, Revision: 1})), marker("rollback"),
+			realEdit(lab.Values(fakeflux.Values{Hold: true, Revision: 1})), marker("rollback"),
 		}},
 		{"uninstalling-a-failure", realWaits, steps{
-			realCreate(lab.Values(simulated.Values{Hold: true, HoldUninstall: true}), realSpec(`{"install": {"timeout": "1s", "remediation": {"retries": 1}}}`)),
+			realCreate(lab.Values(fakeflux.Values{Hold: true, HoldUninstall: true}), realSpec(`{"install": {"timeout": "1s", "remediation": {"retries": 1}}}`)),
 			marker("uninstall"),
 		}},
 		{"terminating", realWaits, steps{realCreate(realHoldUninstall), realReady, (*lab.Lab).DeleteRelease, held}},
@@ -136,13 +136,13 @@ func realWorkingCases() []realCase {
 		}},
 		{"new-chart-after-waiting", realWaits, steps{
 			realCreate(realHoldUninstall), realReady, realEdit(realChart("missing")), realShows("Ready", "ArtifactFailed"),
-			realEdit(realChart(simulated.OtherChart)), held,
+			realEdit(realChart(fakeflux.OtherChart)), held,
 		}},
-		{"new-chart", realWaits, steps{realCreate(realHoldUninstall), realReady, realEdit(realChart(simulated.OtherChart)), held}},
-		{"fetching-first-chart", realMoves, steps{realCreate(realChart(simulated.StuckChart)), preparing}},
-		{"fetching", realWaits, steps{realCreate(), realReady, realEdit(realChart(simulated.StuckChart)), preparing}},
+		{"new-chart", realWaits, steps{realCreate(realHoldUninstall), realReady, realEdit(realChart(fakeflux.OtherChart)), held}},
+		{"fetching-first-chart", realMoves, steps{realCreate(realChart(fakeflux.StuckChart)), preparing}},
+		{"fetching", realWaits, steps{realCreate(), realReady, realEdit(realChart(fakeflux.StuckChart)), preparing}},
 		{"fetching-after-a-failure", realWaits, steps{
-			realCreate(), realReady, realEdit(realBroken), realShows("Ready", "UpgradeFailed"), realEdit(realChart(simulated.StuckChart)), preparing,
+			realCreate(), realReady, realEdit(realBroken), realShows("Ready", "UpgradeFailed"), realEdit(realChart(fakeflux.StuckChart)), preparing,
 		}},
 	}
 }

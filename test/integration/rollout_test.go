@@ -6,9 +6,9 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
 	"flux-sharder/test/lab"
-	"flux-sharder/test/simulated"
 )
 
 const (
@@ -49,7 +49,7 @@ func TestBadImageHaltsAtOneShardThroughARestartUntilItIsCorrected(t *testing.T) 
 	l.Fleet(3, 1)
 	awaitSpread(t, l, map[string]int{"shard0": 1, "shard1": 1, "shard2": 1})
 
-	l.Kubelet.Inject(badImage, simulated.Fault{NeverLeads: true})
+	l.Kubelet.Inject(badImage, fakeflux.Fault{NeverLeads: true})
 	setSourceImage(l, badImage)
 	first := awaitFirstRolled(l, badImage)
 	operator.Kill()
@@ -73,7 +73,7 @@ func TestImageThatCannotFetchChartsHaltsTheRollout(t *testing.T) {
 	awaitSpread(t, l, map[string]int{"shard0": 2, "shard1": 2})
 	l.WaitReady()
 
-	l.Kubelet.Inject(badImage, simulated.Fault{NoCharts: true})
+	l.Kubelet.Inject(badImage, fakeflux.Fault{NoCharts: true})
 	setSourceImage(l, badImage)
 	first := awaitFirstRolled(l, badImage)
 	lab.ExpectMentions(t, l.WaitEvent(l.Namespace+"/"+fixture.ShardPrefix+first, "RolloutHalted").Message, "cannot fetch charts")
@@ -88,7 +88,7 @@ func TestShardThatIsNeverIdleIsEmptiedBeforeItRolls(t *testing.T) {
 	l := lab.New(t)
 	startShards(l, 2, noRebalancing, "--idle-wait=2s")
 	next := l.CreateRelease("tenant/next", lab.Key("shard0"))
-	running := l.CreateRelease("tenant/running", lab.Key("shard0"), lab.Values(simulated.Values{Hold: true}))
+	running := l.CreateRelease("tenant/running", lab.Key("shard0"), lab.Values(fakeflux.Values{Hold: true}))
 	// A rollout starts with a shard that has a release, as only that can show that charts are fetched.
 	l.WaitReady(next, l.CreateRelease("other/app", lab.Key("shard1")))
 	l.WaitHeld(running)
@@ -99,7 +99,7 @@ func TestShardThatIsNeverIdleIsEmptiedBeforeItRolls(t *testing.T) {
 	lab.ExpectEqual(t, "shards that have rolled", []string{"shard1"}, shardsWithImage(l, goodImage))
 
 	// On one shard these two actions would leave no idle moment.
-	l.EditRelease(next, lab.Values(simulated.Values{Hold: true}))
+	l.EditRelease(next, lab.Values(fakeflux.Values{Hold: true}))
 	l.WaitHeld(next)
 	l.LetGo(running)
 	awaitRolledOut(l, goodImage, 2)

@@ -9,9 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
 	"flux-sharder/test/lab"
-	"flux-sharder/test/simulated"
 )
 
 func TestSurplusShardIsEmptiedAndThenDeleted(t *testing.T) {
@@ -19,7 +19,7 @@ func TestSurplusShardIsEmptiedAndThenDeleted(t *testing.T) {
 	l := lab.New(t)
 	l.CreateRelease("a/app", lab.Key("shard0"))
 	l.CreateRelease("b/app", lab.Key("shard1"))
-	busy := l.CreateRelease("c/app", lab.Key("shard2"), lab.Values(simulated.Values{Hold: true}))
+	busy := l.CreateRelease("c/app", lab.Key("shard2"), lab.Values(fakeflux.Values{Hold: true}))
 	operator := l.Operator("--shards=3")
 	l.WaitReady("a/app", "b/app")
 	l.WaitHeld(busy)
@@ -51,7 +51,7 @@ func TestZeroShardsHandsEverythingBackAndLeavesNothing(t *testing.T) {
 	operator = l.Operator("--shards=0", "--adopt-keys=tenants")
 	l.Eventually("only what was there before is left", func() bool { return countFluxObjects(t, l) == before })
 	l.CreateRelease("tenant-0/new")
-	l.EditRelease(releases[0], lab.Values(simulated.Values{Revision: 1}))
+	l.EditRelease(releases[0], lab.Values(fakeflux.Values{Revision: 1}))
 	l.WaitReady()
 	l.Consistently(severalPlans, "nothing comes back", func() bool { return countFluxObjects(t, l) == before })
 	for name, release := range l.Releases() {

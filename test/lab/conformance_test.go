@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
 	"flux-sharder/test/lab"
-	"flux-sharder/test/simulated"
 )
 
 func TestSimulatedControllerWritesWhatTheRealOneDoes(t *testing.T) {
@@ -63,9 +63,9 @@ func lifeOfARelease(t *testing.T, options ...lab.Option) []string {
 	}
 	l.EditRelease(app, lab.Key(""))
 	recordUntil(fixture.Ready)
-	l.EditRelease(app, lab.Values(simulated.Values{Revision: 1}))
+	l.EditRelease(app, lab.Values(fakeflux.Values{Revision: 1}))
 	recordUntil(fixture.Ready)
-	l.EditRelease(app, lab.Values(simulated.Values{Broken: true}))
+	l.EditRelease(app, lab.Values(fakeflux.Values{Broken: true}))
 	recordUntil(func(r *helmv2.HelmRelease) bool { return r.Status.Failures > 0 })
 	l.DeleteRelease(app)
 	recordUntil(func(*helmv2.HelmRelease) bool { return false })

@@ -6,7 +6,7 @@
 //	func TestRunningReleaseIsNotMoved(t *testing.T) {
 //		t.Parallel()
 //		l := lab.New(t)
-//		app := l.CreateRelease("tenant/app", lab.Values(simulated.Values{Hold: true}))
+//		app := l.CreateRelease("tenant/app", lab.Values(fakeflux.Values{Hold: true}))
 //		l.WaitHeld(app)
 //		l.Operator("--shards=2")
 //		l.WaitEvent(app, "MoveWaiting")
@@ -30,8 +30,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"flux-sharder/test/controlplane"
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
-	"flux-sharder/test/simulated"
 )
 
 // Lab is one test's cluster. It is cleaned up when the test ends.
@@ -41,7 +41,7 @@ type Lab struct {
 	// Cluster is the control plane.
 	Cluster *controlplane.ControlPlane
 	// Kubelet runs the pods. It injects faults, and knows the Helm actions and the harm done.
-	Kubelet *simulated.Kubelet
+	Kubelet *fakeflux.Kubelet
 	// Namespace is Flux's namespace, and SourceName the source Deployment in it.
 	Namespace, SourceName string
 
@@ -60,7 +60,7 @@ func New(t *testing.T, options ...Option) *Lab {
 		option(&s)
 	}
 	binary := os.Getenv("HELM_CONTROLLER")
-	if s.mode == simulated.Real && binary == "" {
+	if s.mode == fakeflux.Real && binary == "" {
 		t.Skip("set HELM_CONTROLLER to the absolute path of a helm-controller binary")
 	}
 
@@ -69,7 +69,7 @@ func New(t *testing.T, options ...Option) *Lab {
 	var err error
 	l.operatorKubeconfig, err = fixture.InstallRBAC(t.Context(), l.Cluster, l.Namespace)
 	l.Must(err)
-	l.Kubelet, err = simulated.StartKubelet(t.Context(), simulated.Options{
+	l.Kubelet, err = fakeflux.StartKubelet(t.Context(), fakeflux.Options{
 		Config: l.Cluster.Config, Mode: s.mode, Binary: binary, Kubeconfig: l.Cluster.Kubeconfig, Dir: l.dir,
 	})
 	l.Must(err)

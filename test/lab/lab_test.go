@@ -14,9 +14,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
 	"flux-sharder/test/lab"
-	"flux-sharder/test/simulated"
 )
 
 func TestMain(m *testing.M) { lab.Main(m) }
@@ -31,10 +31,10 @@ func createShard0(l *lab.Lab) {
 	l.WaitShards(1)
 }
 
-func waitHarm(l *lab.Lab, kinds ...simulated.HarmKind) {
+func waitHarm(l *lab.Lab, kinds ...fakeflux.HarmKind) {
 	for _, kind := range kinds {
 		l.Eventually("there is the harm "+string(kind), func() bool {
-			return slices.ContainsFunc(l.Kubelet.Harms(), func(h simulated.Harm) bool { return h.Kind == kind })
+			return slices.ContainsFunc(l.Kubelet.Harms(), func(h fakeflux.Harm) bool { return h.Kind == kind })
 		})
 	}
 }
@@ -43,15 +43,15 @@ func TestPlainRelabelDuringAnActionIsHarm(t *testing.T) {
 	t.Parallel()
 	for name, tc := range map[string]struct {
 		options []lab.Option
-		want    []simulated.HarmKind
+		want    []fakeflux.HarmKind
 	}{
-		"simulated": {nil, []simulated.HarmKind{simulated.Overlap, simulated.Unlocked, simulated.HistoryLost}},
-		"real":      {[]lab.Option{lab.RealControllers()}, []simulated.HarmKind{simulated.Unlocked, simulated.HistoryLost}},
+		"simulated": {nil, []fakeflux.HarmKind{fakeflux.Overlap, fakeflux.Unlocked, fakeflux.HistoryLost}},
+		"real":      {[]lab.Option{lab.RealControllers()}, []fakeflux.HarmKind{fakeflux.Unlocked, fakeflux.HistoryLost}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := lab.New(t, tc.options...)
 			createShard0(l)
-			app := l.CreateRelease("tenant/app", lab.Values(simulated.Values{Hold: true}))
+			app := l.CreateRelease("tenant/app", lab.Values(fakeflux.Values{Hold: true}))
 			l.WaitHeld(app)
 			l.AssertNoHarm()
 			l.EditRelease(app, lab.Key("shard0"))
@@ -65,7 +65,7 @@ func TestHeldActionsWaitForLetGo(t *testing.T) {
 	for name, options := range map[string][]lab.Option{"simulated": nil, "real": {lab.RealControllers()}} {
 		t.Run(name, func(t *testing.T) {
 			l := lab.New(t, options...)
-			app := l.CreateRelease("tenant/app", lab.Values(simulated.Values{Hold: true, HoldTest: true, HoldUninstall: true}),
+			app := l.CreateRelease("tenant/app", lab.Values(fakeflux.Values{Hold: true, HoldTest: true, HoldUninstall: true}),
 				func(r *helmv2.HelmRelease) { r.Spec.Test = &helmv2.Test{Enable: true} })
 			l.LetGo(app)
 			l.LetGo(app)
@@ -83,11 +83,11 @@ func TestRollAbortsActionsAndHandsOverTheLease(t *testing.T) {
 	l := lab.New(t)
 	createShard0(l)
 	holder := *l.Lease("shard0").Spec.HolderIdentity
-	app := l.CreateRelease("tenant/app", lab.Key("shard0"), lab.Values(simulated.Values{Hold: true}))
+	app := l.CreateRelease("tenant/app", lab.Key("shard0"), lab.Values(fakeflux.Values{Hold: true}))
 	l.WaitHeld(app)
 
 	l.EditDeployment(lab.ShardName(0), func(d *appsv1.Deployment) { fixture.SetFlag(d, "concurrent", "2") })
-	waitHarm(l, simulated.Aborted)
+	waitHarm(l, fakeflux.Aborted)
 	l.WaitShards(1)
 	if *l.Lease("shard0").Spec.HolderIdentity == holder {
 		t.Error("the old pod still holds the Lease")
@@ -98,7 +98,7 @@ func TestRollAbortsActionsAndHandsOverTheLease(t *testing.T) {
 
 func TestFaultsSilenceTheLeaseUntilHealed(t *testing.T) {
 	t.Parallel()
-	for name, fault := range map[string]simulated.Fault{
+	for name, fault := range map[string]fakeflux.Fault{
 		"crash loop": {CrashLoop: true}, "never leads": {NeverLeads: true}, "frozen": {Frozen: true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -122,7 +122,7 @@ func TestControllerWithoutChartsNamesTheAddress(t *testing.T) {
 	for name, options := range map[string][]lab.Option{"simulated": nil, "real": {lab.RealControllers()}} {
 		t.Run(name, func(t *testing.T) {
 			l := lab.New(t, options...)
-			l.Kubelet.Inject(l.SourceName, simulated.Fault{NoCharts: true})
+			l.Kubelet.Inject(l.SourceName, fakeflux.Fault{NoCharts: true})
 			app := l.CreateRelease("tenant/app")
 			l.Eventually("the download fails", func() bool {
 				ready := meta.FindStatusCondition(l.Release(app).Status.Conditions, "Ready")
@@ -150,18 +150,18 @@ func TestResetLeavesNothingBehind(t *testing.T) {
 func TestCrashLeavesTheReleasePendingForTheNextController(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
-	app := l.CreateRelease("tenant/app", lab.Values(simulated.Values{Kill: true}))
-	waitHarm(l, simulated.Aborted, simulated.Unlocked)
-	l.EditRelease(app, lab.Values(simulated.Values{}))
+	app := l.CreateRelease("tenant/app", lab.Values(fakeflux.Values{Kill: true}))
+	waitHarm(l, fakeflux.Aborted, fakeflux.Unlocked)
+	l.EditRelease(app, lab.Values(fakeflux.Values{}))
 	l.WaitReady(app)
 }
 
 func TestRenamedChartIsUninstalledFirst(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
-	app := l.CreateRelease("tenant/app", lab.Values(simulated.Values{HoldUninstall: true}))
+	app := l.CreateRelease("tenant/app", lab.Values(fakeflux.Values{HoldUninstall: true}))
 	l.WaitReady(app)
-	l.EditRelease(app, func(r *helmv2.HelmRelease) { r.Spec.ChartRef.Name = simulated.OtherChart })
+	l.EditRelease(app, func(r *helmv2.HelmRelease) { r.Spec.ChartRef.Name = fakeflux.OtherChart })
 	l.LetGo(app)
 	l.WaitReady(app)
 	if actions := l.Kubelet.Storage.Actions(app); len(actions) != 3 || actions[1].Name != "uninstall" {

@@ -3,8 +3,8 @@ package lab
 import (
 	appsv1 "k8s.io/api/apps/v1"
 
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
-	"flux-sharder/test/simulated"
 )
 
 // Option changes what New sets up.
@@ -12,7 +12,7 @@ type Option func(*settings)
 
 type settings struct {
 	namespace      string
-	mode           simulated.Mode
+	mode           fakeflux.Mode
 	source         func(namespace string) *appsv1.Deployment
 	sourceEdits    []func(*appsv1.Deployment)
 	noSource       bool
@@ -40,10 +40,10 @@ func FluxNamespace(name string) Option { return func(s *settings) { s.namespace 
 
 // LeasesOnly makes pods hold their Leases and reconcile nothing. It is the cheapest mode, and leaves
 // statuses to SetStatus.
-func LeasesOnly() Option { return func(s *settings) { s.mode = simulated.LeasesOnly } }
+func LeasesOnly() Option { return func(s *settings) { s.mode = fakeflux.LeasesOnly } }
 
 // RealControllers makes pods run the binary that HELM_CONTROLLER names. Without it the test is skipped.
-func RealControllers() Option { return func(s *settings) { s.mode = simulated.Real } }
+func RealControllers() Option { return func(s *settings) { s.mode = fakeflux.Real } }
 
 // APIServerFlags starts a control plane for this test alone, with more flags for kube-apiserver.
 func APIServerFlags(flags ...string) Option { return func(s *settings) { s.apiServerFlags = flags } }

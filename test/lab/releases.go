@@ -11,12 +11,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
-	"flux-sharder/test/simulated"
 )
 
 // Values is an edit that replaces a release's values.
-func Values(values simulated.Values) fixture.Edit {
+func Values(values fakeflux.Values) fixture.Edit {
 	return func(r *helmv2.HelmRelease) { r.Spec.Values = values.JSON() }
 }
 

@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
-	"flux-sharder/test/simulated"
 )
 
 // ShardName returns the name of shard i's Deployment.
@@ -55,7 +55,7 @@ func (l *Lab) Shards() map[string]*appsv1.Deployment {
 func (l *Lab) Lease(key string) *coordinationv1.Lease {
 	l.t.Helper()
 	lease := &coordinationv1.Lease{}
-	if !l.get(client.ObjectKey{Namespace: l.Namespace, Name: simulated.LeaseName(fixture.KeyLabel + "=" + key)}, lease) {
+	if !l.get(client.ObjectKey{Namespace: l.Namespace, Name: fakeflux.LeaseName(fixture.KeyLabel + "=" + key)}, lease) {
 		return nil
 	}
 	return lease

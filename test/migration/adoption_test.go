@@ -4,8 +4,8 @@ import (
 	"slices"
 	"testing"
 
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/lab"
-	"flux-sharder/test/simulated"
 )
 
 func TestBalancedClusterMigratesWithNoWriteToAnyRelease(t *testing.T) {
@@ -28,7 +28,7 @@ func TestShardWithAnUpgradeInFlightRollsLast(t *testing.T) {
 	t.Parallel()
 	c := newCozystack(t, 3)
 	const app = "tenant-t0/app"
-	c.EditRelease(app, lab.Values(simulated.Values{Hold: true}))
+	c.EditRelease(app, lab.Values(fakeflux.Values{Hold: true}))
 	c.WaitHeld(app)
 	pods := c.watchPods()
 	c.Operator(migration(3)...)

@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/lab"
-	"flux-sharder/test/simulated"
 )
 
 const legacyShard = "flux-tenants"
@@ -107,7 +107,7 @@ func TestLegacyShardIsEmptiedByHandoverAndRetired(t *testing.T) {
 	c := newCozystack(t, 0)
 	c.Create(c.shardDeployment(legacyShard, placeholder))
 	idle := c.CreateRelease("tenant-a/app", lab.Key(placeholder))
-	busy := c.CreateRelease("tenant-b/app", lab.Key(placeholder), lab.Values(simulated.Values{Hold: true}))
+	busy := c.CreateRelease("tenant-b/app", lab.Key(placeholder), lab.Values(fakeflux.Values{Hold: true}))
 	c.WaitHeld(busy)
 	c.Operator("--shards=2", "--group-by=cozystack")
 	c.WaitPlaced(idle)
@@ -162,7 +162,7 @@ func TestReleasesThatWentToMainReturn(t *testing.T) {
 		back  func(cluster)
 	}{
 		"fallback": {
-			func(c cluster, _ *lab.Operator) { c.Kubelet.Inject(lab.ShardName(0), simulated.Fault{CrashLoop: true}) },
+			func(c cluster, _ *lab.Operator) { c.Kubelet.Inject(lab.ShardName(0), fakeflux.Fault{CrashLoop: true}) },
 			func(c cluster) { c.Kubelet.Heal(lab.ShardName(0)) },
 		},
 		"drain":                  {func(c cluster, _ *lab.Operator) { cli(c, "drain", "--all") }, undo},

@@ -3,8 +3,8 @@ package migration_test
 import (
 	"testing"
 
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/lab"
-	"flux-sharder/test/simulated"
 )
 
 func TestHandMadeShardsAreAdoptedOrEmptiedUnlessGitDeclaresThem(t *testing.T) {
@@ -19,7 +19,7 @@ func TestHandMadeShardsAreAdoptedOrEmptiedUnlessGitDeclaresThem(t *testing.T) {
 	c.CreateRelease("a/app", lab.Key("shard0"))
 	c.CreateRelease("green/app", lab.Key("green"))
 	c.WaitReady()
-	busy := c.CreateRelease("blue/app", lab.Key("blue"), lab.Values(simulated.Values{Hold: true}))
+	busy := c.CreateRelease("blue/app", lab.Key("blue"), lab.Values(fakeflux.Values{Hold: true}))
 	c.WaitHeld(busy)
 
 	pods := c.watchPods()

@@ -1,4 +1,4 @@
-package simulated
+package fakeflux
 
 import (
 	"archive/tar"

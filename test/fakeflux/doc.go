@@ -1,4 +1,4 @@
-// Package simulated stands in for the parts of a cluster that a bare control plane lacks.
+// Package fakeflux simulates the parts of a Flux cluster that a bare control plane lacks.
 //
 // A [Kubelet] plays the Deployment controller and the kubelet for every Deployment that runs
 // helm-controller. What it runs in their pods depends on its [Mode]: a simulated helm-controller,
@@ -10,4 +10,4 @@
 // pod. Remediation, retry strategies, drift detection and valuesFrom are not simulated.
 //
 // Releases are named "namespace/name" throughout.
-package simulated
+package fakeflux
