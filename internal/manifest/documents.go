@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,25 +14,25 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// lineError is a fault at one line of a file.
-type lineError struct {
-	line    int
-	message string
+func errorAt(line int, format string, args ...any) error {
+	return fmt.Errorf("line %d: %s", line, fmt.Sprintf(format, args...))
 }
 
-func (e *lineError) Error() string { return fmt.Sprintf("line %d: %s", e.line, e.message) }
-
-func errorAt(line int, format string, args ...any) error {
-	return &lineError{line, fmt.Sprintf(format, args...)}
+func lineAt(text []byte, offset int) int {
+	return 1 + bytes.Count(text[:min(max(offset, 0), len(text))], []byte("\n"))
 }
 
 var tooDeep = fmt.Sprintf("it is nested more than %d levels deep, which no manifest is", MaxDepth)
 
 var startsAsJSON = regexp.MustCompile(`^\s*(\[\s*)?(\[|\{\s*")`)
 
-// parse returns the documents of a file, and with an error those before the faulty one.
-// JSON has a parser of its own, as YAML's refuses surrogate pairs and one object after another.
-func parse(text []byte) ([]*yaml.Node, error) {
+// parse returns the documents of a file. apimachinery's YAMLOrJSONDecoder would lose
+// their lines, take the last of two equal keys, and refuse "--- {}" and %YAML.
+func parse(file []byte) ([]*yaml.Node, error) {
+	text, err := toText(file)
+	if err != nil {
+		return nil, err
+	}
 	if !startsAsJSON.Match(text) {
 		return parseYAML(text)
 	}
@@ -52,16 +53,13 @@ func parseYAML(text []byte) ([]*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return documents, nil
 		case err != nil:
-			return documents, syntaxError(err, text)
+			return nil, fmt.Errorf("document %d, %w", len(documents)+1, yamlError(err, text))
 		}
 		documents = append(documents, document.Content...)
 	}
 }
 
-var (
-	yamlMessage   = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
-)
+var yamlMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(unknown anchor '(.*)' referenced|.*)`)
 
 // slips are the usual causes of a syntax error, which the parser's own message does not name.
 var slips = []struct {
@@ -74,101 +72,62 @@ var slips = []struct {
 	{regexp.MustCompile(`(?m)(^ *|:)\x{a0}`), "has a no-break space: use a plain one"},
 }
 
-func hint(text []byte) string {
-	for _, slip := range slips {
-		if at := slip.pattern.FindIndex(text); at != nil {
-			return fmt.Sprintf(" (line %d %s)", lineAt(text, at[1]), slip.hint)
-		}
+func yamlError(err error, text []byte) error {
+	m := yamlMessage.FindStringSubmatch(err.Error())
+	line, _ := strconv.Atoi(cmp.Or(m[1], "1")) // the parser leaves out the first line's number
+	message, anchor := m[2], m[3]
+	if anchor != "" {
+		line = lineAt(text, bytes.Index(text, []byte("*"+anchor)))
 	}
-	return ""
-}
-
-func syntaxError(err error, text []byte) error {
-	message, line := err.Error(), 1
-	if m := yamlMessage.FindStringSubmatch(message); m != nil {
-		message = message[len(m[0]):]
-		line, _ = strconv.Atoi(m[1]) // the parser leaves out the first line's number
-	}
-	if m := unknownAnchor.FindStringSubmatch(message); m != nil {
-		line = lineAt(text, bytes.Index(text, []byte("*"+m[1])))
-	}
-	if line = max(line, 1); strings.Contains(message, "max depth") {
+	if strings.Contains(message, "max depth") {
 		return errorAt(line, "%s", tooDeep)
 	}
-	return errorAt(line, "this is not valid YAML: %s%s", message, hint(text))
-}
-
-func lineAt(text []byte, offset int) int {
-	return 1 + bytes.Count(text[:min(max(offset, 0), len(text))], []byte("\n"))
-}
-
-// jsonParser turns JSON into the nodes that YAML gives, so that both have lines.
-type jsonParser struct {
-	*json.Decoder
-	text         []byte
-	offset, line int
-}
-
-func parseJSON(text []byte) ([]*yaml.Node, error) {
-	p := &jsonParser{Decoder: json.NewDecoder(bytes.NewReader(text)), text: text, line: 1}
-	p.UseNumber()
-	var documents []*yaml.Node
-	for len(bytes.TrimSpace(text[p.offset:])) > 0 {
-		document, err := p.value(1)
-		if err != nil {
-			return documents, err
+	for _, slip := range slips {
+		if at := slip.pattern.FindIndex(text); at != nil {
+			return errorAt(line, "this is not valid YAML: %s (line %d %s)", message, lineAt(text, at[1]), slip.hint)
 		}
-		documents = append(documents, document)
 	}
-	return documents, nil
+	return errorAt(line, "this is not valid YAML: %s", message)
 }
 
-func (p *jsonParser) token() (json.Token, error) {
-	token, err := p.Token()
-	end := int(p.InputOffset())
-	p.line, p.offset = p.line+bytes.Count(p.text[p.offset:end], []byte("\n")), end
-	switch {
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return nil, errorAt(p.line, "the JSON breaks off: the file is incomplete")
-	case err != nil:
-		return nil, errorAt(p.line, "this is not valid JSON: %v", err)
+// parseJSON hands a stream of JSON values to the YAML parser as one list, with every line in its place.
+func parseJSON(text []byte) ([]*yaml.Node, error) {
+	var values [][]byte
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	for start := int64(0); len(bytes.TrimSpace(text[start:])) > 0; start = decoder.InputOffset() {
+		if err := decoder.Decode(new(json.RawMessage)); err != nil {
+			return nil, fmt.Errorf("document %d, %w", len(values)+1, jsonError(err, text))
+		}
+		values = append(values, jsonString.ReplaceAllFunc(text[start:decoder.InputOffset()], requote))
 	}
-	return token, nil
-}
-
-func (p *jsonParser) value(depth int) (*yaml.Node, error) {
-	token, err := p.token()
+	list, err := parseYAML(fmt.Appendf(nil, "[%s]", bytes.Join(values, []byte(","))))
 	if err != nil {
 		return nil, err
 	}
-	node := &yaml.Node{Kind: yaml.ScalarNode, Line: p.line}
-	switch token := token.(type) {
-	case json.Delim:
-		if node.Kind = yaml.SequenceNode; token == '{' {
-			node.Kind = yaml.MappingNode
-		}
-		return node, p.content(node, depth)
-	case string:
-		node.Value, node.Style = token, yaml.DoubleQuotedStyle
-	case nil:
-		node.Value = "null"
-	default:
-		node.Value = fmt.Sprint(token)
-	}
-	return node, nil
+	return list[0].Content, nil
 }
 
-func (p *jsonParser) content(node *yaml.Node, depth int) error {
-	if depth > MaxDepth {
-		return errorAt(p.line, "%s", tooDeep)
+var jsonString = regexp.MustCompile(`"([^"\\]|\\.)*"(\s*:)?`)
+
+// requote avoids the JSON that the YAML parser refuses: surrogate pairs, \/, and
+// a key that is long or on another line than its colon, unless ? marks it.
+func requote(match []byte) []byte {
+	var value string
+	end := bytes.LastIndexByte(match, '"') + 1
+	_ = json.Unmarshal(match[:end], &value) // the whole has been read before
+	if end < len(match) {
+		return fmt.Appendf(nil, "? %+q%s", value, match[end:])
 	}
-	for p.More() {
-		child, err := p.value(depth + 1)
-		if err != nil {
-			return err
-		}
-		node.Content = append(node.Content, child)
+	return strconv.AppendQuoteToASCII(nil, value)
+}
+
+func jsonError(err error, text []byte) error {
+	switch syntax, ok := errors.AsType[*json.SyntaxError](err); {
+	case !ok:
+		return errorAt(lineAt(text, len(text)-1), "the JSON breaks off: the file is incomplete")
+	case strings.Contains(err.Error(), "max depth"):
+		return errorAt(lineAt(text, int(syntax.Offset)-1), "%s", tooDeep)
+	default:
+		return errorAt(lineAt(text, int(syntax.Offset)-1), "this is not valid JSON: %v", err)
 	}
-	_, err := p.token()
-	return err
 }

@@ -5,7 +5,6 @@ package manifest
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"regexp"
@@ -49,37 +48,33 @@ type sighting struct {
 // documents and lists. Other kinds are passed over. An error starts with name,
 // and gives the document and line where there are any.
 func (in *Install) Read(name string, file io.Reader) error {
-	text, err := readText(file)
+	data, err := io.ReadAll(io.LimitReader(file, MaxBytes+1))
 	if err != nil {
-		return located(name, err)
+		return fmt.Errorf("%s: %w", name, err)
 	}
-	documents, err := parse(text)
+	if len(data) > MaxBytes {
+		return fmt.Errorf("%s: it is larger than %d MiB: give only the Deployments, Services and NetworkPolicies of Flux", name, MaxBytes>>20)
+	}
+	documents, err := parse(data)
 	if err != nil {
-		return located(fmt.Sprintf("%s, document %d", name, len(documents)+1), err)
+		return fmt.Errorf("%s, %w", name, err)
 	}
 	var aliases budget
 	for i, document := range documents {
 		where := fmt.Sprintf("%s, document %d", name, i+1)
-		if err = aliases.check(document, 1, 0); err == nil {
+		if err = aliases.expand(document, 1, 0); err == nil {
 			err = in.add(where, document, metav1.TypeMeta{})
 		}
 		if err != nil {
-			return located(where, err)
+			return fmt.Errorf("%s, %w", where, err)
 		}
 	}
 	return nil
 }
 
-func located(where string, err error) error {
-	if _, hasLine := errors.AsType[*lineError](err); hasLine {
-		return fmt.Errorf("%s, %w", where, err)
-	}
-	return fmt.Errorf("%s: %w", where, err)
-}
-
 // add takes an object or a list of them. The items of a typed list have the implied type.
 func (in *Install) add(where string, n *yaml.Node, implied metav1.TypeMeta) error {
-	switch n = resolve(n); {
+	switch {
 	case n.ShortTag() == "!!null":
 		return nil
 	case n.Kind == yaml.ScalarNode:
@@ -128,22 +123,13 @@ func checkSpelling(n *yaml.Node, is metav1.TypeMeta) error {
 }
 
 func identify(n *yaml.Node, implied metav1.TypeMeta) (is metav1.TypeMeta, items *yaml.Node, err error) {
-	all, err := entries(n)
-	for _, e := range all {
-		switch e.key {
-		case "apiVersion":
-			is.APIVersion = e.value.Value
-		case "kind":
-			is.Kind = e.value.Value
-		case "items":
-			items = e.value
-		}
-	}
-	is.APIVersion, is.Kind = cmp.Or(is.APIVersion, implied.APIVersion), cmp.Or(is.Kind, implied.Kind)
+	all, err := fields(n)
+	text := func(key string) string { return cmp.Or(all[key], &yaml.Node{}).Value }
+	is.APIVersion, is.Kind = cmp.Or(text("apiVersion"), implied.APIVersion), cmp.Or(text("kind"), implied.Kind)
 	if len(all) > 0 && (is.APIVersion == "" || is.Kind == "") {
-		err = errorAt(n.Line, "this is not a Kubernetes object, as it lacks apiVersion or kind (its first key is %.40q)", all[0].key)
+		err = errorAt(n.Line, "this is not a Kubernetes object, as it lacks apiVersion or kind (its first key is %.40q)", n.Content[0].Value)
 	}
-	return is, items, err
+	return is, all["items"], err
 }
 
 // collect decodes an object into a list. One that is given twice must be the same both times.
@@ -157,7 +143,12 @@ func collect[T any, P interface {
 	}
 	object, unknown, err := decode[T](value)
 	if err != nil {
-		path, culprit := blame(n, func(v any) bool { _, _, err := decode[T](v); return err != nil })
+		path, culprit := blame(n, func() bool {
+			part, _ := plain(n) // the whole has been read before
+			_, _, cause := decode[T](part)
+			err = cmp.Or(cause, err)
+			return cause != nil
+		})
 		return errorAt(culprit.Line, "%s in this %s %s", strings.TrimPrefix(path, "."), kind, misfit(culprit, err))
 	}
 	meta := P(object)

@@ -73,6 +73,9 @@ func TestEveryFormOfAnInstallReadsTheSame(t *testing.T) {
 		"JSON, then YAML":       serviceJSON + "\n---\n" + deployment,
 		"YAML 1.1":              strings.Replace(both, "true", "yes", 1),
 		"merge keys":            strings.NewReplacer("- name: first", "- &c {name: first}", "- name: second", "- <<: *c\n          name: second").Replace(both),
+		"two merge keys":        strings.Replace(both, "- name: second", "- <<: {name: second}\n          <<: [{name: third}]", 1),
+		"YAML directive":        "%YAML 1.1\n--- " + serviceJSON + "\n---\n" + deployment,
+		"JSON, colons apart":    strings.ReplaceAll(deploymentJSON+serviceJSON, `":`, "\"\n\t:"),
 		"given twice":           both + "---\n" + both,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -101,6 +104,11 @@ func TestRefusalNamesThePlaceAndTheCause(t *testing.T) {
 		"bad quantity":    {second("ports: [{containerPort: 80}]", "resources: {limits: {cpu: lots}}"), "document 2, line 17:", "limits.cpu"},
 		"JSON type":       {strings.Replace(deploymentJSON, "true", `"true"`, 1), "document 1, line 3:", "true or false"},
 		"JSON cut short":  {serviceJSON + "\n" + deploymentJSON[:70], "document 2, line 3:", "incomplete"},
+		"JSON syntax":     {serviceJSON + "\n" + strings.Replace(deploymentJSON, "true", "true;]", 1), "document 2, line 4:", "not valid JSON"},
+		"JSON key twice":  {strings.Replace(deploymentJSON, `"spec"`, `"kind"`, 1), "document 1, line 3:", "also given on line 1"},
+		"two faults":      {strings.NewReplacer("true", "1", "first", "1").Replace(deployment), "line 9:", "true or false"},
+		"unknown anchor":  {second("name: flux", "name: *name"), "document 2, line 8:", "anchor"},
+		"colours":         {service + "\x1b[0m\n", "in.yaml, line 4:", "control character"},
 		"tab":             {second("  name: flux", "\tname: flux"), "document 2, line 8:", "tab"},
 		"no separator":    {service + deployment, "document 1, line 4:", "---"},
 		"no kind":         {service + "---\nreplicas: 1\n", "document 2, line 5:", "lacks apiVersion or kind"},

@@ -2,41 +2,40 @@ package manifest
 
 import (
 	"bytes"
-	"fmt"
-	"io"
-	"unicode/utf8"
+	"regexp"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
+	"golang.org/x/text/transform"
 )
 
-// readText returns the input as UTF-8 with no byte-order marks, whose lines end in LF.
-func readText(in io.Reader) ([]byte, error) {
-	text, err := io.ReadAll(io.LimitReader(in, MaxBytes+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(text) > MaxBytes {
-		return nil, fmt.Errorf("it is larger than %d MiB: give only the Deployments, Services and NetworkPolicies of Flux", MaxBytes>>20)
-	}
-	if wide := wideEncoding(text); wide != nil {
-		if text, err = wide.NewDecoder().Bytes(text); err != nil {
-			return nil, fmt.Errorf("it is not valid %s (%w): save it as UTF-8", wide, err)
-		}
-	}
+var controlCharacter = regexp.MustCompile(`[\x00-\x08\x0b-\x1f]`)
+
+// toText returns a file as UTF-8 with no byte-order marks, whose lines end in LF.
+// It refuses the bytes that the YAML parser would refuse without naming a line.
+func toText(file []byte) ([]byte, error) {
+	text, _ := encodingOf(file).NewDecoder().Bytes(file) // they replace what they cannot decode
 	// Files that were joined have a mark in the middle too.
 	for _, swap := range [][2]string{{"\r\n", "\n"}, {"\r", "\n"}, {"\n\ufeff", "\n"}} {
 		text = bytes.ReplaceAll(text, []byte(swap[0]), []byte(swap[1]))
 	}
 	text = bytes.TrimLeft(text, "\ufeff")
-	return text, checkCharacters(text)
+	valid, end, err := transform.Bytes(encoding.UTF8Validator, text)
+	if at := controlCharacter.FindIndex(valid); at != nil {
+		return nil, errorAt(lineAt(text, at[0]), "there is a control character (%U): give plain YAML or JSON, with no colours or compression", text[at[0]])
+	}
+	if err != nil {
+		return nil, errorAt(lineAt(text, end), "the byte 0x%02X is not UTF-8: save the file as UTF-8 or UTF-16", text[end])
+	}
+	return text, nil
 }
 
-// wideEncoding recognises UTF-16 and UTF-32 by a byte-order mark, or by the zeros of a first character in ASCII.
-func wideEncoding(text []byte) encoding.Encoding {
+// encodingOf recognises UTF-16 and UTF-32 by a byte-order mark, or by the zeros of a
+// first character in ASCII. unicode.BOMOverride knows only UTF-16, and only by its mark.
+func encodingOf(text []byte) encoding.Encoding {
 	if len(text) < 4 {
-		return nil
+		return encoding.Nop
 	}
 	switch first, second := string(text[:2]), string(text[2:4]); {
 	case first == "\x00\x00":
@@ -48,23 +47,6 @@ func wideEncoding(text []byte) encoding.Encoding {
 	case first == "\xff\xfe" || text[1] == 0:
 		return unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
 	default:
-		return nil
+		return encoding.Nop
 	}
-}
-
-// checkCharacters finds what the YAML parser would refuse without naming a line.
-func checkCharacters(text []byte) error {
-	for line := 1; len(text) > 0; {
-		r, size := utf8.DecodeRune(text)
-		switch {
-		case r == '\n':
-			line++
-		case r == utf8.RuneError && size == 1:
-			return errorAt(line, "the byte 0x%02X is not UTF-8: save the file as UTF-8 or UTF-16", text[0])
-		case r < ' ' && r != '\t':
-			return errorAt(line, "there is a control character (%U): give plain YAML or JSON, with no colours or compression", r)
-		}
-		text = text[size:]
-	}
-	return nil
 }
