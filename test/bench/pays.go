@@ -68,9 +68,9 @@ func (b *bench) runPays(ctx context.Context) error {
 		if shards == 0 {
 			run.workers, run.label = allWorkers, fmt.Sprintf("1 × %d workers, unsharded", allWorkers)
 		}
-		source := fluxSource()
-		fixture.SetFlag(source, "concurrent", strconv.Itoa(run.workers))
-		err := b.withRig(ctx, fakeflux.Real, source, func(r *rig) error {
+		deployment := fluxMain()
+		fixture.SetFlag(deployment, "concurrent", strconv.Itoa(run.workers))
+		err := b.withRig(ctx, fakeflux.Real, deployment, func(r *rig) error {
 			run.rig = r
 			return run.run(ctx)
 		})

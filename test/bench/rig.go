@@ -37,7 +37,7 @@ type rig struct {
 }
 
 // withRig runs use on a cluster whose pods run what mode says, and removes the cluster afterwards.
-func (b *bench) withRig(ctx context.Context, mode fakeflux.Mode, source *appsv1.Deployment, use func(*rig) error) (err error) {
+func (b *bench) withRig(ctx context.Context, mode fakeflux.Mode, deployment *appsv1.Deployment, use func(*rig) error) (err error) {
 	r := &rig{bench: b}
 	if r.dir, err = os.MkdirTemp("", "flux-sharder-bench-"); err != nil {
 		return err
@@ -59,7 +59,7 @@ func (b *bench) withRig(ctx context.Context, mode fakeflux.Mode, source *appsv1.
 	if r.kubeconfig, err = fixture.InstallRBAC(ctx, r.cluster, namespace); err != nil {
 		return err
 	}
-	if err := r.api.Create(ctx, source); err != nil {
+	if err := r.api.Create(ctx, deployment); err != nil {
 		return err
 	}
 	defer r.stopOperator()
@@ -69,13 +69,13 @@ func (b *bench) withRig(ctx context.Context, mode fakeflux.Mode, source *appsv1.
 	return err
 }
 
-// fluxSource returns a source with Flux's own Lease timings, in place of the fixture's short ones.
-func fluxSource() *appsv1.Deployment {
-	source := fixture.FluxAIO(namespace)
+// fluxMain returns a main controller with Flux's own Lease timings, not the fixture's short ones.
+func fluxMain() *appsv1.Deployment {
+	deployment := fixture.FluxAIO(namespace)
 	for _, timing := range []string{"lease-duration", "renew-deadline", "retry-period"} {
-		fixture.SetFlag(source, "leader-election-"+timing, "")
+		fixture.SetFlag(deployment, "leader-election-"+timing, "")
 	}
-	return source
+	return deployment
 }
 
 // await polls until check holds. It fails with errTimeout after limit, and at once if the operator exits.

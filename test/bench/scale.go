@@ -94,7 +94,7 @@ func (b *bench) runScale(ctx context.Context) error {
 		}
 	}
 	for _, size := range b.scale.sizes {
-		err := b.withRig(ctx, fakeflux.LeasesOnly, fluxSource(), func(r *rig) error {
+		err := b.withRig(ctx, fakeflux.LeasesOnly, fluxMain(), func(r *rig) error {
 			return (&scaleRun{rig: r, size: size}).run(ctx, on)
 		})
 		if err != nil {

@@ -122,7 +122,7 @@ func TestDrainIsRefusedWhileTheMainControllerHasNoReplicas(t *testing.T) {
 	l.Fleet(2, 1)
 	sharded(l, 2).Stop()
 	keys := l.Keys()
-	l.EditDeployment(l.SourceName, func(d *appsv1.Deployment) { d.Spec.Replicas = new(int32(0)) })
+	l.EditDeployment(l.MainName, func(d *appsv1.Deployment) { d.Spec.Replicas = new(int32(0)) })
 
 	lab.ExpectMentions(t, run(t, l, 3, "drain", "--all").Stderr, "has no replicas", "nothing was drained")
 	lab.ExpectEqual(t, "keys", keys, l.Keys())

@@ -74,9 +74,9 @@ func TestPlanMakesNoWriteAndForetellsTheOperator(t *testing.T) {
 
 func TestPlanExitsWith3AndGivesThePatchForAnOverlap(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t, lab.LeasesOnly(), lab.Standard(), lab.SourceFlag("watch-label-selector", ""))
+	l := lab.New(t, lab.LeasesOnly(), lab.Standard(), lab.MainFlag("watch-label-selector", ""))
 	l.Fleet(1, 3)
-	l.Eventually("the main controller's pod runs", func() bool { return l.Deployment(l.SourceName).Status.ReadyReplicas == 1 })
+	l.Eventually("the main controller's pod runs", func() bool { return l.Deployment(l.MainName).Status.ReadyReplicas == 1 })
 	lab.ExpectMentions(t, run(t, l, 3, "plan", "--shards=2").Stdout, "kubectl -n flux-system patch deployment helm-controller", "too large to balance")
 	got := decode[plan](t, l, 3, "plan", "--shards=2")
 	lab.ExpectEqual(t, "blocked", true, got.Blocked)
@@ -85,7 +85,7 @@ func TestPlanExitsWith3AndGivesThePatchForAnOverlap(t *testing.T) {
 
 func TestPlanNamesTheKeysThatThePatchWouldLeaveWithoutAController(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t, lab.LeasesOnly(), lab.Standard(), lab.SourceFlag("watch-label-selector", ""))
+	l := lab.New(t, lab.LeasesOnly(), lab.Standard(), lab.MainFlag("watch-label-selector", ""))
 	l.CreateRelease("a/app", lab.Key("team-a"))
 	l.CreateRelease("b/app", lab.Key("tenants"))
 	l.CreateRelease("c/app", lab.Key("shard7"))
@@ -95,7 +95,7 @@ func TestPlanNamesTheKeysThatThePatchWouldLeaveWithoutAController(t *testing.T) 
 
 func TestStatusSaysWhatStopsAnOperatorThatHasStoredNothing(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t, lab.LeasesOnly(), lab.Standard(), lab.SourceFlag("watch-label-selector", ""))
+	l := lab.New(t, lab.LeasesOnly(), lab.Standard(), lab.MainFlag("watch-label-selector", ""))
 	l.CreateRelease("other/app", lab.Key("blue"))
 	l.Operator("--shards=2").WaitLog("SelectorOverlap")
 	lab.ExpectMentions(t, run(t, l, 3, "status").Stdout, "kubectl -n flux-system patch deployment helm-controller", `nothing would: "blue"`)

@@ -37,16 +37,16 @@ func render(t *testing.T, input string, args ...string) lab.Result {
 
 func TestRenderGivesTheSameForAManifestItsDumpAndTheCluster(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t, lab.LeasesOnly(), lab.NoSource())
-	for _, source := range []*appsv1.Deployment{fixture.FluxAIO(l.Namespace), fixture.Standard(l.Namespace)} {
-		want := render(t, asYAML(t, source), "--shards=2").Stdout
-		l.Create(source)
+	l := lab.New(t, lab.LeasesOnly(), lab.NoMain())
+	for _, main := range []*appsv1.Deployment{fixture.FluxAIO(l.Namespace), fixture.Standard(l.Namespace)} {
+		want := render(t, asYAML(t, main), "--shards=2").Stdout
+		l.Create(main)
 		dump := filepath.Join(t.TempDir(), "dump.yaml")
-		l.Must(os.WriteFile(dump, []byte(asYAML(t, l.Deployment(source.Name))), 0o600))
+		l.Must(os.WriteFile(dump, []byte(asYAML(t, l.Deployment(main.Name))), 0o600))
 
 		lab.ExpectMentions(t, want, "name: helm-controller-shard1")
 		lab.ExpectEqual(t, "from a dump", want, run(t, l, 0, "render", "--shards=2", "-f", dump).Stdout)
-		lab.ExpectEqual(t, "from the cluster", want, run(t, l, 0, "render", "--shards=2", "--source-deployment", source.Name).Stdout)
+		lab.ExpectEqual(t, "from the cluster", want, run(t, l, 0, "render", "--shards=2", "--source-deployment", main.Name).Stdout)
 		for _, mark := range []string{"status:", "creationTimestamp", "managed-by", "flux-sharder/", "prune"} {
 			lab.ExpectEqual(t, "the output has "+mark, false, strings.Contains(want, mark))
 		}
@@ -71,28 +71,28 @@ func TestRenderedShardsRunAndAnOperatorLeavesThemAlone(t *testing.T) {
 
 func TestRenderTellsOfProblemsAndRefusesOnlyWhatCannotWork(t *testing.T) {
 	t.Parallel()
-	source := func(namespace string, edit func(*appsv1.Deployment)) string {
+	mainYAML := func(namespace string, edit func(*appsv1.Deployment)) string {
 		d := fixture.Standard(namespace)
 		edit(d)
 		return "---\n" + asYAML(t, d)
 	}
 	asIs := func(*appsv1.Deployment) {}
-	overlapping := source("gitops", func(d *appsv1.Deployment) { fixture.SetFlag(d, "watch-label-selector", "") })
-	old := source("", func(d *appsv1.Deployment) { fixture.HelmContainer(d).Image = "helm-controller:v0.37.4" })
+	overlapping := mainYAML("gitops", func(d *appsv1.Deployment) { fixture.SetFlag(d, "watch-label-selector", "") })
+	old := mainYAML("", func(d *appsv1.Deployment) { fixture.HelmContainer(d).Image = "helm-controller:v0.37.4" })
 	for name, c := range map[string]struct {
 		input, args    string
 		code           int
 		stdout, stderr string
 	}{
-		"the file's namespace": {source("gitops", asIs), "--shards=1", 0, "namespace: gitops", ""},
-		"no namespace":         {source("", asIs), "--shards=1", 0, "namespace: flux-system", ""},
-		"a flag's namespace":   {source("", asIs), "--shards=1 -n gitops", 0, "namespace: gitops", ""},
-		"two namespaces":       {source("a", asIs) + source("b", asIs), "--shards=1", 2, "", "a and b"},
-		"overrides":            {source("", asIs), "--shards=1 --shard-concurrent=9", 0, "--concurrent=9", ""},
+		"the file's namespace": {mainYAML("gitops", asIs), "--shards=1", 0, "namespace: gitops", ""},
+		"no namespace":         {mainYAML("", asIs), "--shards=1", 0, "namespace: flux-system", ""},
+		"a flag's namespace":   {mainYAML("", asIs), "--shards=1 -n gitops", 0, "namespace: gitops", ""},
+		"two namespaces":       {mainYAML("a", asIs) + mainYAML("b", asIs), "--shards=1", 2, "", "a and b"},
+		"overrides":            {mainYAML("", asIs), "--shards=1 --shard-concurrent=9", 0, "--concurrent=9", ""},
 		"no selector":          {overlapping, "--shards=1", 0, "helm-controller-shard0", "fix: kubectl -n gitops patch"},
 		"too old":              {old, "--shards=1", 3, "", "fix: upgrade"},
-		"auto":                 {source("", asIs), "--shards=auto", 2, "", "give a number"},
-		"no count":             {source("", asIs), "", 2, "", "--shards is required"},
+		"auto":                 {mainYAML("", asIs), "--shards=auto", 2, "", "give a number"},
+		"no count":             {mainYAML("", asIs), "", 2, "", "--shards is required"},
 		"nothing":              {"", "--shards=1", 1, "", "no apps/v1 Deployment"},
 		"bad YAML":             {"a: [\n", "--shards=1", 1, "", "standard input, document 1, line "},
 	} {

@@ -43,8 +43,8 @@ type cluster struct {
 	kubelets map[string]*process.Process
 }
 
-// newCluster starts the nodes, and a flux-aio source with the given edits. None of the programs
-// that it adds to the control plane listens on a port.
+// newCluster starts the nodes, and a flux-aio main controller with the given edits. None of the
+// programs that it adds to the control plane listens on a port.
 func newCluster(t *testing.T, nodes []*corev1.Node, edits ...func(*corev1.PodSpec)) *cluster {
 	t.Helper()
 	found, err := findPrograms()
@@ -54,7 +54,7 @@ func newCluster(t *testing.T, nodes []*corev1.Node, edits ...func(*corev1.PodSpe
 		t.Skip(err)
 	}
 	// The flags make the control plane this test's own.
-	l := lab.New(t, lab.NoSource(), lab.APIServerFlags(
+	l := lab.New(t, lab.NoMain(), lab.APIServerFlags(
 		"--default-unreachable-toleration-seconds=1", // in place of five minutes
 		"--feature-gates=WatchList=false",            // with it and etcd 3.4, kwok's watches fail
 	))
@@ -73,12 +73,12 @@ func newCluster(t *testing.T, nodes []*corev1.Node, edits ...func(*corev1.PodSpe
 	c.awaitNodes()
 	c.runElections()
 
-	source := fixture.FluxAIO(l.Namespace)
+	main := fixture.FluxAIO(l.Namespace)
 	for _, edit := range edits {
-		edit(&source.Spec.Template.Spec)
+		edit(&main.Spec.Template.Spec)
 	}
-	l.Create(source)
-	l.Eventually("the source is Ready", func() bool { return l.Deployment(l.SourceName).Status.ReadyReplicas == 1 })
+	l.Create(main)
+	l.Eventually("the main controller is Ready", func() bool { return l.Deployment(l.MainName).Status.ReadyReplicas == 1 })
 	return c
 }
 

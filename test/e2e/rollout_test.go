@@ -13,11 +13,12 @@ import (
 	"flux-sharder/test/lab"
 )
 
-// rollOut gives the source a new image, waits until all shards run it, and returns their pods by key.
+// rollOut gives the main controller a new image, waits until all shards run it, and returns their
+// pods by key.
 func (c *cluster) rollOut() map[string]corev1.Pod {
 	c.t.Helper()
 	const image = "ghcr.io/fluxcd/helm-controller:v1.6.6"
-	c.EditDeployment(c.SourceName, func(d *appsv1.Deployment) { fixture.HelmContainer(d).Image = image })
+	c.EditDeployment(c.MainName, func(d *appsv1.Deployment) { fixture.HelmContainer(d).Image = image })
 	pods := map[string]corev1.Pod{}
 	c.Within(2*lab.Patience, "every shard has a pod with the new image", func() bool {
 		shards := c.Shards()

@@ -34,7 +34,7 @@ func (c *cluster) awaitEviction(node string) {
 	c.Within(2*lab.Patience, "the shards have left "+node, func() bool { return len(c.shardsByNode()[node]) == 0 })
 }
 
-func TestShardsRunBesideAHostNetworkSourceOnASingleNode(t *testing.T) {
+func TestShardsRunBesideAHostNetworkMainOnASingleNode(t *testing.T) {
 	t.Parallel()
 	only := node("only")
 	only.Spec.Taints = []corev1.Taint{{Key: "node-role.kubernetes.io/control-plane", Effect: corev1.TaintEffectNoSchedule}}
@@ -44,7 +44,7 @@ func TestShardsRunBesideAHostNetworkSourceOnASingleNode(t *testing.T) {
 	c.expectShardsOn("only")
 }
 
-func TestShardsFollowTheSourcesNodeSelectorAndAffinity(t *testing.T) {
+func TestShardsFollowMainsNodeSelectorAndAffinity(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, []*corev1.Node{
 		node("right", "pool", "system", "zone", "a"),

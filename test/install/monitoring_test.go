@@ -179,10 +179,10 @@ func TestShardsOfBothKindsOfInstallAreScraped(t *testing.T) {
 			l := lab.New(t, options...)
 			l.Operator("--shards=1")
 			l.WaitShards(1)
-			pod, source := l.Shards()["shard0"].Spec.Template, l.Deployment(l.SourceName).Spec.Template
+			pod, main := l.Shards()["shard0"].Spec.Template, l.Deployment(l.MainName).Spec.Template
 			for _, id := range []string{"PodMonitor/" + name + "-shards", "NetworkPolicy/" + name + "-shards"} {
-				if selector := selectorOf(t, all, id); !selector.Matches(labels.Set(pod.Labels)) || selector.Matches(labels.Set(source.Labels)) {
-					t.Errorf("%s selects %s; a shard has %v and the source %v", id, selector, pod.Labels, source.Labels)
+				if selector := selectorOf(t, all, id); !selector.Matches(labels.Set(pod.Labels)) || selector.Matches(labels.Set(main.Labels)) {
+					t.Errorf("%s selects %s; a shard has %v and the main controller %v", id, selector, pod.Labels, main.Labels)
 				}
 			}
 			if ports := pod.Spec.Containers[0].Ports; !slices.ContainsFunc(ports, func(p corev1.ContainerPort) bool { return p.Name == "http-prom" }) {

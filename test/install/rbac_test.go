@@ -68,7 +68,7 @@ func TestRolesGrantWhatTheOperatorNeedsAndNoMore(t *testing.T) {
 
 func TestPodsPassTheRestrictedLevel(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t, lab.NoSource())
+	l := lab.New(t, lab.NoMain())
 	l.Tenant("restricted", map[string]string{"pod-security.kubernetes.io/enforce": "restricted"})
 	create := func(template corev1.PodTemplateSpec) error {
 		template.Namespace, template.Name = "restricted", name

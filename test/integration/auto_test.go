@@ -23,7 +23,7 @@ func TestAutoGrowsWithTheReleasesButNotPastTheGroupsOrTheMaximum(t *testing.T) {
 
 	l.Fleet(2, 4)
 	expectShardCount(l, 2)
-	l.WaitEvent(l.Namespace+"/"+l.SourceName, "ShardsResized")
+	l.WaitEvent(l.Namespace+"/"+l.MainName, "ShardsResized")
 
 	l.CreateRelease("third/app")
 	l.CreateRelease("fourth/app")

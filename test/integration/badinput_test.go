@@ -29,10 +29,10 @@ func TestBadInstallIsReportedOnceChangesNothingAndHeals(t *testing.T) {
 		// mentions are the problem and its fix.
 		mentions []string
 	}{
-		"no source":       {spoil: removeSource, mentions: []string{"flux-system", "--flux-namespace"}},
-		"two sources":     {spoil: addSecondSource, mentions: []string{"flux, helm-controller", "--source-deployment"}},
+		"no main":         {spoil: removeMain, mentions: []string{"flux-system", "--flux-namespace"}},
+		"two mains":       {spoil: addSecondMain, mentions: []string{"flux, helm-controller", "--source-deployment"}},
 		"no CRD":          {spoil: removeReleaseCRD, mentions: []string{"helmreleases.helm.toolkit.fluxcd.io", "install Flux"}},
-		"too old":         {spoil: downgradeSource, mentions: []string{"v0.37.4", "1.0", "upgrade"}},
+		"too old":         {spoil: downgradeMain, mentions: []string{"v0.37.4", "1.0", "upgrade"}},
 		"may not list":    {spoil: revoke("list"), mentions: []string{"list helmreleases", "list namespaces", "RBAC"}},
 		"may not watch":   {spoil: revoke("watch"), mentions: []string{"watch helmreleases", "watch namespaces", "RBAC"}},
 		"may not relabel": {spoil: revoke("patch"), mentions: []string{"patch helmreleases", "RBAC"}},
@@ -58,17 +58,17 @@ func TestBadInstallIsReportedOnceChangesNothingAndHeals(t *testing.T) {
 
 func TestEveryProblemIsReportedNotOnlyTheFirst(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t, lab.LeasesOnly(), lab.SourceFlag("watch-label-selector", ""))
-	downgradeSource(t, l)
+	l := lab.New(t, lab.LeasesOnly(), lab.MainFlag("watch-label-selector", ""))
+	downgradeMain(t, l)
 	operator := l.Operator("--shards=1", "--shard-memory-request=2Gi")
 	lab.ExpectMentions(t, fmt.Sprint(expectRefusal(t, l, operator, 3)), "v0.37.4", "--watch-label-selector", "--shard-memory-limit")
 	operator.Stop()
 }
 
-func TestNamedSourceSettlesWhichOfTwoIsCloned(t *testing.T) {
+func TestNamedMainControllerSettlesWhichOfTwoIsCloned(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.LeasesOnly())
-	addSecondSource(t, l)
+	addSecondMain(t, l)
 	l.Fleet(1, 1)
 	l.Operator("--shards=1", "--source-deployment=helm-controller")
 	l.WaitPlaced()
@@ -88,12 +88,12 @@ func expectRefusal(t *testing.T, l *lab.Lab, operator *lab.Operator, problems in
 	return loggedErrors(operator)
 }
 
-func removeSource(_ *testing.T, l *lab.Lab) func() {
-	l.Delete(l.Deployment(l.SourceName))
+func removeMain(_ *testing.T, l *lab.Lab) func() {
+	l.Delete(l.Deployment(l.MainName))
 	return func() { l.Create(fixture.FluxAIO(l.Namespace)) }
 }
 
-func addSecondSource(_ *testing.T, l *lab.Lab) func() {
+func addSecondMain(_ *testing.T, l *lab.Lab) func() {
 	second := fixture.Standard(l.Namespace)
 	l.Create(second)
 	return func() { l.Delete(second) }
@@ -108,9 +108,9 @@ func removeReleaseCRD(t *testing.T, l *lab.Lab) func() {
 	return func() { l.Must(l.Cluster.InstallCRDs(t.Context())) }
 }
 
-func downgradeSource(_ *testing.T, l *lab.Lab) func() {
+func downgradeMain(_ *testing.T, l *lab.Lab) func() {
 	setTag := func(tag string) {
-		l.EditDeployment(l.SourceName, func(d *appsv1.Deployment) { fixture.HelmContainer(d).Image = "ghcr.io/fluxcd/helm-controller:" + tag })
+		l.EditDeployment(l.MainName, func(d *appsv1.Deployment) { fixture.HelmContainer(d).Image = "ghcr.io/fluxcd/helm-controller:" + tag })
 	}
 	setTag("v0.37.4")
 	return func() { setTag("v1.6.5") }
@@ -118,7 +118,7 @@ func downgradeSource(_ *testing.T, l *lab.Lab) func() {
 
 func lowerMemoryLimit(_ *testing.T, l *lab.Lab) func() {
 	setLimit := func(limit string) {
-		l.EditDeployment(l.SourceName, func(d *appsv1.Deployment) {
+		l.EditDeployment(l.MainName, func(d *appsv1.Deployment) {
 			fixture.HelmContainer(d).Resources.Limits[corev1.ResourceMemory] = resource.MustParse(limit)
 		})
 	}

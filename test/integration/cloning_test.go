@@ -26,9 +26,9 @@ func TestShardsRunTheReleasesOfEitherInstall(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			l := lab.New(t, append(install.options, lab.SourceFlag("no-cross-namespace-refs", "false"))...)
+			l := lab.New(t, append(install.options, lab.MainFlag("no-cross-namespace-refs", "false"))...)
 			releases := l.Fleet(2, 1)
-			source := l.Deployment(l.SourceName)
+			main := l.Deployment(l.MainName)
 			l.Operator("--shards=2")
 			awaitSpread(t, l, map[string]int{"shard0": 1, "shard1": 1})
 
@@ -41,12 +41,12 @@ func TestShardsRunTheReleasesOfEitherInstall(t *testing.T) {
 				pod := shard.Spec.Template.Spec
 				lab.ExpectEqual(t, "containers", 1, len(pod.Containers))
 				lab.ExpectEqual(t, "host network", false, pod.HostNetwork)
-				lab.ExpectEqual(t, "service account", source.Spec.Template.Spec.ServiceAccountName, pod.ServiceAccountName)
+				lab.ExpectEqual(t, "service account", main.Spec.Template.Spec.ServiceAccountName, pod.ServiceAccountName)
 				lab.ExpectEqual(t, "role", "shard", shard.Labels["sharding.fluxcd.io/role"])
 				lab.ExpectMentions(t, shardArgs(shard), "--watch-label-selector="+fixture.KeyLabel+"="+key, "--no-cross-namespace-refs")
 			}
 			lab.ExpectEqual(t, "Services", install.services, len(fluxServices(t, l)))
-			lab.ExpectEqual(t, "the source's generation", source.Generation, l.Deployment(l.SourceName).Generation)
+			lab.ExpectEqual(t, "the main controller's generation", main.Generation, l.Deployment(l.MainName).Generation)
 			l.AssertNoHarm()
 		})
 	}
@@ -59,7 +59,7 @@ func TestShardsReachFluxAIOThroughAService(t *testing.T) {
 	l.WaitShards(1)
 
 	service := awaitService(t, l)
-	lab.ExpectEqual(t, "selector", l.Deployment(l.SourceName).Spec.Selector.MatchLabels, service.Spec.Selector)
+	lab.ExpectEqual(t, "selector", l.Deployment(l.MainName).Spec.Selector.MatchLabels, service.Spec.Selector)
 	targets := map[int32]int{}
 	for _, port := range service.Spec.Ports {
 		targets[port.Port] = port.TargetPort.IntValue()
@@ -75,7 +75,7 @@ func TestShardsReachFluxAIOThroughAService(t *testing.T) {
 
 func TestEachOverrideReplacesOneValueAndTheRestIsInherited(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t, lab.LeasesOnly(), lab.Standard(), lab.SourceFlag("concurrent", "3"))
+	l := lab.New(t, lab.LeasesOnly(), lab.Standard(), lab.MainFlag("concurrent", "3"))
 	awaitSizes := func(concurrent, want string) {
 		l.Eventually("the shard has "+concurrent+", "+want, func() bool {
 			shard := l.Shards()["shard0"]
@@ -96,7 +96,7 @@ func TestEachOverrideReplacesOneValueAndTheRestIsInherited(t *testing.T) {
 	awaitSizes("--concurrent=3", "cpu 100m-2, memory 128Mi-1Gi")
 }
 
-func TestChangedSourceReachesTheShardsOneAtATime(t *testing.T) {
+func TestChangeToMainReachesTheShardsOneAtATime(t *testing.T) {
 	t.Parallel()
 	const image = "ghcr.io/fluxcd/helm-controller:v1.6.6"
 	l := lab.New(t, lab.LeasesOnly())
@@ -112,7 +112,7 @@ func TestChangedSourceReachesTheShardsOneAtATime(t *testing.T) {
 		return lease.HolderIdentity != nil && *lease.HolderIdentity != oldHolders[key] && lease.RenewTime.Sub(lease.AcquireTime.Time) >= time.Second
 	}
 
-	l.EditDeployment(l.SourceName, func(d *appsv1.Deployment) { fixture.HelmContainer(d).Image = image })
+	l.EditDeployment(l.MainName, func(d *appsv1.Deployment) { fixture.HelmContainer(d).Image = image })
 	l.Within(2*lab.Patience, "every shard has the new image", func() bool {
 		var rolled []string
 		for key, shard := range l.Shards() {

@@ -213,9 +213,9 @@ func TestReleasesButNoSuspectsFallBackToMainAndReturn(t *testing.T) {
 			for i := range shards {
 				l.Kubelet.Inject(lab.ShardName(i), crashLoop)
 			}
-			l.WaitEvent(l.Namespace+"/"+l.SourceName, "FallbackToMain")
+			l.WaitEvent(l.Namespace+"/"+l.MainName, "FallbackToMain")
 			expectKeys(t, l, severalPlans, map[string]string{names[0]: "", names[1]: "", suspect: "shard0"})
-			expectUpgradeOn(t, l, names[0], l.SourceName)
+			expectUpgradeOn(t, l, names[0], l.MainName)
 			awaitMetric(l, operator, "flux_sharder_fallback", 1)
 
 			for i := range shards {

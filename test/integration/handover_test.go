@@ -56,7 +56,7 @@ func handoverSuspended(r *helmv2.HelmRelease) { r.Spec.Suspend = true }
 
 func TestRunningReleaseMovesOnlyAfterItsActionWhileItsNeighboursMoveAtOnce(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t, lab.SourceFlag("concurrent", "8"))
+	l := lab.New(t, lab.MainFlag("concurrent", "8"))
 	operator := handoverTwoShards(l)
 	neighbour := handoverOnShard1(l, "neighbour")
 	installing := handoverOnShard1(l, "installing", lab.Values(fakeflux.Values{Hold: true}))
@@ -144,7 +144,7 @@ func TestKeyTakenAwayDuringAnActionIsPutBack(t *testing.T) {
 	l.Operator("--shards=2", "--adopt-keys=tenants")
 	l.WaitShards(2)
 	// A live main controller races the operator for a release without a key, and can win.
-	l.Kubelet.Inject(l.SourceName, fakeflux.Fault{Frozen: true})
+	l.Kubelet.Inject(l.MainName, fakeflux.Fault{Frozen: true})
 	for name, key := range map[string]string{"removed": "", "reset": "tenants"} {
 		app := handoverOnShard1(l, name, lab.Values(fakeflux.Values{Hold: true}))
 		l.WaitHeld(app)

@@ -64,7 +64,7 @@ func TestNothingMovesWhenEveryShardIsSaturated(t *testing.T) {
 	keys := l.Keys()
 
 	l.EditRelease(neighbour, lab.Values(fakeflux.Values{Revision: 1}))
-	expectOneEvent(t, l, l.Namespace+"/"+l.SourceName, "AllShardsSaturated")
+	expectOneEvent(t, l, l.Namespace+"/"+l.MainName, "AllShardsSaturated")
 	expectKeys(t, l, severalPlans, keys)
 
 	l.LetGo(stuck[0])

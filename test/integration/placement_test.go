@@ -126,8 +126,8 @@ func TestShardsStartInParallelAndGetNoWorkWithoutTheirLease(t *testing.T) {
 func TestSlowStarterGetsItsShareWithoutASecondMove(t *testing.T) {
 	t.Parallel()
 	// The wait for a starting shard grows with the Lease's timings, and Flux's own leave ample room.
-	l := lab.New(t, lab.LeasesOnly(), lab.SourceFlag("leader-election-lease-duration", ""),
-		lab.SourceFlag("leader-election-renew-deadline", ""), lab.SourceFlag("leader-election-retry-period", ""))
+	l := lab.New(t, lab.LeasesOnly(), lab.MainFlag("leader-election-lease-duration", ""),
+		lab.MainFlag("leader-election-renew-deadline", ""), lab.MainFlag("leader-election-retry-period", ""))
 	l.Fleet(8, 1)
 	l.Kubelet.Inject(lab.ShardName(1), fakeflux.Fault{NeverStarts: true})
 	l.Operator("--shards=2")

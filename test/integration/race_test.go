@@ -32,7 +32,7 @@ func TestUpgradesRacingResizesHarmNoRelease(t *testing.T) {
 	for name, options := range map[string][]lab.Option{"simulated": nil, "real": {lab.RealControllers()}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			l := lab.New(t, append(options, lab.SourceFlag("concurrent", "12"))...)
+			l := lab.New(t, append(options, lab.MainFlag("concurrent", "12"))...)
 			operator := l.Operator("--shards=0")
 			names := l.Fleet(12, 1)
 			l.WaitReady()

@@ -152,7 +152,7 @@ func TestEachStateOfARealControllerMovesOrWaitsAsTheTableSays(t *testing.T) {
 	working := realWorkingCases()
 	// With every worker taken, the last release is never looked at.
 	cases := slices.Concat(realRestingCases(), working, []realCase{{"no-conditions", realMoves, []realStep{realCreate()}}})
-	l := lab.New(t, lab.RealControllers(), lab.SourceFlag("concurrent", strconv.Itoa(len(working))), lab.SourceFlag("http-timeout", "10m"))
+	l := lab.New(t, lab.RealControllers(), lab.MainFlag("concurrent", strconv.Itoa(len(working))), lab.MainFlag("http-timeout", "10m"))
 	handoverTwoShards(l).Stop()
 
 	failing := handoverOnShard1(l, "uninstall-fails", realHoldUninstall, realSpec(`{"uninstall": {"timeout": "1s"}}`))

@@ -16,8 +16,8 @@ const (
 	goodImage = "ghcr.io/fluxcd/helm-controller:v1.6.6"
 )
 
-func setSourceImage(l *lab.Lab, image string) {
-	l.EditDeployment(l.SourceName, func(d *appsv1.Deployment) { fixture.HelmContainer(d).Image = image })
+func setMainImage(l *lab.Lab, image string) {
+	l.EditDeployment(l.MainName, func(d *appsv1.Deployment) { fixture.HelmContainer(d).Image = image })
 }
 
 // shardsWithImage returns their keys, sorted.
@@ -50,7 +50,7 @@ func TestBadImageHaltsAtOneShardThroughARestartUntilItIsCorrected(t *testing.T) 
 	awaitSpread(t, l, map[string]int{"shard0": 1, "shard1": 1, "shard2": 1})
 
 	l.Kubelet.Inject(badImage, fakeflux.Fault{NeverLeads: true})
-	setSourceImage(l, badImage)
+	setMainImage(l, badImage)
 	first := awaitFirstRolled(l, badImage)
 	operator.Kill()
 	operator = l.Operator("--shards=3")
@@ -59,7 +59,7 @@ func TestBadImageHaltsAtOneShardThroughARestartUntilItIsCorrected(t *testing.T) 
 	lab.ExpectEqual(t, "shards with the bad image", []string{first}, shardsWithImage(l, badImage))
 	l.Eventually("the broken shard is empty", func() bool { return l.Spread()[first] == 0 })
 
-	setSourceImage(l, goodImage)
+	setMainImage(l, goodImage)
 	lab.ExpectEqual(t, "the shard that tries the correction", first, awaitFirstRolled(l, goodImage))
 	awaitRolledOut(l, goodImage, 3)
 	awaitMetric(l, operator, "flux_sharder_rollout_halted", 0)
@@ -74,7 +74,7 @@ func TestImageThatCannotFetchChartsHaltsTheRollout(t *testing.T) {
 	l.WaitReady()
 
 	l.Kubelet.Inject(badImage, fakeflux.Fault{NoCharts: true})
-	setSourceImage(l, badImage)
+	setMainImage(l, badImage)
 	first := awaitFirstRolled(l, badImage)
 	lab.ExpectMentions(t, l.WaitEvent(l.Namespace+"/"+fixture.ShardPrefix+first, "RolloutHalted").Message, "cannot fetch charts")
 	l.Eventually("the broken shard is empty", func() bool { return l.Spread()[first] == 0 })
@@ -93,7 +93,7 @@ func TestShardThatIsNeverIdleIsEmptiedBeforeItRolls(t *testing.T) {
 	l.WaitReady(next, l.CreateRelease("other/app", lab.Key("shard1")))
 	l.WaitHeld(running)
 
-	setSourceImage(l, goodImage)
+	setMainImage(l, goodImage)
 	l.WaitEvent(shardObject(l, 0), "ShardEmptying")
 	l.WaitKey(next, "shard1")
 	lab.ExpectEqual(t, "shards that have rolled", []string{"shard1"}, shardsWithImage(l, goodImage))

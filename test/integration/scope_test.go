@@ -13,7 +13,7 @@ import (
 
 func TestDefaultScopeLeavesTheClustersOwnReleasesToMain(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t, lab.LeasesOnly(), lab.SourceFlag("watch-label-selector", "!"+fixture.KeyLabel+",!legacy"))
+	l := lab.New(t, lab.LeasesOnly(), lab.MainFlag("watch-label-selector", "!"+fixture.KeyLabel+",!legacy"))
 	remote := func(r *helmv2.HelmRelease) {
 		l.Must(yaml.Unmarshal([]byte("kubeConfig: {secretRef: {name: remote}}"), &r.Spec))
 	}
@@ -62,7 +62,7 @@ func TestReleaseIsShardedOnlyWhileBothSelectorsMatch(t *testing.T) {
 
 func TestOnlyFluxsNamespaceIsShardedIfMainWatchesNoOther(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t, lab.LeasesOnly(), lab.SourceFlag("watch-all-namespaces", "false"))
+	l := lab.New(t, lab.LeasesOnly(), lab.MainFlag("watch-all-namespaces", "false"))
 	l.CreateRelease("flux-system/app", installsInto("tenant"))
 	l.CreateRelease("tenant/app")
 	l.Operator("--shards=1")

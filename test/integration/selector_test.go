@@ -19,7 +19,7 @@ func TestMainWithoutTheSelectorGetsAPatchThatWorks(t *testing.T) {
 	for name, options := range map[string][]lab.Option{"flux-aio": nil, "standard": {lab.Standard()}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			l := lab.New(t, append(options, lab.LeasesOnly(), lab.SourceFlag("watch-label-selector", ""))...)
+			l := lab.New(t, append(options, lab.LeasesOnly(), lab.MainFlag("watch-label-selector", ""))...)
 			l.Fleet(2, 1)
 			problem := expectRefusal(t, l, l.Operator("--shards=2"), 1)[0]
 			lab.ExpectMentions(t, problem.Msg, "--watch-label-selector")
@@ -32,7 +32,7 @@ func TestMainWithoutTheSelectorGetsAPatchThatWorks(t *testing.T) {
 
 func TestSelectorIsJudgedByWhatItMatches(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t, lab.LeasesOnly(), lab.SourceFlag("watch-label-selector", fixture.KeyLabel+" notin (shard0,shard1)"))
+	l := lab.New(t, lab.LeasesOnly(), lab.MainFlag("watch-label-selector", fixture.KeyLabel+" notin (shard0,shard1)"))
 	l.Fleet(6, 1)
 	operator := l.Operator("--shards=2")
 	awaitSpread(t, l, map[string]int{"shard0": 3, "shard1": 3})
@@ -63,11 +63,11 @@ func TestLostSelectorTakesOurKeysOffByHandoverAndRollsNothing(t *testing.T) {
 		lab.Condition("Ready", metav1.ConditionUnknown, "Progressing", marker))
 
 	// A reinstall may bring a new version too, which would otherwise roll the shards.
-	l.EditDeployment(l.SourceName, func(d *appsv1.Deployment) {
+	l.EditDeployment(l.MainName, func(d *appsv1.Deployment) {
 		fixture.SetFlag(d, "watch-label-selector", "")
 		fixture.HelmContainer(d).Image = "ghcr.io/fluxcd/helm-controller:v1.6.6"
 	})
-	lab.ExpectEqual(t, "event type", corev1.EventTypeWarning, l.WaitEvent(l.Namespace+"/"+l.SourceName, "SelectorOverlap").Type)
+	lab.ExpectEqual(t, "event type", corev1.EventTypeWarning, l.WaitEvent(l.Namespace+"/"+l.MainName, "SelectorOverlap").Type)
 	l.CreateRelease("tenant-1/new")
 	awaitSpread(t, l, map[string]int{"": 4, home: 1})
 	expectKeys(t, l, severalPlans, l.Keys())
@@ -93,6 +93,6 @@ func runPrintedPatch(t *testing.T, l *lab.Lab, command string) {
 	if words == nil {
 		t.Fatalf("the fix is not a kubectl patch command: %q", command)
 	}
-	source := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: words[1], Name: words[2]}}
-	l.Must(l.Client.Patch(t.Context(), source, client.RawPatch(types.JSONPatchType, []byte(words[3]))))
+	main := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: words[1], Name: words[2]}}
+	l.Must(l.Client.Patch(t.Context(), main, client.RawPatch(types.JSONPatchType, []byte(words[3]))))
 }

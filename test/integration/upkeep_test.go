@@ -49,11 +49,11 @@ func TestDriftAndDeletionAreRepaired(t *testing.T) {
 	awaitSpread(t, l, map[string]int{"shard0": 1, "shard1": 1})
 }
 
-func TestShardsOutliveTheirSource(t *testing.T) {
+func TestShardsOutliveTheMainController(t *testing.T) {
 	t.Parallel()
 	const pruneLabel = "kustomize.toolkit.fluxcd.io/name"
 	appliedByFlux := func(d *appsv1.Deployment) { d.Labels[pruneLabel] = "flux-system" }
-	l := lab.New(t, lab.LeasesOnly(), lab.Source(appliedByFlux))
+	l := lab.New(t, lab.LeasesOnly(), lab.EditMain(appliedByFlux))
 	l.Fleet(2, 1)
 	operator := l.Operator("--shards=2")
 	awaitSpread(t, l, map[string]int{"shard0": 1, "shard1": 1})
@@ -64,22 +64,22 @@ func TestShardsOutliveTheirSource(t *testing.T) {
 		lab.ExpectEqual(t, pruneLabel+" of "+object.GetName(), "", object.GetLabels()[pruneLabel])
 	}
 
-	l.Delete(l.Deployment(l.SourceName))
+	l.Delete(l.Deployment(l.MainName))
 	operator.WaitLog("NoSource")
 	expectKeys(t, l, severalPlans, keys)
 	operator.Stop()
 	l.Operator("--shards=2").WaitLog("NoSource")
 	expectKeys(t, l, severalPlans, keys)
 
-	source := fixture.FluxAIO(l.Namespace)
-	appliedByFlux(source)
-	l.Create(source)
+	main := fixture.FluxAIO(l.Namespace)
+	appliedByFlux(main)
+	l.Create(main)
 	l.WaitPlaced(l.CreateRelease("tenant-0/late"))
 	l.Consistently(severalPlans, "the shards are untouched", func() bool { return maps.Equal(shardVersions(l), shards) })
 	lab.ExpectEqual(t, "the Service's version", service.ResourceVersion, awaitService(t, l).ResourceVersion)
 }
 
-func TestShardsFollowTheSourceToZeroAndBack(t *testing.T) {
+func TestShardsFollowMainToZeroAndBack(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.LeasesOnly())
 	l.Fleet(2, 1)
@@ -87,12 +87,12 @@ func TestShardsFollowTheSourceToZeroAndBack(t *testing.T) {
 	awaitSpread(t, l, map[string]int{"shard0": 1, "shard1": 1})
 	keys := l.Keys()
 
-	l.EditDeployment(l.SourceName, scaleTo(0))
+	l.EditDeployment(l.MainName, scaleTo(0))
 	awaitReplicas(t, l, 0, 0)
 	operator.Kill()
 	l.Operator("--shards=2")
 
-	l.EditDeployment(l.SourceName, scaleTo(1))
+	l.EditDeployment(l.MainName, scaleTo(1))
 	awaitReplicas(t, l, 1, 1)
 	l.WaitShards(2)
 	expectKeys(t, l, severalPlans, keys)
@@ -110,10 +110,10 @@ func TestShardThatAPersonSwitchedOffStaysOffAndLosesItsReleases(t *testing.T) {
 	awaitSpread(t, l, map[string]int{"shard0": 3})
 	l.WaitEvent(l.Namespace+"/"+lab.ShardName(1), "ShardSwitchedOff")
 
-	// The source's own trip to zero and back does not undo what the person chose.
-	l.EditDeployment(l.SourceName, scaleTo(0))
-	l.Eventually("shard0 follows the source", func() bool { return *l.Shards()["shard0"].Spec.Replicas == 0 })
-	l.EditDeployment(l.SourceName, scaleTo(1))
+	// The main controller's own trip to zero and back does not undo what the person chose.
+	l.EditDeployment(l.MainName, scaleTo(0))
+	l.Eventually("shard0 follows the main controller", func() bool { return *l.Shards()["shard0"].Spec.Replicas == 0 })
+	l.EditDeployment(l.MainName, scaleTo(1))
 	awaitReplicas(t, l, 1, 0, 1)
 	lab.ExpectEqual(t, "paused", true, l.Shards()["shard2"].Spec.Paused)
 

@@ -35,7 +35,7 @@ func TestSimulatedControllerWritesWhatTheRealOneDoes(t *testing.T) {
 // render and an uninstall.
 func lifeOfARelease(t *testing.T, options ...lab.Option) []string {
 	// The delay keeps the retry of the failed render out of the sequence.
-	l := lab.New(t, append(options, lab.SourceFlag("min-retry-delay", "3s"))...)
+	l := lab.New(t, append(options, lab.MainFlag("min-retry-delay", "3s"))...)
 	app := l.CreateRelease("tenant/app", lab.Key("unwatched"))
 	stream, err := l.Client.Watch(t.Context(), &helmv2.HelmReleaseList{})
 	l.Must(err)

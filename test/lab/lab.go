@@ -42,8 +42,8 @@ type Lab struct {
 	Cluster *controlplane.ControlPlane
 	// Kubelet runs the pods. It injects faults, and knows the Helm actions and the harm done.
 	Kubelet *fakeflux.Kubelet
-	// Namespace is Flux's namespace, and SourceName the source Deployment in it.
-	Namespace, SourceName string
+	// Namespace is Flux's namespace, and MainName the main Deployment in it.
+	Namespace, MainName string
 
 	t                  *testing.T
 	dir                string
@@ -51,11 +51,12 @@ type Lab struct {
 	operators          int
 }
 
-// New returns a cluster with the operator's RBAC and, by default, a Ready flux-aio style source in
-// flux-system whose pods run simulated controllers. It waits while all control planes are in use.
+// New returns a cluster with the operator's RBAC and, by default, a Ready flux-aio style main
+// controller in flux-system whose pods run simulated controllers. It waits while all control planes
+// are in use.
 func New(t *testing.T, options ...Option) *Lab {
 	t.Helper()
-	s := settings{namespace: "flux-system", source: fixture.FluxAIO}
+	s := settings{namespace: "flux-system", main: fixture.FluxAIO}
 	for _, option := range options {
 		option(&s)
 	}
@@ -80,14 +81,14 @@ func New(t *testing.T, options ...Option) *Lab {
 		l.Kubelet.Stop()
 	})
 
-	source := s.source(l.Namespace)
-	for _, edit := range s.sourceEdits {
-		edit(source)
+	main := s.main(l.Namespace)
+	for _, edit := range s.mainEdits {
+		edit(main)
 	}
-	l.SourceName = source.Name
-	if !s.noSource {
-		l.Create(source)
-		l.Eventually("the source is Ready", func() bool { return rolledOut(l.Deployment(l.SourceName)) })
+	l.MainName = main.Name
+	if !s.noMain {
+		l.Create(main)
+		l.Eventually("the main controller is Ready", func() bool { return rolledOut(l.Deployment(l.MainName)) })
 	}
 	return l
 }

@@ -122,13 +122,13 @@ func TestControllerWithoutChartsNamesTheAddress(t *testing.T) {
 	for name, options := range map[string][]lab.Option{"simulated": nil, "real": {lab.RealControllers()}} {
 		t.Run(name, func(t *testing.T) {
 			l := lab.New(t, options...)
-			l.Kubelet.Inject(l.SourceName, fakeflux.Fault{NoCharts: true})
+			l.Kubelet.Inject(l.MainName, fakeflux.Fault{NoCharts: true})
 			app := l.CreateRelease("tenant/app")
 			l.Eventually("the download fails", func() bool {
 				ready := meta.FindStatusCondition(l.Release(app).Status.Conditions, "Ready")
 				return ready != nil && ready.Reason == "ArtifactFailed" && strings.HasPrefix(ready.Message, "Could not load chart: GET http://")
 			})
-			l.Kubelet.Heal(l.SourceName)
+			l.Kubelet.Heal(l.MainName)
 			l.WaitReady(app)
 		})
 	}
@@ -141,8 +141,8 @@ func TestResetLeavesNothingBehind(t *testing.T) {
 	l.WaitReady(l.Fleet(3, 3)...)
 	l.Kubelet.Stop()
 	l.Must(l.Cluster.Reset(t.Context()))
-	if len(l.Keys()) > 0 || l.Deployment(l.SourceName) != nil || len(l.Writes()) > 0 {
-		t.Errorf("releases, the source or writes are left: %v, %v", l.Keys(), l.Writes())
+	if len(l.Keys()) > 0 || l.Deployment(l.MainName) != nil || len(l.Writes()) > 0 {
+		t.Errorf("releases, the main controller or writes are left: %v, %v", l.Keys(), l.Writes())
 	}
 	l.Fleet(3, 3)
 }
@@ -172,7 +172,7 @@ func TestRenamedChartIsUninstalledFirst(t *testing.T) {
 
 func TestOperatorAccountIsLimitedAndItsWritesCounted(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t, lab.NoSource())
+	l := lab.New(t, lab.NoMain())
 	app := fixture.Release(l.CreateRelease("tenant/app"))
 	kubeconfig, err := l.Cluster.ServiceAccountKubeconfig(t.Context(), l.Namespace, fixture.ServiceAccount)
 	l.Must(err)

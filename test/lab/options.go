@@ -13,26 +13,26 @@ type Option func(*settings)
 type settings struct {
 	namespace      string
 	mode           fakeflux.Mode
-	source         func(namespace string) *appsv1.Deployment
-	sourceEdits    []func(*appsv1.Deployment)
-	noSource       bool
+	main           func(namespace string) *appsv1.Deployment
+	mainEdits      []func(*appsv1.Deployment)
+	noMain         bool
 	apiServerFlags []string
 }
 
-// Standard makes the source a standard install's helm-controller, not flux-aio.
-func Standard() Option { return func(s *settings) { s.source = fixture.Standard } }
+// Standard makes the main controller a standard install's helm-controller, not flux-aio.
+func Standard() Option { return func(s *settings) { s.main = fixture.Standard } }
 
-// NoSource leaves the source out. Create one later from package fixture.
-func NoSource() Option { return func(s *settings) { s.noSource = true } }
+// NoMain leaves the main controller out. Create one later from package fixture.
+func NoMain() Option { return func(s *settings) { s.noMain = true } }
 
-// Source edits the source before it is created.
-func Source(edit func(*appsv1.Deployment)) Option {
-	return func(s *settings) { s.sourceEdits = append(s.sourceEdits, edit) }
+// EditMain edits the main controller before it is created.
+func EditMain(edit func(*appsv1.Deployment)) Option {
+	return func(s *settings) { s.mainEdits = append(s.mainEdits, edit) }
 }
 
-// SourceFlag gives the source's helm-controller --name=value. An empty value removes the flag.
-func SourceFlag(name, value string) Option {
-	return Source(func(d *appsv1.Deployment) { fixture.SetFlag(d, name, value) })
+// MainFlag gives the main controller --name=value. An empty value removes the flag.
+func MainFlag(name, value string) Option {
+	return EditMain(func(d *appsv1.Deployment) { fixture.SetFlag(d, name, value) })
 }
 
 // FluxNamespace installs Flux and the operator's RBAC somewhere other than flux-system.

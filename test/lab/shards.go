@@ -27,7 +27,7 @@ func (l *Lab) Deployment(name string) *appsv1.Deployment {
 	return deployment
 }
 
-// EditDeployment changes a Deployment in Flux's namespace, such as SourceName, with a merge patch.
+// EditDeployment changes a Deployment in Flux's namespace, such as MainName, with a merge patch.
 func (l *Lab) EditDeployment(name string, edit func(*appsv1.Deployment)) {
 	l.t.Helper()
 	deployment := &appsv1.Deployment{}

@@ -68,7 +68,7 @@ func (c cluster) shardDeployment(name, key string) *appsv1.Deployment {
 			Template: corev1.PodTemplateSpec{
 				ObjectMeta: metav1.ObjectMeta{Labels: labels()},
 				Spec: corev1.PodSpec{Containers: []corev1.Container{{
-					Name: "helm-controller", Image: fixture.HelmContainer(c.Deployment(c.SourceName)).Image,
+					Name: "helm-controller", Image: fixture.HelmContainer(c.Deployment(c.MainName)).Image,
 					Args: []string{"--watch-label-selector=" + fixture.KeyLabel + "=" + key, "--enable-leader-election=false"},
 				}}},
 			},

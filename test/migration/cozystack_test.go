@@ -38,8 +38,8 @@ func TestNothingChangesWhileTheOldOperatorRuns(t *testing.T) {
 	// The chart brings this ConfigMap.
 	c.Create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, Name: "flux-sharder"}})
 	operator := c.Operator(migration(2)...)
-	lab.ExpectMentions(t, c.WaitEvent(c.about(c.SourceName), "OtherOperator").Message, lease.Name)
-	lab.ExpectMentions(t, c.WaitEvent(c.about(c.SourceName), "OtherWebhook").Message, "kubectl delete mutatingwebhookconfiguration "+theirName)
+	lab.ExpectMentions(t, c.WaitEvent(c.about(c.MainName), "OtherOperator").Message, lease.Name)
+	lab.ExpectMentions(t, c.WaitEvent(c.about(c.MainName), "OtherWebhook").Message, "kubectl delete mutatingwebhookconfiguration "+theirName)
 	operator.WaitLog(lease.Name)
 	app := c.CreateRelease("tenant-new/app", lab.Key(placeholder))
 	c.expectNoWrites("deployments", "services", "helmreleases", "namespaces", "leases")

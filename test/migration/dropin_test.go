@@ -80,7 +80,7 @@ func TestTheirDeploymentRunsOurBinaryWithTheShippedRBAC(t *testing.T) {
 	}
 
 	operator := c.startAsTheirs(kubeconfig, "--adopt-shards", "--pinned-tenants=tenant-a=shard1,tenant-b=shard1")
-	c.WaitEvent(c.about(c.SourceName), "OtherWebhook")
+	c.WaitEvent(c.about(c.MainName), "OtherWebhook")
 	c.waitAdopted(bothShards...)
 	c.WaitKey(c.CreateRelease("tenant-b/app", lab.Key(placeholder)), "shard1")
 	c.Eventually("the pinned tenant's namespace names its shard", func() bool { return c.recordedShard("tenant-b") == "shard1" })
