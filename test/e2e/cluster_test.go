@@ -20,18 +20,14 @@ import (
 	"flux-sharder/test/process"
 )
 
-type programs struct{ controllerManager, scheduler, kwok string }
+type programs struct{ controllerManager, scheduler string }
 
-var findPrograms = sync.OnceValues(func() (p programs, err error) {
+var findPrograms = sync.OnceValues(func() (p programs, _ error) {
 	ctx := context.Background()
 	var managerErr, schedulerErr error
 	p.controllerManager, managerErr = controlplane.Binary(ctx, "kube-controller-manager")
 	p.scheduler, schedulerErr = controlplane.Binary(ctx, "kube-scheduler")
-	if err := errors.Join(managerErr, schedulerErr); err != nil {
-		return p, err
-	}
-	p.kwok, err = controlplane.Kwok(ctx)
-	return p, err
+	return p, errors.Join(managerErr, schedulerErr)
 })
 
 // cluster is a lab in which Kubernetes, and not the simulated kubelet, makes and places the pods.
@@ -39,8 +35,8 @@ type cluster struct {
 	*lab.Lab
 	t   *testing.T
 	dir string
-	// kubelets has one kwok for each node, so that a node can be lost alone.
-	kubelets map[string]*process.Process
+	// kubelets has one for each node, so that a node can be lost alone.
+	kubelets map[string]*kubelet
 }
 
 // newCluster starts the nodes, and a flux-aio main controller with the given edits. None of the
@@ -53,13 +49,10 @@ func newCluster(t *testing.T, nodes []*corev1.Node, edits ...func(*corev1.PodSpe
 	} else if err != nil {
 		t.Skip(err)
 	}
-	// The flags make the control plane this test's own.
-	l := lab.New(t, lab.NoMain(), lab.APIServerFlags(
-		"--default-unreachable-toleration-seconds=1", // in place of five minutes
-		"--feature-gates=WatchList=false",            // with it and etcd 3.4, kwok's watches fail
-	))
+	// The flag, in place of five minutes, also makes the control plane this test's own.
+	l := lab.New(t, lab.NoMain(), lab.APIServerFlags("--default-unreachable-toleration-seconds=1"))
 	l.Kubelet.Stop()
-	c := &cluster{Lab: l, t: t, dir: t.TempDir(), kubelets: map[string]*process.Process{}}
+	c := &cluster{Lab: l, t: t, dir: t.TempDir(), kubelets: map[string]*kubelet{}}
 
 	c.start("kube-controller-manager", found.controllerManager, "--secure-port=0", "--leader-elect=false",
 		"--controllers=deployment,replicaset,garbagecollector,nodelifecycle,taint-eviction-controller",
@@ -67,8 +60,7 @@ func newCluster(t *testing.T, nodes []*corev1.Node, edits ...func(*corev1.PodSpe
 	c.start("kube-scheduler", found.scheduler, "--secure-port=0", "--leader-elect=false")
 	for _, node := range nodes {
 		l.Create(node)
-		c.kubelets[node.Name] = c.start(node.Name, found.kwok, "--config=testdata/stages.yaml",
-			"--manage-single-node="+node.Name, "--node-lease-duration-seconds=8", "--server-address=", "--node-port=0")
+		c.kubelets[node.Name] = c.startKubelet(node.Name)
 	}
 	c.awaitNodes()
 	c.runElections()
@@ -82,7 +74,7 @@ func newCluster(t *testing.T, nodes []*corev1.Node, edits ...func(*corev1.PodSpe
 	return c
 }
 
-func (c *cluster) start(name, binary string, args ...string) *process.Process {
+func (c *cluster) start(name, binary string, args ...string) {
 	c.t.Helper()
 	env := []string{"HOME=" + c.dir}
 	p, err := process.Start(filepath.Join(c.dir, name+".log"), env, binary, append(args, "--kubeconfig="+c.Cluster.Kubeconfig)...)
@@ -93,7 +85,6 @@ func (c *cluster) start(name, binary string, args ...string) *process.Process {
 			c.t.Logf("%s:\n%s", name, log[max(0, len(log)-4000):])
 		}
 	})
-	return p
 }
 
 // awaitNodes waits until every node is Ready and has only the taints that the test gave it, as

@@ -20,11 +20,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"flux-sharder/test/fakeflux"
-	"flux-sharder/test/process"
 )
 
-// runElections does for each running shard pod what its helm-controller would, since kwok runs no
-// containers: it takes the shard's Lease, keeps it, and gives it up when the pod is deleted.
+// runElections does for each running shard pod what its helm-controller would, since no container
+// runs: it takes the shard's Lease, keeps it, and gives it up when the pod is deleted.
 func (c *cluster) runElections() {
 	ctx := logr.NewContext(c.t.Context(), logr.Discard())
 	var running sync.WaitGroup
@@ -87,12 +86,12 @@ func watchSelector(pod *corev1.Pod) string {
 
 // fromNode fails the requests of a pod whose node is lost.
 type fromNode struct {
-	kubelet *process.Process
+	kubelet *kubelet
 	next    http.RoundTripper
 }
 
 func (n fromNode) RoundTrip(request *http.Request) (*http.Response, error) {
-	if n.kubelet.Exited() {
+	if n.kubelet.lost() {
 		return nil, errors.New("the node is lost")
 	}
 	return n.next.RoundTrip(request)

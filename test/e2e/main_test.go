@@ -1,5 +1,5 @@
 // Package e2e_test shows what Kubernetes itself does with the shards' Deployments. Each test runs
-// the operator beside a real kube-controller-manager and kube-scheduler, with kwok as the kubelets.
+// the operator beside a real kube-controller-manager and kube-scheduler, with simulated kubelets.
 package e2e_test
 
 import (

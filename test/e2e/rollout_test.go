@@ -60,7 +60,7 @@ func TestShardRollsWhileAPodOfItIsStuckOnALostNode(t *testing.T) {
 	c.Operator("--shards=2")
 	c.WaitShards(2)
 	c.expectShardsOn("a", "b")
-	c.kubelets["a"].Kill()
+	c.kubelets["a"].kill()
 	c.awaitEviction("a")
 	c.WaitShards(2)
 

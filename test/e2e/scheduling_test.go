@@ -75,7 +75,7 @@ func TestShardsSpreadOverTheNodesAndLeaveALostOne(t *testing.T) {
 	})
 
 	key := c.shardsByNode()["a"][0]
-	c.kubelets["a"].Kill()
+	c.kubelets["a"].kill()
 	c.Eventually("the releases have left the lost node's shard", func() bool { return c.Spread()[key] == 0 })
 	c.awaitEviction("a")
 	c.WaitShards(3)
