@@ -4,7 +4,6 @@ package cli_test
 import (
 	"encoding/json"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -39,15 +38,13 @@ func decode[T any](t *testing.T, l *lab.Lab, code int, args ...string) (value T)
 	return value
 }
 
-// install builds the binary into a new directory under each of the names, and returns that directory.
+// install links the binary into a new directory under its own and each of the names, and
+// returns that directory.
 func install(t *testing.T, names ...string) string {
 	t.Helper()
 	dir := t.TempDir()
-	if out, err := exec.Command("go", "build", "-ldflags=-w", "-o", dir, "../../cmd/flux-sharder").CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-	for _, name := range names {
-		if err := os.Symlink("flux-sharder", filepath.Join(dir, name)); err != nil {
+	for _, name := range append(names, "flux-sharder") {
+		if err := os.Symlink(lab.Binary(t), filepath.Join(dir, name)); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -6,12 +6,14 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"flux-sharder/test/lab"
 )
 
 func TestDemoPrintsWhatTheReadmeShows(t *testing.T) {
 	dir := t.TempDir()
-	if out, err := exec.CommandContext(t.Context(), "go", "build", "-ldflags=-w", "-o", dir, "../../cmd/flux-sharder", ".").CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
+	if err := lab.Build(dir, "./cmd/flux-sharder", "./test/demo"); err != nil {
+		t.Fatal(err)
 	}
 	out, err := exec.CommandContext(t.Context(), dir+"/demo", "-operator="+dir+"/flux-sharder").CombinedOutput()
 	if err != nil {

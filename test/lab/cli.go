@@ -7,24 +7,36 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"testing"
 
 	"flux-sharder/test/controlplane"
 )
 
-// build compiles the operator once for each test process, with the race detector if the tests have it.
-var build = sync.OnceValues(func() (string, error) {
+// Build compiles programs, named from the top of the repository, into dir. They get the race detector
+// if the tests have it, so that no library is compiled a second time.
+func Build(dir string, packages ...string) error {
 	root, err := controlplane.RepositoryRoot()
 	if err != nil {
-		return "", err
+		return err
 	}
-	binary := filepath.Join(buildDir, "flux-sharder")
-	cmd := exec.Command("go", "build", fmt.Sprintf("-race=%t", raceDetector), "-ldflags=-w", "-o", binary, "./cmd/flux-sharder")
+	cmd := exec.Command("go", append([]string{"build", fmt.Sprintf("-race=%t", raceDetector), "-ldflags=-w", "-o", dir}, packages...)...)
 	cmd.Dir = root
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build the operator: %w\n%s", err, out)
+		return fmt.Errorf("build %s: %w\n%s", strings.Join(packages, " and "), err, out)
 	}
-	return binary, nil
-})
+	return nil
+}
+
+var buildOperator = sync.OnceValue(func() error { return Build(buildDir, "./cmd/flux-sharder") })
+
+// Binary returns the path of flux-sharder, which is built once for each test process.
+func Binary(t *testing.T) string {
+	t.Helper()
+	if err := buildOperator(); err != nil {
+		t.Fatal(err)
+	}
+	return filepath.Join(buildDir, "flux-sharder")
+}
 
 // Result is the outcome of a command.
 type Result struct {
@@ -35,8 +47,7 @@ type Result struct {
 // CLI runs flux-sharder with exactly these arguments, as an administrator, and waits for its exit.
 func (l *Lab) CLI(args ...string) Result {
 	l.t.Helper()
-	binary, err := build()
-	l.Must(err)
+	binary := Binary(l.t)
 	ctx, cancel := context.WithTimeout(l.t.Context(), Patience)
 	defer cancel()
 	var stdout, stderr strings.Builder

@@ -25,8 +25,8 @@ type Operator struct {
 // is killed when the test ends, a data race in it fails the test, and a failed test prints its log.
 func (l *Lab) Operator(args ...string) *Operator {
 	l.t.Helper()
-	binary, err := build()
-	l.Must(err)
+	binary := Binary(l.t)
+	var err error
 	o := &Operator{lab: l}
 	o.metricsAddr, err = process.FreeAddress()
 	l.Must(err)

@@ -2,7 +2,6 @@ package migration_test
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -49,12 +48,8 @@ func (c cluster) theirAccount() (kubeconfig string) {
 func (c cluster) startAsTheirs(kubeconfig string, more ...string) *process.Process {
 	c.t.Helper()
 	dir := c.t.TempDir()
-	binary := filepath.Join(dir, "flux-sharder")
-	if out, err := exec.CommandContext(c.t.Context(), "go", "build", "-ldflags=-w", "-o", binary, "../../cmd/flux-sharder").CombinedOutput(); err != nil {
-		c.t.Fatalf("building the operator: %v\n%s", err, out)
-	}
 	operator, err := process.Start(filepath.Join(dir, "log"), []string{"KUBECONFIG=" + kubeconfig, "HOME=" + dir},
-		binary, append(strings.Fields(theirArguments), more...)...)
+		lab.Binary(c.t), append(strings.Fields(theirArguments), more...)...)
 	c.Must(err)
 	c.t.Cleanup(func() {
 		if operator.Kill(); c.t.Failed() {
