@@ -3,6 +3,7 @@ package integration_test
 import (
 	"slices"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 
@@ -73,9 +74,14 @@ func TestImageThatCannotFetchChartsHaltsTheRollout(t *testing.T) {
 	awaitSpread(t, l, map[string]int{"shard0": 2, "shard1": 2})
 	l.WaitReady()
 
-	l.Kubelet.Inject(badImage, fakeflux.Fault{NoCharts: true})
+	// A real download takes minutes to fail and a simulated one no time. So the new pod is held back
+	// until the operator has seen it on trial, and the main controller Ready again.
+	l.Kubelet.Inject(badImage, fakeflux.Fault{NeverLeads: true})
 	setMainImage(l, badImage)
 	first := awaitFirstRolled(l, badImage)
+	l.WaitMain()
+	time.Sleep(severalPlans)
+	l.Kubelet.Inject(badImage, fakeflux.Fault{NoCharts: true})
 	lab.ExpectMentions(t, l.WaitEvent(l.Namespace+"/"+fixture.ShardPrefix+first, "RolloutHalted").Message, "cannot fetch charts")
 	l.Eventually("the broken shard is empty", func() bool { return l.Spread()[first] == 0 })
 	l.WaitReady()

@@ -88,7 +88,7 @@ func New(t *testing.T, options ...Option) *Lab {
 	l.MainName = main.Name
 	if !s.noMain {
 		l.Create(main)
-		l.Eventually("the main controller is Ready", func() bool { return rolledOut(l.Deployment(l.MainName)) })
+		l.WaitMain()
 	}
 	return l
 }

@@ -61,6 +61,12 @@ func (l *Lab) Lease(key string) *coordinationv1.Lease {
 	return lease
 }
 
+// WaitMain waits until the main controller is rolled out and Ready.
+func (l *Lab) WaitMain() {
+	l.t.Helper()
+	l.Eventually("the main controller is Ready", func() bool { return rolledOut(l.Deployment(l.MainName)) })
+}
+
 // WaitShards waits until there are exactly n shards, each rolled out and with a pod that has taken
 // its Lease.
 func (l *Lab) WaitShards(n int) {
