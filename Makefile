@@ -14,8 +14,9 @@ build: ## Build bin/flux-sharder
 	go build -ldflags "-X flux-sharder/internal/cli.Version=$(VERSION)" -o bin/flux-sharder ./cmd/flux-sharder
 
 # The suites in test/ build the operator themselves, so Go's test cache would miss a change to it.
+# go test starts packages in the order given, and the longest must not be left to run alone at the end.
 test: ## Run all tests with the race detector; HELM_CONTROLLER=<binary> adds those against real controllers
-	go test -race -count=1 -timeout=20m ./...
+	go test -race -count=1 -timeout=20m ./test/integration ./test/migration ./...
 
 demo: build ## Shard a simulated Flux on a local API server; KEEP=1 leaves it running
 	go build -o bin/demo ./test/demo
