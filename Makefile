@@ -26,7 +26,7 @@ BENCH = bin/bench -operator=bin/flux-sharder -json=bin/bench.json
 
 bench: build ## Measure speed and memory at 1,000 and 10,000 releases; HELM_CONTROLLER=<binary> adds what sharding gains
 	go build -o bin/bench ./test/bench
-	go test -run '^$$' -bench . ./internal/placement ./internal/release
+	go test -run '^$$' -bench . ./internal/fleet/placement ./internal/release
 	$(BENCH) scale
 	$(BENCH) scale -releases=10000 -values-kib=50
 	$(if $(HELM_CONTROLLER),$(BENCH) pays)
@@ -38,7 +38,7 @@ soak: build ## Run ten minutes of churn, resizes and shard kills
 lint: ## Run golangci-lint
 	golangci-lint run ./...
 
-docs: ## Generate docs/flags.md and docs/metrics.md
+docs: ## Generate docs/flags.md, docs/metrics.md and docs/events.md
 	go test -count=1 ./test/docs -update
 
 dist: ## Build archives, checksums, the chart and install.yaml in dist/; takes VERSION, IMAGE and PLATFORMS

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"flux-sharder/internal/cluster"
+	"flux-sharder/internal/kube"
 )
 
 const defaultNamespace = "flux-system"
@@ -51,14 +51,14 @@ func (k *kubeFlags) ToRawKubeConfigLoader() clientcmd.ClientConfig {
 }
 
 // connect finds the cluster as kubectl does, or from inside it.
-func (a *app) connect() (*cluster.Client, error) {
-	loader := a.kube.ToRawKubeConfigLoader()
+func (a *app) connect() (*kube.Client, error) {
+	loader := a.flags.ToRawKubeConfigLoader()
 	raw, err := loader.RawConfig()
 	if err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
 	// kubectl would fall back to whatever listens on localhost:8080.
-	if o := &a.kube.overrides; cmp.Or(o.CurrentContext, o.Context.Cluster, o.ClusterInfo.Server, raw.CurrentContext) == "" {
+	if o := &a.flags.overrides; cmp.Or(o.CurrentContext, o.Context.Cluster, o.ClusterInfo.Server, raw.CurrentContext) == "" {
 		if _, err := rest.InClusterConfig(); errors.Is(err, rest.ErrNotInCluster) {
 			return nil, errors.New("no cluster to connect to: set KUBECONFIG, or pass --kubeconfig or --context")
 		} else if err != nil {
@@ -70,7 +70,7 @@ func (a *app) connect() (*cluster.Client, error) {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
 	config.WarningHandler = rest.NewWarningWriter(a.ErrOut, rest.WarningWriterOptions{Deduplicate: true})
-	return cluster.Connect(config)
+	return kube.Connect(config, a.kind, a.clock)
 }
 
 // ownNamespace is the namespace of the pod that we run in, or "".

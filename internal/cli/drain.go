@@ -7,20 +7,21 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	appsv1 "k8s.io/api/apps/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/report"
-	"flux-sharder/internal/shard"
+	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/operator"
+	"flux-sharder/internal/snapshot"
 )
 
 func (a *app) drainCommand() *cobra.Command {
 	var (
 		all, undo bool
 		timeout   time.Duration
-		flags     = newSettingsFlags()
+		flags     = a.settingsFlags()
 	)
 	cmd := &cobra.Command{
 		Use:   "drain (SHARD | --all)",
@@ -45,7 +46,7 @@ or quarantined releases keep a shard alive, and with 4 on timeout.`,
 	cmd.Flags().DurationVar(&timeout, "timeout", 15*time.Minute, "how long to wait; 0 is for ever")
 	addInherited(cmd, flags, "adopt-keys", "source-deployment")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		key, err := drainKey(args, all, timeout)
+		key, err := a.drainKey(args, all, timeout)
 		if err != nil {
 			return err
 		}
@@ -55,8 +56,9 @@ or quarantined releases keep a shard alive, and with 4 on timeout.`,
 			ctx, cancel = context.WithTimeout(ctx, timeout)
 			defer cancel()
 		}
-		d, view := &drain{app: a, key: key}, report.View{}
-		if d.target, err = a.open(ctx, flags, *a.kube.Namespace); err == nil {
+		var view *fleet.Decision
+		d := &drain{app: a, Drain: operator.Drain{Key: key}}
+		if d.target, err = a.open(ctx, flags, *a.flags.Namespace); err == nil {
 			view, err = d.look(ctx)
 		}
 		switch {
@@ -66,7 +68,7 @@ or quarantined releases keep a shard alive, and with 4 on timeout.`,
 			return err
 		case undo:
 			return d.undo(ctx, view)
-		case all && view.Yielding && view.HoldsNothing():
+		case all && view.Inventory.Yielding && view.HoldsNothing():
 			// A migration that is called off before it began.
 			_, err = fmt.Fprintln(d.Out, "the shards and their releases are still another operator's: there is nothing to hand back")
 			return err
@@ -78,7 +80,7 @@ or quarantined releases keep a shard alive, and with 4 on timeout.`,
 }
 
 // drainKey returns the shard to drain, or "" for all. It takes a key or a Deployment's name.
-func drainKey(args []string, all bool, timeout time.Duration) (string, error) {
+func (a *app) drainKey(args []string, all bool, timeout time.Duration) (string, error) {
 	switch {
 	case timeout < 0:
 		return "", usagef("--timeout=%s is negative: give a duration such as 15m", timeout)
@@ -87,8 +89,8 @@ func drainKey(args []string, all bool, timeout time.Duration) (string, error) {
 	case all:
 		return "", nil
 	}
-	key, ok := shard.KeyOfName(args[0])
-	if _, isKey := shard.Index(args[0]); isKey {
+	key, ok := a.kind.KeyOfName(object.DefaultPool, args[0])
+	if _, isKey := object.DefaultPool.Index(args[0]); isKey {
 		key = args[0]
 	} else if !ok {
 		return "", usagef("%q is not a shard: name one as flux-sharder status does, such as shard2", args[0])
@@ -98,16 +100,13 @@ func drainKey(args []string, all bool, timeout time.Duration) (string, error) {
 
 func (a *app) completeShard(flags *settingsFlags) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
-		var (
-			keys        []string
-			deployments appsv1.DeploymentList
-		)
+		var keys []string
 		ctx, cancel := context.WithTimeout(cmd.Context(), completionWait)
 		defer cancel()
-		c, namespace, err := a.locate(ctx, flags, *a.kube.Namespace)
-		if err == nil && len(args) == 0 && c.List(ctx, &deployments, client.InNamespace(namespace)) == nil {
-			for i := range fleet.StandingCount(deployments.Items) {
-				keys = append(keys, shard.Key(i))
+		if c, err := a.locate(ctx, flags, *a.flags.Namespace); err == nil && len(args) == 0 {
+			deployments, _, _ := c.Install(ctx)
+			for i := range flags.direct.StandingCount(deployments) {
+				keys = append(keys, object.DefaultPool.Key(i))
 			}
 		}
 		return keys, cobra.ShellCompDirectiveNoFileComp
@@ -118,90 +117,78 @@ func (a *app) completeShard(flags *settingsFlags) cobra.CompletionFunc {
 type drain struct {
 	*app
 	*target
-	// key is the shard, or "" for all.
-	key string
+	operator.Drain
 }
 
 func (d *drain) undoCommand() string {
-	if d.key == "" {
+	if d.Key == "" {
 		return "flux-sharder drain --all --undo"
 	}
-	return "flux-sharder drain " + d.key + " --undo"
+	return "flux-sharder drain " + d.Key + " --undo"
 }
 
-func (d *drain) shard(view report.View) (*fleet.Shard, error) {
-	sh := view.Shard(d.key)
+func (d *drain) shard(view *fleet.Decision) (*shardstate.Shard, error) {
+	sh := view.States.Shard(d.Key)
 	switch {
 	case sh == nil || sh.Deployment == nil:
-		return nil, fmt.Errorf("there is no %s in namespace %s: flux-sharder status lists the shards", d.key, d.settings.Namespace)
-	case sh.Foreign:
-		return nil, fmt.Errorf("%s is run by Deployment %s, which is not ours", d.key, sh.Deployment.Name)
+		return nil, fmt.Errorf("there is no %s in namespace %s: flux-sharder status lists the shards", d.Key, d.settings.Namespace)
+	case sh.Foreign():
+		return nil, fmt.Errorf("%s is run by Deployment %s, which is not ours", d.Key, sh.Deployment.Name)
 	default:
 		return sh, nil
 	}
 }
 
-// checkSource refuses a drain that would wait for ever: nothing moves without a main controller that is known and recent enough.
-func (d *drain) checkSource(view report.View) error {
-	usable := view.Source != nil && len(view.Source.CheckVersion()) == 0 && !view.Yielding && !view.Parked
-	if usable || d.key == "" && d.survey(view).done() {
+// checkMain refuses a drain that would wait for ever: nothing moves without a main controller that is known and recent enough.
+func (d *drain) checkMain(view *fleet.Decision) error {
+	usable := view.Inventory.Main != nil && len(view.Inventory.Main.CheckVersion()) == 0 && !view.Inventory.Yielding && view.Inventory.Mode != inventory.Parked
+	if usable || d.Key == "" && d.Remains(view).Done() {
 		return nil
 	}
-	for _, n := range view.Notices {
-		if n.Severity == fleet.Error || n.Reason == fleet.ReasonParked {
-			d.sayProblems(n.Severity, []shard.Problem{n.Problem})
+	for _, n := range view.Events {
+		if n.Severity == events.Error || n.Reason == events.ReasonParked {
+			d.sayEvents(n)
 		}
 	}
 	return exitError{errors.New("no release can move until that is put right, so nothing was drained"), exitFinding}
 }
 
 // mark records the drain where an operator finds it.
-func (d *drain) mark(ctx context.Context, view report.View) error {
-	if view.Paused {
+func (d *drain) mark(ctx context.Context, view *fleet.Decision) error {
+	if view.Inventory.Paused {
 		return errors.New("flux-sharder is paused, and a drain moves releases: run flux-sharder resume first")
 	}
-	if err := d.checkSource(view); err != nil {
+	if err := d.checkMain(view); err != nil {
 		return err
 	}
-	if d.key == "" {
-		return d.WriteRecord(ctx, d.settings.Namespace, map[string]string{fleet.DrainedEntry: "true"})
+	if d.Key == "" {
+		return d.WriteRecord(ctx, map[string]string{snapshot.DrainedEntry: "true"})
 	}
 	sh, err := d.shard(view)
 	if err != nil {
 		return err
 	}
-	for _, other := range view.Shards {
+	for _, other := range view.States.Shards {
 		if other != sh && other.Accepting() {
-			return d.annotate(ctx, sh.Deployment, true)
+			return d.Annotate(ctx, sh.Deployment, inventory.DrainedAnnotation, "true")
 		}
 	}
-	return fmt.Errorf("no other shard can take the releases of %s: add one, or hand everything back with --all", d.key)
+	return fmt.Errorf("no other shard can take the releases of %s: add one, or hand everything back with --all", d.Key)
 }
 
-func (d *drain) annotate(ctx context.Context, deployment *appsv1.Deployment, drained bool) error {
-	next := deployment.DeepCopy()
-	if metav1.SetMetaDataAnnotation(&next.ObjectMeta, fleet.DrainedAnnotation, "true"); !drained {
-		delete(next.Annotations, fleet.DrainedAnnotation)
-	}
-	if err := d.Patch(ctx, next, client.MergeFrom(deployment)); err != nil {
-		return fmt.Errorf("annotating Deployment %s: %w", deployment.Name, err)
-	}
-	return nil
-}
-
-func (d *drain) undo(ctx context.Context, view report.View) (err error) {
-	undone := view.Drained
+func (d *drain) undo(ctx context.Context, view *fleet.Decision) (err error) {
+	undone := view.Inventory.Drained
 	switch {
-	case d.key == "":
-		err = d.WriteRecord(ctx, d.settings.Namespace, map[string]string{fleet.DrainedEntry: ""})
-	case view.Drained:
+	case d.Key == "":
+		err = d.WriteRecord(ctx, map[string]string{snapshot.DrainedEntry: ""})
+	case view.Inventory.Drained:
 		err = errors.New("all shards are drained: undo that with flux-sharder drain --all --undo")
 	default:
 		_, err = d.shard(view)
 	}
-	for _, sh := range view.Shards {
-		if err == nil && sh.Drained() && (d.key == "" || d.key == sh.Key) {
-			undone, err = true, d.annotate(ctx, sh.Deployment, false)
+	for _, sh := range view.States.Shards {
+		if err == nil && sh.Drained() && (d.Key == "" || d.Key == sh.Key) {
+			undone, err = true, d.Annotate(ctx, sh.Deployment, inventory.DrainedAnnotation, "")
 		}
 	}
 	if err != nil {

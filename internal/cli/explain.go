@@ -11,12 +11,13 @@ import (
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"flux-sharder/internal/release"
+	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/object"
 	"flux-sharder/internal/report"
 )
 
 func (a *app) explainCommand() *cobra.Command {
-	flags := newSettingsFlags()
+	flags := a.settingsFlags()
 	cmd := &cobra.Command{
 		Use:   "explain NAMESPACE/NAME",
 		Short: "Say where a release runs, why, and what it is waiting for",
@@ -48,7 +49,7 @@ move is waiting for. Exits with 3 when it has no live controller.`,
 		if err != nil {
 			return err
 		}
-		r := view.Snapshot.Releases.Get(id)
+		r := view.Snapshot.Objects.Get(id)
 		if r == nil {
 			return noSuchRelease(view, id)
 		}
@@ -61,36 +62,35 @@ move is waiting for. Exits with 3 when it has no live controller.`,
 	return cmd
 }
 
-func noSuchRelease(view report.View, id release.ID) error {
+func noSuchRelease(view *fleet.Decision, id object.ID) error {
 	var namesakes []string
-	for _, r := range view.Snapshot.Releases.List() {
+	for _, r := range view.Snapshot.Objects.List() {
 		if r.Name == id.Name {
 			namesakes = append(namesakes, r.String())
 		}
 	}
-	slices.Sort(namesakes)
-	advice := "list them with flux get helmreleases -A"
+	advice := view.Inventory.Say.Sprintf("list them with flux get {resource} -A")
 	if len(namesakes) > 0 {
 		advice = "try " + strings.Join(namesakes[:min(len(namesakes), 3)], " or ")
 	}
-	return fmt.Errorf("there is no HelmRelease %q in namespace %q: %s", id.Name, id.Namespace, advice)
+	return fmt.Errorf("there is no %s %q in namespace %q: %s", view.Inventory.Say.Kind, id.Name, id.Namespace, advice)
 }
 
-func (a *app) parseRelease(text string) (release.ID, error) {
+func (a *app) parseRelease(text string) (object.ID, error) {
 	namespace, name, qualified := strings.Cut(text, "/")
 	// Beside -n, kubectl's TYPE/NAME cannot be meant as a namespace.
-	if kind, _, _ := strings.Cut(strings.ToLower(namespace), "."); qualified && *a.kube.Namespace != "" &&
-		slices.Contains([]string{"hr", "helmrelease", "helmreleases"}, kind) {
-		namespace = *a.kube.Namespace
+	if kind, _, _ := strings.Cut(strings.ToLower(namespace), "."); qualified && *a.flags.Namespace != "" &&
+		slices.Contains([]string{a.kind.Say.Short, strings.ToLower(a.kind.Say.Kind), a.kind.Say.Resource}, kind) {
+		namespace = *a.flags.Namespace
 	}
 	if !qualified {
 		name = text
-		namespace, _, _ = a.kube.ToRawKubeConfigLoader().Namespace() // a broken kubeconfig is reported on connecting
+		namespace, _, _ = a.flags.ToRawKubeConfigLoader().Namespace() // a broken kubeconfig is reported on connecting
 	}
 	if name == "" || qualified && namespace == "" || strings.Contains(name, "/") {
-		return release.ID{}, usagef("%q does not name a release: write NAMESPACE/NAME", text)
+		return object.ID{}, usagef("%q does not name a release: write NAMESPACE/NAME", text)
 	}
-	return release.ID{Namespace: namespace, Name: name}, nil
+	return object.ID{Namespace: namespace, Name: name}, nil
 }
 
 // completionWait keeps a cluster that does not answer from hanging the shell.
@@ -101,12 +101,12 @@ func (a *app) completeRelease(cmd *cobra.Command, args []string, prefix string) 
 	defer cancel()
 	var names []string
 	if client, err := a.connect(); err == nil && len(args) == 0 {
-		_, _ = client.ListReleases(ctx, metav1.ListOptions{ResourceVersion: "0"}, func(r *release.Release) {
+		_, _ = client.ListObjects(ctx, metav1.ListOptions{ResourceVersion: "0"}, func(r *object.Object) {
 			name := r.String()
-			if *a.kube.Namespace != "" {
+			if *a.flags.Namespace != "" {
 				name = r.Name
 			}
-			if strings.HasPrefix(name, prefix) && cmp.Or(*a.kube.Namespace, r.Namespace) == r.Namespace {
+			if strings.HasPrefix(name, prefix) && cmp.Or(*a.flags.Namespace, r.Namespace) == r.Namespace {
 				names = append(names, name)
 			}
 		})

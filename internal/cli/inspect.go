@@ -11,85 +11,89 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/yaml"
 
-	"flux-sharder/internal/cluster"
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/release"
+	"flux-sharder/internal/kube"
+	"flux-sharder/internal/object"
 	"flux-sharder/internal/report"
+	"flux-sharder/internal/snapshot"
 )
 
 // target is a cluster and the settings to judge it by.
 type target struct {
-	*cluster.Client
+	*kube.Client
 	settings fleet.Settings
 	// counted means that a flag or the operator gave the shard count.
 	counted bool
 	// skew is how far the API server's clock is ahead of ours.
-	skew time.Duration
+	clock clock.PassiveClock
+	skew  time.Duration
 }
 
 // locate connects and finds Flux's namespace, unless --flux-namespace or namespace names it.
-func (a *app) locate(ctx context.Context, flags *settingsFlags, namespace string) (*cluster.Client, string, error) {
+func (a *app) locate(ctx context.Context, flags *settingsFlags, namespace string) (*kube.Client, error) {
 	if _, err := flags.settings(cmp.Or(namespace, defaultNamespace)); err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	client, err := a.connect()
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
-	if namespace = cmp.Or(flags.direct.Namespace, namespace); namespace == "" {
-		namespace, err = client.FindNamespace(ctx, cmp.Or(ownNamespace(), defaultNamespace))
+	if client.Namespace = cmp.Or(flags.direct.Namespace, namespace); client.Namespace == "" {
+		client.Namespace, err = client.FindNamespace(ctx, cmp.Or(ownNamespace(), defaultNamespace))
 	}
-	return client, namespace, err
+	return client, err
 }
 
 // open locates Flux, and takes from the operator there every setting that was not given.
 func (a *app) open(ctx context.Context, flags *settingsFlags, namespace string) (*target, error) {
-	client, namespace, err := a.locate(ctx, flags, namespace)
+	client, err := a.locate(ctx, flags, namespace)
 	if err != nil {
 		return nil, err
 	}
-	t := &target{Client: client}
+	t := &target{Client: client, clock: a.clock}
 	if t.skew, err = client.Skew(ctx); err != nil {
 		return nil, err
 	}
-	record, err := cluster.ReadRecord(ctx, client, namespace)
+	record, err := client.ReadRecord(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if err := flags.inherit(record.Entries[fleet.SettingsEntry]); err != nil {
+	if err := flags.inherit(record.Entries[snapshot.SettingsEntry]); err != nil {
 		return nil, fmt.Errorf("the settings in ConfigMap %s/%s cannot be read (%w): delete that entry, and the operator writes it again",
-			namespace, cluster.RecordName, err)
+			client.Namespace, kube.RecordName, err)
 	}
 	t.counted = flags.set.Changed("shards")
-	t.settings, err = flags.settings(namespace)
+	t.settings, err = flags.settings(client.Namespace)
 	return t, err
 }
 
-func (t *target) now() time.Time { return time.Now().Add(t.skew) }
+func (t *target) now() time.Time { return t.clock.Now().Add(t.skew) }
 
 // look reads everything once and decides.
-func (t *target) look(ctx context.Context) (report.View, error) {
-	store := &release.Store{}
-	if err := t.LoadReleases(ctx, store, t.now()); err != nil {
-		return report.View{}, err
+func (t *target) look(ctx context.Context) (*fleet.Decision, error) {
+	store, now := &object.Store{}, t.now()
+	if _, err := t.ListObjects(ctx, metav1.ListOptions{ResourceVersion: "0"}, func(o *object.Object) { store.Put(o, now) }); err != nil {
+		return nil, err
 	}
 	return t.lookAt(ctx, store)
 }
 
 // lookAt decides on releases that are already loaded. The Leases are read last, so that they are fresh.
-func (t *target) lookAt(ctx context.Context, store *release.Store) (report.View, error) {
-	snap, err := t.Snapshot(ctx, t.settings)
+func (t *target) lookAt(ctx context.Context, store *object.Store) (*fleet.Decision, error) {
+	snap, err := t.Snapshot(ctx, t.settings.Webhooks())
 	if err != nil {
-		return report.View{}, err
+		return nil, err
 	}
-	snap.Releases = store
-	settings, now := t.settings, t.now()
+	snap.Objects = store
+	settings := t.settings
 	if !t.counted {
-		settings.Shards = fleet.StandingCount(snap.Deployments)
+		settings.Shards = settings.StandingCount(snap.Deployments)
 	}
-	return report.View{Decision: fleet.NewDecider(settings).Step(now, snap), Now: now, Settings: settings, Snapshot: snap}, nil
+	return fleet.NewDecider(settings).Step(t.now(), snap), nil
 }
 
 // addInherited gives a command the settings flags. It seldom needs any but the namespace, so its help shows no other.

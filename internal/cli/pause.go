@@ -3,10 +3,9 @@ package cli
 import (
 	"fmt"
 
-	"github.com/spf13/cobra"
+	"flux-sharder/internal/snapshot"
 
-	"flux-sharder/internal/cluster"
-	"flux-sharder/internal/fleet"
+	"github.com/spf13/cobra"
 )
 
 func (a *app) pauseCommand() *cobra.Command {
@@ -26,25 +25,25 @@ func (a *app) resumeCommand() *cobra.Command {
 
 // brake makes cmd set the pause. It reads as little as it can, so that it works when much else does not.
 func (a *app) brake(cmd *cobra.Command, value, done string) *cobra.Command {
-	flags := newSettingsFlags()
+	flags := a.settingsFlags()
 	addInherited(cmd, flags)
 	cmd.Args = cobra.NoArgs
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx := cmd.Context()
-		client, namespace, err := a.locate(ctx, flags, *a.kube.Namespace)
+		client, err := a.locate(ctx, flags, *a.flags.Namespace)
 		if err != nil {
 			return err
 		}
-		record, err := cluster.ReadRecord(ctx, client, namespace)
+		record, err := client.ReadRecord(ctx)
 		if err != nil {
 			return err
 		}
 		if record.Version == "" {
-			return fmt.Errorf("no operator is sharding namespace %s: pass --flux-namespace if Flux is elsewhere", namespace)
+			return fmt.Errorf("no operator is sharding namespace %s: pass --flux-namespace if Flux is elsewhere", client.Namespace)
 		}
-		if value == "" && record.Entries[fleet.PausedEntry] == "" {
+		if value == "" && record.Entries[snapshot.PausedEntry] == "" {
 			done = "flux-sharder is not paused"
-		} else if err := client.WriteRecord(ctx, namespace, map[string]string{fleet.PausedEntry: value}); err != nil {
+		} else if err := client.WriteRecord(ctx, map[string]string{snapshot.PausedEntry: value}); err != nil {
 			return err
 		}
 		_, err = fmt.Fprintln(a.Out, done)

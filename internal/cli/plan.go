@@ -2,18 +2,17 @@ package cli
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/spf13/cobra"
-	networkingv1 "k8s.io/api/networking/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"flux-sharder/internal/clone"
+	"flux-sharder/internal/events"
+	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/report"
-	"flux-sharder/internal/shard"
 )
 
 func (a *app) planCommand() *cobra.Command {
-	flags := newSettingsFlags()
+	flags := a.settingsFlags()
 	cmd := &cobra.Command{
 		Use:   "plan --shards=N",
 		Short: "Show what the operator would do, and change nothing",
@@ -29,7 +28,7 @@ install cannot be sharded as it is.`,
 	cmd.Flags().SortFlags = false
 	cmd.Flags().AddFlagSet(flags.set)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		t, err := a.open(cmd.Context(), flags, *a.kube.Namespace)
+		t, err := a.open(cmd.Context(), flags, *a.flags.Namespace)
 		if err != nil {
 			return err
 		}
@@ -41,7 +40,7 @@ install cannot be sharded as it is.`,
 		if err != nil {
 			return err
 		}
-		if err := output.print(a.Out, report.NewPlan(view, t.checkPolicies(cmd.Context(), view))); err != nil || !view.Blocked {
+		if err := output.print(a.Out, report.NewPlan(view, t.checkPolicies(cmd.Context(), view))); err != nil || !view.Inventory.Blocked {
 			return err
 		}
 		return errBlocked
@@ -51,21 +50,13 @@ install cannot be sharded as it is.`,
 
 var errNoCount = usagef("--shards is required: say how many shards to run, such as --shards=4")
 
-func (t *target) checkPolicies(ctx context.Context, view report.View) []shard.Problem {
-	if view.Template == nil || view.Count == 0 {
+func (t *target) checkPolicies(ctx context.Context, view *fleet.Decision) []events.Event {
+	if view.Inventory.Template == nil || view.Inventory.Count == 0 {
 		return nil
 	}
-	policies, err := t.policies(ctx)
+	policies, err := t.Policies(ctx)
 	if err != nil {
-		return []shard.Problem{{Reason: shard.ReasonNetworkPolicy, Message: err.Error(), Fix: "run plan as someone who may list them"}}
+		return []events.Event{view.Inventory.Say.NetworkPolicy(err.Error(), "run plan as someone who may list them")}
 	}
-	return shard.CheckPolicies(view.Source, view.Template, policies)
-}
-
-func (t *target) policies(ctx context.Context) ([]networkingv1.NetworkPolicy, error) {
-	var list networkingv1.NetworkPolicyList
-	if err := t.List(ctx, &list, client.InNamespace(t.settings.Namespace)); err != nil {
-		return nil, fmt.Errorf("the NetworkPolicies were not checked: %w", err)
-	}
-	return list.Items, nil
+	return clone.CheckPolicies(view.Inventory.Main, view.Inventory.Template, policies)
 }

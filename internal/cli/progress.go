@@ -8,9 +8,10 @@ import (
 	"github.com/go-logr/logr"
 	"golang.org/x/term"
 
+	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/operator"
 	"flux-sharder/internal/report"
-	"flux-sharder/internal/shard"
 )
 
 // progress shows a drain: as one line that is redrawn on a terminal, and else as a line for each change.
@@ -22,25 +23,38 @@ type progress struct {
 	said   map[string]bool
 }
 
-func (p *progress) show(view report.View, left remains) {
-	for _, n := range view.Notices {
-		if blocks := n.Severity == fleet.Error || n.Reason == fleet.ReasonMainNotReady || n.Reason == fleet.ReasonPaused; blocks && !p.said[n.Message] {
+func (p *progress) show(view *fleet.Decision, left operator.Remains) {
+	for _, n := range view.Events {
+		if blocks := n.Severity == events.Error || n.Reason == events.ReasonMainNotReady || n.Reason == events.ReasonPaused; blocks && !p.said[n.Message] {
 			p.said[n.Message] = true
-			p.sayProblems(n.Severity, []shard.Problem{n.Problem})
+			p.sayEvents(n)
 		}
 	}
-	if left.done() {
+	if left.Done() {
 		return
 	}
-	p.total = max(p.total, len(left.movable))
-	moved := p.total - len(left.movable)
-	line := report.Line(fmt.Sprintf("%d/%d moved%s", moved, p.total, left.obstacle(view)))
+	p.total = max(p.total, len(left.Movable))
+	moved := p.total - len(left.Movable)
+	line := report.Line(fmt.Sprintf("%d/%d moved%s", moved, p.total, obstacle(view, left)))
 	if p.redraw {
 		p.writef("%s%s", clearLine, fit(p.ErrOut, report.Bar(moved, p.total, 16)+" "+line))
 	} else if line != p.last {
 		p.sayf("%s", line)
 	}
 	p.last = line
+}
+
+// obstacle ends a sentence with what a drain waits for, if that is known.
+func obstacle(view *fleet.Decision, left operator.Remains) string {
+	if len(left.Movable) == 0 {
+		return "; the shards are stopping"
+	}
+	for _, o := range left.Movable {
+		if what := view.States.View.Classify(o, view.Now).WaitsFor; what != "" {
+			return fmt.Sprintf("; %s waits for %s", o.ID, report.Line(what))
+		}
+	}
+	return ""
 }
 
 // fit cuts a line to a terminal's width, as one that wraps cannot be redrawn. It leaves room for the echo of Ctrl-C.
@@ -64,7 +78,7 @@ func (p *progress) clear() {
 	}
 }
 
-// errorSink shows the failures of an engine that runs inside a command, and nothing else that it logs.
+// errorSink shows the failures of a loop that runs inside a command, and nothing else that it logs.
 type errorSink struct{ *app }
 
 func (errorSink) Init(logr.RuntimeInfo)            {}

@@ -11,19 +11,18 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"flux-sharder/internal/clone"
+	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/manifest"
+	"flux-sharder/internal/object"
 	"flux-sharder/internal/report"
-	"flux-sharder/internal/shard"
 )
 
 func (a *app) renderCommand() *cobra.Command {
 	var files []string
-	flags := newSettingsFlags()
+	flags := a.settingsFlags()
 	cmd := &cobra.Command{
 		Use:   "render --shards=N [-f FILE]...",
 		Short: "Print the shards' manifests, to commit instead of running the operator",
@@ -33,7 +32,7 @@ you label the releases yourself: %s=shard0 and so on.
 
 A file is YAML or JSON, of up to %d MiB and %d levels, whose aliases add up to
 %d MiB. Problems go to standard error. Exits with 3, and prints no manifest, when
-the install cannot be cloned.`, shard.KeyLabel, manifest.MaxBytes>>20, manifest.MaxDepth, manifest.MaxAliasBytes>>20),
+the install cannot be cloned.`, object.KeyLabel, manifest.MaxBytes>>20, manifest.MaxDepth, manifest.MaxAliasBytes>>20),
 		Example: `  flux-sharder render --shards=3 > shards.yaml
   flux-sharder render --shards=3 -f gotk-components.yaml
   kustomize build clusters/prod/flux-system | flux-sharder render --shards=3 -f -`,
@@ -77,7 +76,7 @@ type rendering struct {
 var errNothingToRender = usagef("--shards=0 leaves nothing to render: give 1 or more")
 
 func (r *rendering) readCluster(ctx context.Context, flags *settingsFlags) error {
-	t, err := r.open(ctx, flags, *r.kube.Namespace)
+	t, err := r.open(ctx, flags, *r.flags.Namespace)
 	if err != nil {
 		return err
 	}
@@ -90,28 +89,22 @@ func (r *rendering) readCluster(ctx context.Context, flags *settingsFlags) error
 		if err != nil {
 			return err
 		}
-		r.settings.Shards = view.Count
+		r.settings.Shards = view.Inventory.Count
 	case t.settings.Shards == 0:
 		return errNothingToRender
 	}
-	var (
-		deployments appsv1.DeploymentList
-		services    corev1.ServiceList
-	)
-	for _, list := range []client.ObjectList{&deployments, &services} {
-		if err := t.List(ctx, list, client.InNamespace(t.settings.Namespace)); err != nil {
-			return fmt.Errorf("reading namespace %s: %w", t.settings.Namespace, err)
-		}
+	r.install.Deployments, r.install.Services, err = t.Install(ctx)
+	if err != nil {
+		return err
 	}
-	r.install.Deployments, r.install.Services = deployments.Items, services.Items
-	if r.install.Policies, err = t.policies(ctx); err != nil {
+	if r.install.Policies, err = t.Policies(ctx); err != nil {
 		r.install.Warnings = []string{err.Error()}
 	}
 	return nil
 }
 
 func (r *rendering) readFiles(ctx context.Context, flags *settingsFlags, files []string) (err error) {
-	switch r.settings, err = flags.settings(cmp.Or(*r.kube.Namespace, defaultNamespace)); {
+	switch r.settings, err = flags.settings(cmp.Or(*r.flags.Namespace, defaultNamespace)); {
 	case err != nil:
 		return err
 	case !flags.set.Changed("shards"):
@@ -137,7 +130,7 @@ func (r *rendering) readFiles(ctx context.Context, flags *settingsFlags, files [
 	if len(r.install.Deployments) == 0 {
 		return errors.New("the input has no apps/v1 Deployment: give the manifests that install Flux")
 	}
-	if cmp.Or(flags.direct.Namespace, *r.kube.Namespace) != "" {
+	if cmp.Or(flags.direct.Namespace, *r.flags.Namespace) != "" {
 		return nil
 	}
 	return r.takeNamespace()
@@ -158,53 +151,56 @@ func (r *rendering) readFile(name string) error {
 	return r.install.Read(name, file)
 }
 
-// takeNamespace makes Flux's namespace the one in which the files have a source, if they name any.
+// takeNamespace makes Flux's namespace the one in which the files have a main controller, if they name any.
 func (r *rendering) takeNamespace() error {
 	found := map[string]bool{}
 	for i, d := range r.install.Deployments {
-		source, problems := shard.FindSource(r.install.Deployments[i:i+1], d.Namespace, r.settings.Source)
-		if d.Namespace != "" && (source != nil || problems[0].Reason != shard.ReasonNoSource) {
+		main, problems := r.kind.FindMain(r.install.Deployments[i:i+1], d.Namespace, r.settings.MainName)
+		if d.Namespace != "" && (main != nil || problems[0].Reason != events.ReasonNoMain) {
 			found[d.Namespace], r.settings.Namespace = true, d.Namespace
 		}
 	}
 	if len(found) > 1 {
-		return usagef("the input has a helm-controller in each of %s: name one with --flux-namespace", strings.Join(slices.Sorted(maps.Keys(found)), " and "))
+		return usagef("the input has a %s in each of %s: name one with --flux-namespace", r.kind.Say.Program, strings.Join(slices.Sorted(maps.Keys(found)), " and "))
 	}
 	return nil
 }
 
-// shards clones the source and tells of every problem with it. A selector that
+// shards clones the main controller and tells of every problem with it. A selector that
 // overlaps does not stop it, since the commit that adds the shards can put that right.
 func (r *rendering) shards() ([]map[string]any, error) {
 	for _, warning := range r.install.Warnings {
 		r.sayf("warning: %s", report.Line(warning))
 	}
-	source, problems := shard.FindSource(r.install.Deployments, r.settings.Namespace, r.settings.Source)
-	if source == nil {
-		r.sayProblems(fleet.Error, problems)
+	main, problems := r.kind.FindMain(r.install.Deployments, r.settings.Namespace, r.settings.MainName)
+	if main == nil {
+		r.sayEvents(problems...)
 		return nil, errBlocked
 	}
-	if d := source.Deployment; source.Image == "" || d.Spec.Selector == nil {
+	if d := main.Deployment; main.Image == "" || d.Spec.Selector == nil {
 		return nil, fmt.Errorf("the Deployment %s lacks an image or a selector: if it is a patch, give the output of kustomize build", d.Name)
 	}
 	keys := make([]string, r.settings.Shards)
 	for i := range keys {
-		keys[i] = shard.Key(i)
+		keys[i] = object.DefaultPool.Key(i)
 	}
 	// Without the API server's address, the same manifests suit every cluster.
-	template, problems := shard.Clone(source, shard.Surroundings{Services: r.install.Services}, r.settings.Clone)
-	problems = append(source.CheckVersion(), problems...)
-	r.sayProblems(fleet.Error, problems)
-	r.sayProblems(fleet.Warning, source.CheckSelector(keys))
+	template, problems := clone.Clone(main, clone.Surroundings{Services: r.install.Services}, r.settings.Clone)
+	problems = append(main.CheckVersion(), problems...)
+	r.sayEvents(problems...)
+	for _, overlap := range main.CheckSelector(keys) {
+		overlap.Severity = events.Warning
+		r.sayEvents(overlap)
+	}
 	if len(problems) > 0 {
 		return nil, errBlocked
 	}
-	r.sayProblems(fleet.Warning, append(source.Warnings(), shard.CheckPolicies(source, template, r.install.Policies)...))
-	return manifest.Shards(template, r.settings.Shards)
+	r.sayEvents(append(main.Warnings(), clone.CheckPolicies(main, template, r.install.Policies)...)...)
+	return manifest.Shards(template, keys)
 }
 
-func (a *app) sayProblems(severity fleet.Severity, problems []shard.Problem) {
+func (a *app) sayEvents(problems ...events.Event) {
 	for _, p := range problems {
-		a.sayf("%s: %s\n  fix: %s", severity, report.Line(p.Message), report.Line(p.Fix))
+		a.sayf("%s: %s\n  fix: %s", p.Severity, report.Line(p.Message), report.Line(p.Fix))
 	}
 }

@@ -13,7 +13,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/utils/clock"
 
+	"flux-sharder/internal/cozystack"
+	"flux-sharder/internal/kinds"
+	"flux-sharder/internal/kinds/helm"
 	"flux-sharder/internal/report"
 )
 
@@ -41,7 +45,10 @@ func usagef(format string, args ...any) error {
 // app is what all commands share.
 type app struct {
 	genericiooptions.IOStreams
-	kube *kubeFlags
+	flags *kubeFlags
+	// kind is what is sharded, and clock the only one that tells the time.
+	kind  kinds.Kind
+	clock clock.WithTicker
 	// errMu keeps the lines of several goroutines on ErrOut whole.
 	errMu sync.Mutex
 }
@@ -64,7 +71,7 @@ func (a *app) sayf(format string, args ...any) {
 // Main runs the command line args, whose first is the program, and returns the exit code.
 func Main(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
 	root := NewCommand(streams)
-	root.SetArgs(asCozystack(args[1:], func(arg string) bool {
+	root.SetArgs(cozystack.Args(args[1:], func(arg string) bool {
 		return slices.ContainsFunc(root.Commands(), func(cmd *cobra.Command) bool { return cmd.Name() == arg })
 	}))
 	// kubectl runs `kubectl flux-sharder` as kubectl-flux_sharder, and completes it through kubectl_complete-flux_sharder.
@@ -100,7 +107,7 @@ func asPlugin(root *cobra.Command) {
 
 // NewCommand returns the root command.
 func NewCommand(streams genericiooptions.IOStreams) *cobra.Command {
-	a := &app{IOStreams: streams}
+	a := &app{IOStreams: streams, kind: helm.Kind, clock: clock.RealClock{}}
 	root := &cobra.Command{
 		Use:   "flux-sharder",
 		Short: "Spread Flux's HelmReleases over several helm-controllers",
@@ -119,7 +126,7 @@ cluster, 4 timed out.`,
 	root.SetIn(streams.In)
 	root.SetOut(streams.Out)
 	root.SetErr(streams.ErrOut)
-	a.kube = addKubeFlags(root)
+	a.flags = addKubeFlags(root)
 	root.AddCommand(a.runCommand(), a.statusCommand(), a.planCommand(), a.explainCommand(), a.drainCommand(),
 		a.renderCommand(), a.pauseCommand(), a.resumeCommand(), a.versionCommand())
 	root.AddCommand(&cobra.Command{

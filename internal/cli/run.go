@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -15,7 +16,11 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 
-	"flux-sharder/internal/controller"
+	"flux-sharder/internal/cozystack"
+	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/kube"
+	"flux-sharder/internal/metrics"
+	"flux-sharder/internal/operator"
 )
 
 // libraryLogs guards the loggers that libraries keep for the whole process, and read without a lock.
@@ -23,9 +28,9 @@ var libraryLogs sync.Once
 
 func (a *app) runCommand() *cobra.Command {
 	var (
-		serving         controller.Serving
+		serving         kube.Serving
 		level, encoding string
-		flags           = newSettingsFlags()
+		flags           = a.settingsFlags()
 	)
 	cmd := &cobra.Command{
 		Use:   "run --shards=N",
@@ -42,7 +47,7 @@ operator with it runs, as an installed one does.`,
   flux-sharder run --shards=0`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			settings, err := flags.settings(cmp.Or(*a.kube.Namespace, ownNamespace(), defaultNamespace))
+			settings, err := flags.settings(cmp.Or(*a.flags.Namespace, ownNamespace(), defaultNamespace))
 			if err != nil {
 				return err
 			}
@@ -67,10 +72,11 @@ operator with it runs, as an installed one does.`,
 				klog.SetLogger(log)
 			})
 			log.Info("starting", "version", version(), "namespace", settings.Namespace, "shards", flags.shards)
-			for _, warning := range ignoredFlags(cmd.Flags()) {
+			for _, warning := range cozystack.IgnoredFlags(cmd.Flags()) {
 				log.Info(warning, "warning", true)
 			}
-			return controller.New(client, controller.Options{Settings: settings, Flags: flags.record(), Log: log}).Serve(cmd.Context(), serving)
+			client.Namespace, serving.Log = settings.Namespace, log
+			return a.serve(cmd.Context(), client, serving, settings, operator.Shard{Flags: flags.record()})
 		},
 	}
 	f := cmd.Flags()
@@ -82,8 +88,25 @@ operator with it runs, as an installed one does.`,
 	f.BoolVar(&serving.LeaderElection, "enable-leader-election", false, "elect one replica to work, so that several can run")
 	f.StringVar(&level, "log-level", "info", "trace, debug, info or error")
 	f.StringVar(&encoding, "log-encoding", "json", "json or console")
-	acceptCozystackFlags(f)
+	cozystack.AcceptFlags(f)
 	return cmd
+}
+
+// parallel is how many Deployments are written at once.
+const parallel = 8
+
+func (a *app) serve(ctx context.Context, client *kube.Client, serving kube.Serving, settings fleet.Settings, goal operator.Goal) error {
+	record, err := client.Recorder(ctx)
+	if err != nil {
+		return err
+	}
+	counter := metrics.New()
+	if settings.Policy.GroupBy.Profile == cozystack.Profile {
+		counter = metrics.New(cozystack.Metrics...)
+	}
+	loop := operator.New(operator.Options{API: client, Clock: a.clock, Settings: settings, Goal: goal, Log: serving.Log, Events: record, Counter: counter, Parallel: parallel})
+	serving.Metrics, serving.Preflight, serving.Lead = counter, loop.Preflight, loop.Run
+	return client.Serve(ctx, serving)
 }
 
 func checkAddr(flag, addr, example string) error {
@@ -100,7 +123,7 @@ func checkAddr(flag, addr, example string) error {
 func newLogger(out io.Writer, level, encoding string) (logr.Logger, error) {
 	threshold, ok := map[string]zapcore.Level{
 		"trace": zapcore.DebugLevel - 1, "debug": zapcore.DebugLevel, "info": zapcore.InfoLevel, "error": zapcore.ErrorLevel,
-	}[levelName(level)]
+	}[cozystack.LevelName(level)]
 	if !ok {
 		return logr.Logger{}, usagef("--log-level=%q is not a level: use trace, debug, info or error", level)
 	}

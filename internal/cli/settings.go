@@ -16,9 +16,12 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"flux-sharder/internal/clone"
+	"flux-sharder/internal/cozystack"
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/placement"
-	"flux-sharder/internal/shard"
+	"flux-sharder/internal/fleet/autoscale"
+	"flux-sharder/internal/fleet/placement"
+	"flux-sharder/internal/object"
 )
 
 // settingsFlags are the flags that say how to shard, which every command that plans shares.
@@ -26,7 +29,7 @@ type settingsFlags struct {
 	set *pflag.FlagSet
 	// direct holds the flags that need no parsing.
 	direct                                           fleet.Settings
-	auto                                             fleet.Auto
+	auto                                             autoscale.Limits
 	shards, groupBy, fallbackAfter                   string
 	namespaceSelector, releaseSelector               string
 	cpuRequest, cpuLimit, memoryRequest, memoryLimit string
@@ -35,18 +38,18 @@ type settingsFlags struct {
 	problems []error
 }
 
-func newSettingsFlags() *settingsFlags {
+func (a *app) settingsFlags() *settingsFlags {
 	f := &settingsFlags{set: pflag.NewFlagSet("settings", pflag.ContinueOnError)}
 	set, s := f.set, &f.direct
-	set.SortFlags = false
-	set.StringVar(&f.shards, "shards", "", fmt.Sprintf("how many shards, up to %d, or auto; 0 hands everything back to the main controller", shard.Max))
+	s.Program, set.SortFlags = a.kind.Program, false
+	set.StringVar(&f.shards, "shards", "", fmt.Sprintf("how many shards, up to %d, or auto; 0 hands everything back to the main controller", clone.Max))
 	set.StringVar(&s.Namespace, "flux-namespace", "", "Flux's namespace (default: the operator's own, else "+defaultNamespace+")")
-	set.StringVar(&s.Source, "source-deployment", "", "the Deployment to clone (default: the one that runs helm-controller and is no shard)")
-	set.IntVar(&s.Clone.Concurrent, "shard-concurrent", 0, "workers in each shard (default: the source's)")
-	set.StringVar(&f.cpuRequest, "shard-cpu-request", "", "CPU request of each shard (default: the source's)")
-	set.StringVar(&f.cpuLimit, "shard-cpu-limit", "", "CPU limit of each shard (default: the source's)")
-	set.StringVar(&f.memoryRequest, "shard-memory-request", "", "memory request of each shard (default: the source's)")
-	set.StringVar(&f.memoryLimit, "shard-memory-limit", "", "memory limit of each shard (default: the source's)")
+	set.StringVar(&s.MainName, "source-deployment", "", "the Deployment to clone (default: the one that runs helm-controller and is no shard)")
+	set.IntVar(&s.Clone.Concurrent, "shard-concurrent", 0, "workers in each shard (default: the main controller's)")
+	set.StringVar(&f.cpuRequest, "shard-cpu-request", "", "CPU request of each shard (default: the main controller's)")
+	set.StringVar(&f.cpuLimit, "shard-cpu-limit", "", "CPU limit of each shard (default: the main controller's)")
+	set.StringVar(&f.memoryRequest, "shard-memory-request", "", "memory request of each shard (default: the main controller's)")
+	set.StringVar(&f.memoryLimit, "shard-memory-limit", "", "memory limit of each shard (default: the main controller's)")
 	set.StringVar(&f.groupBy, "group-by", "namespace", "what stays on one shard: namespace, release, label:<key> or cozystack")
 	set.StringVar(&f.namespaceSelector, "namespace-selector", "", "shard only the releases in namespaces with these labels")
 	set.StringVar(&f.releaseSelector, "release-selector", "", "shard only the releases with these labels")
@@ -57,10 +60,10 @@ func newSettingsFlags() *settingsFlags {
 		"rebalance when the heaviest shard less the lightest passes this share of the mean; 0 is never")
 	set.DurationVar(&s.IdleWait, "idle-wait", 10*time.Minute, "how long a roll waits for a busy shard before moving its releases away")
 	set.StringVar(&f.fallbackAfter, "fallback-after", "5m", "how long all shards may be dead before releases go back to the main controller, or never")
-	set.IntVar(&f.auto.Min, "min-shards", fleet.DefaultAuto.Min, "with --shards=auto, the fewest shards")
-	set.IntVar(&f.auto.Max, "max-shards", fleet.DefaultAuto.Max, "with --shards=auto, the most shards")
-	set.IntVar(&f.auto.PerShard, "releases-per-shard", fleet.DefaultAuto.PerShard, "with --shards=auto, how many releases call for one shard")
-	set.DurationVar(&f.auto.ShrinkAfter, "shrink-after", fleet.DefaultAuto.ShrinkAfter, "with --shards=auto, how long one shard fewer must have been enough")
+	set.IntVar(&f.auto.Min, "min-shards", autoscale.Defaults.Min, "with --shards=auto, the fewest shards")
+	set.IntVar(&f.auto.Max, "max-shards", autoscale.Defaults.Max, "with --shards=auto, the most shards")
+	set.IntVar(&f.auto.PerShard, "releases-per-shard", autoscale.Defaults.PerShard, "with --shards=auto, how many releases call for one shard")
+	set.DurationVar(&f.auto.ShrinkAfter, "shrink-after", autoscale.Defaults.ShrinkAfter, "with --shards=auto, how long one shard fewer must have been enough")
 	return f
 }
 
@@ -76,8 +79,8 @@ func (f *settingsFlags) settings(namespace string) (fleet.Settings, error) {
 	if len(validation.IsDNS1123Label(s.Namespace)) > 0 {
 		f.reject("--flux-namespace=%q is not the name of a namespace: give one such as flux-system", s.Namespace)
 	}
-	if s.Source != "" && len(validation.IsDNS1123Subdomain(s.Source)) > 0 {
-		f.reject("--source-deployment=%q is not the name of a Deployment: give the bare name, such as helm-controller", s.Source)
+	if s.MainName != "" && len(validation.IsDNS1123Subdomain(s.MainName)) > 0 {
+		f.reject("--source-deployment=%q is not the name of a Deployment: give the bare name, such as helm-controller", s.MainName)
 	}
 	if s.Clone.Concurrent < 0 {
 		f.reject("--shard-concurrent=%d is negative: give 1 or more, or leave it out to inherit", s.Clone.Concurrent)
@@ -89,7 +92,7 @@ func (f *settingsFlags) settings(namespace string) (fleet.Settings, error) {
 	f.readFallback(&s)
 	f.readResource(&s.Clone.Resources, corev1.ResourceCPU, f.cpuRequest, f.cpuLimit, "500m")
 	f.readResource(&s.Clone.Resources, corev1.ResourceMemory, f.memoryRequest, f.memoryLimit, "512Mi")
-	f.readPolicy(&s.Policy)
+	f.readPolicy(&s)
 	if err := errors.Join(f.problems...); err != nil {
 		return s, exitError{err, exitUsage}
 	}
@@ -105,19 +108,19 @@ func (f *settingsFlags) readCount(s *fleet.Settings) {
 		return
 	}
 	n, err := strconv.Atoi(strings.TrimSpace(f.shards))
-	if err != nil || n < 0 || n > shard.Max {
-		f.reject("--shards=%q is not a shard count: give a whole number from 0 to %d, or auto", f.shards, shard.Max)
+	if err != nil || n < 0 || n > clone.Max {
+		f.reject("--shards=%q is not a shard count: give a whole number from 0 to %d, or auto", f.shards, clone.Max)
 	}
 	s.Shards = n
 }
 
-func (f *settingsFlags) readAuto() *fleet.Auto {
+func (f *settingsFlags) readAuto() *autoscale.Limits {
 	auto := f.auto
 	if !f.set.Changed("max-shards") {
 		auto.Max = max(auto.Max, auto.Min)
 	}
-	if auto.Min < 1 || auto.Min > auto.Max || auto.Max > shard.Max {
-		f.reject("--min-shards=%d and --max-shards=%d are not a range: keep to 1 <= min <= max <= %d", auto.Min, auto.Max, shard.Max)
+	if auto.Min < 1 || auto.Min > auto.Max || auto.Max > clone.Max {
+		f.reject("--min-shards=%d and --max-shards=%d are not a range: keep to 1 <= min <= max <= %d", auto.Min, auto.Max, clone.Max)
 	}
 	if auto.PerShard < 1 || auto.PerShard > 1e6 {
 		f.reject("--releases-per-shard=%d is out of range: give from 1 to 1000000", auto.PerShard)
@@ -162,33 +165,30 @@ func (f *settingsFlags) readResource(into *corev1.ResourceRequirements, name cor
 	}
 }
 
-func (f *settingsFlags) readPolicy(p *placement.Policy) {
+func (f *settingsFlags) readPolicy(s *fleet.Settings) {
 	var err error
-	if p.GroupBy, err = placement.ParseGroupBy(f.groupBy); err != nil {
+	p := &s.Policy
+	if p.GroupBy, err = placement.ParseGroupBy(f.groupBy, cozystack.Profile); err != nil {
 		f.reject("--group-by=%q: %w", f.groupBy, err)
 	}
 	p.NamespaceSelector = f.readSelector("namespace-selector", f.namespaceSelector)
-	p.ReleaseSelector = f.readSelector("release-selector", f.releaseSelector)
-	// Cozystack's operator reads a negative threshold as never, too.
-	if p.Threshold == 0 || p.Threshold < 0 && p.GroupBy.Cozystack() {
+	p.ObjectSelector = f.readSelector("release-selector", f.releaseSelector)
+	if cozystack.Adjust(s); p.Threshold == 0 {
 		p.Threshold = math.Inf(1)
 	} else if p.Threshold < 0 || math.IsNaN(p.Threshold) {
 		f.reject("--rebalance-threshold=%v is not a share of the mean load: give one such as 0.25", p.Threshold)
 	}
 	p.Pins = f.readPins()
 	keys := p.AdoptKeys
-	if p.GroupBy.Cozystack() && !slices.Contains(keys, placement.CozystackKey) {
-		keys = append(slices.Clone(keys), placement.CozystackKey)
-	}
 	p.AdoptKeys = nil
 	for _, key := range keys {
 		key = strings.TrimSpace(key)
-		switch _, isShard := shard.Index(key); {
+		switch _, isShard := object.DefaultPool.Index(key); {
 		case isShard:
 			f.reject("--adopt-keys names %s, which is a shard's own key: leave it out", key)
 		case len(validation.IsValidLabelValue(key)) > 0:
 			f.reject("--adopt-keys names %q, which is not a label value: give the values alone, such as --adopt-keys=tenants", key)
-		case key != "":
+		case key != "" && !slices.Contains(p.AdoptKeys, key):
 			p.AdoptKeys = append(p.AdoptKeys, key)
 		}
 	}
@@ -200,7 +200,7 @@ func (f *settingsFlags) readPins() map[string]string {
 		// The name of a group by label has an equals sign of its own.
 		at := strings.LastIndex(pin, "=")
 		name, key := strings.TrimSpace(pin[:max(at, 0)]), strings.TrimSpace(pin[at+1:])
-		switch _, isShard := shard.Index(key); {
+		switch _, isShard := object.DefaultPool.Index(key); {
 		case name == "" && at < 0 && key == "":
 		case name == "" || !isShard:
 			f.reject("--pin=%q is not a pin: write a group or namespace and a shard, such as team-a=shard2", pin)
@@ -224,8 +224,8 @@ func (f *settingsFlags) readSelector(flag, text string) labels.Selector {
 	}
 	requirements, _ := selector.Requirements()
 	for _, r := range requirements {
-		if r.Key() == shard.KeyLabel {
-			f.reject("--%s names %s, which flux-sharder itself changes: select by other labels, or use --adopt-keys", flag, shard.KeyLabel)
+		if r.Key() == object.KeyLabel {
+			f.reject("--%s names %s, which flux-sharder itself changes: select by other labels, or use --adopt-keys", flag, object.KeyLabel)
 		}
 	}
 	return selector

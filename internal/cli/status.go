@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,15 +10,19 @@ import (
 	"slices"
 	"time"
 
+	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"flux-sharder/internal/kube"
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/operator"
 	"flux-sharder/internal/report"
 )
 
 func (a *app) statusCommand() *cobra.Command {
 	var watch bool
-	flags := newSettingsFlags()
+	flags := a.settingsFlags()
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show each shard, and what needs attention",
@@ -33,7 +38,7 @@ no live controller, or the install cannot be sharded.`,
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep showing it as it changes")
 	addInherited(cmd, flags)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		t, err := a.open(cmd.Context(), flags, *a.kube.Namespace)
+		t, err := a.open(cmd.Context(), flags, *a.flags.Namespace)
 		if err != nil {
 			return err
 		}
@@ -68,31 +73,40 @@ func isTerminal(out io.Writer) bool {
 
 // watchStatus redraws a terminal. Elsewhere it prints again when more than a Lease's age has changed.
 func (a *app) watchStatus(ctx context.Context, t *target, output format) error {
-	redraw, last := output == "" && isTerminal(a.Out), ""
-	err := a.follow(ctx, t, 2*time.Second, func(view report.View) (bool, error) {
-		status := report.NewStatus(view)
-		ageless := *status
-		ageless.Shards = slices.Clone(status.Shards)
-		for i := range ageless.Shards {
-			ageless.Shards[i].LeaseAgeSeconds = nil
+	ctx, cancel := context.WithCancel(logr.NewContext(ctx, logr.Discard()))
+	defer cancel()
+	store := &object.Store{}
+	t.WatchObjects(ctx, kube.Watcher{Objects: store, ObjectChanged: func(_, _ *object.Object) {}, Go: func(task func(context.Context)) { go task(ctx) }})
+	var last, failure string
+	var err error
+	operator.Every(ctx, a.clock, 2*time.Second, func() bool {
+		if view, unread := t.lookAt(ctx, store); unread == nil {
+			last, err = a.showAgain(report.NewStatus(view), output, last)
+		} else if ctx.Err() == nil && unread.Error() != failure {
+			failure = unread.Error()
+			a.sayf("warning: %v", unread)
 		}
-		text, before := ageless.Text(), ""
-		switch {
-		case redraw:
-			before = "\x1b[H\x1b[2J"
-		case text == last:
-			return false, nil
-		case last != "":
-			before = map[format]string{"": "\n", "yaml": "---\n"}[output]
-		}
-		last = text
-		if _, err := io.WriteString(a.Out, before); err != nil {
-			return true, err
-		}
-		return false, output.print(a.Out, status)
+		return err != nil
 	})
-	if ctx.Err() != nil {
-		return nil //nolint:nilerr // an interrupt is how a watch is meant to end
-	}
 	return err
+}
+
+// showAgain prints a status after the one with the text last, and returns its own.
+func (a *app) showAgain(status *report.Status, output format, last string) (string, error) {
+	ageless := *status
+	ageless.Shards = slices.Clone(status.Shards)
+	for i := range ageless.Shards {
+		ageless.Shards[i].LeaseAgeSeconds = nil
+	}
+	text, before := ageless.Text(), ""
+	switch {
+	case output == "" && isTerminal(a.Out):
+		before = "\x1b[H\x1b[2J"
+	case text == last:
+		return text, nil
+	case last != "":
+		before = map[format]string{"": "\n", "yaml": "---\n"}[output]
+	}
+	_, err := io.WriteString(a.Out, before)
+	return text, cmp.Or(err, output.print(a.Out, status))
 }

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/test/fixture"
 )
 
@@ -15,7 +16,7 @@ const handMade = "helm-by-hand"
 
 // withHandMadeShard returns a cluster with one shard of ours, and one of someone else's for the keys blue and green.
 func withHandMadeShard(t *testing.T) *cluster {
-	c := newCluster(t, fleet.Settings{Shards: 1, AdoptShards: true})
+	c := newCluster(t, fleet.Settings{Shards: 1, Settings: inventory.Settings{AdoptShards: true}})
 	d := fixture.Standard(c.settings.Namespace)
 	own := map[string]string{"app": handMade}
 	d.Name, d.Labels, d.Spec.Selector, d.Spec.Template.Labels = handMade, own, &metav1.LabelSelector{MatchLabels: own}, own
@@ -50,7 +51,7 @@ func TestRetiringShardThatIsDownKeepsItsMarkedReleasesUntilItIsScaledToZero(t *t
 	c := withHandMadeShard(t)
 	c.edit(handMade, func(d *appsv1.Deployment) { d.Status.ReadyReplicas = 0 })
 	c.run(5 * time.Minute)
-	c.wantNotice("RetiringShardDown")
+	c.wantEvent("RetiringShardDown")
 	c.wantKey("idle", "shard0")
 	c.wantKey("busy", "green")
 
@@ -58,4 +59,15 @@ func TestRetiringShardThatIsDownKeepsItsMarkedReleasesUntilItIsScaledToZero(t *t
 	c.run(10 * time.Second)
 	c.wantKey("busy", "shard0")
 	c.wantHandMadeShard(false)
+}
+
+func TestShardWhoseSelectorNamesAKeyThatItDoesNotMatchIsRetiredAndNeverRolled(t *testing.T) {
+	for _, selector := range []string{" in (blue,green)," + fixture.KeyLabel + " notin (blue)", "="} {
+		c := withHandMadeShard(t)
+		c.store.Delete(id("busy"))
+		c.store.Delete(id("idle"))
+		c.edit(handMade, func(d *appsv1.Deployment) { fixture.SetFlag(d, "watch-label-selector", fixture.KeyLabel+selector) })
+		c.run(time.Second)
+		c.wantHandMadeShard(false)
+	}
 }

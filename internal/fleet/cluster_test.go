@@ -1,6 +1,7 @@
 package fleet_test
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,10 +14,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"flux-sharder/internal/clone"
+	"flux-sharder/internal/cozystack"
+	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/liveness"
-	"flux-sharder/internal/release"
-	"flux-sharder/internal/shard"
+	"flux-sharder/internal/fleet/liveness"
+	"flux-sharder/internal/fleet/provision"
+	"flux-sharder/internal/kinds/helm"
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/snapshot"
 	"flux-sharder/test/fixture"
 )
 
@@ -29,27 +35,37 @@ const (
 var (
 	epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
-	atRest    = release.Status{Generation: 1, HasConditions: true, HasHistory: true, HasFinalizer: true, Observed: true, Ready: "True"}
-	waiting   = release.Status{Generation: 2, HasConditions: true, HasHistory: true, HasFinalizer: true, HasWork: true, Ready: "True"}
-	upgrading = release.Status{Generation: 2, HasConditions: true, HasHistory: true, Phase: release.Running, Action: "upgrade", Ready: "Unknown"}
+	atRest    = object.Status{Generation: 1, Activity: object.AtRest, Settle: time.Second, HasHistory: true, Observed: true, Ready: "True"}
+	waiting   = object.Status{Generation: 2, Activity: object.AtRest, Settle: time.Second, HasHistory: true, HasWork: true, Ready: "True"}
+	upgrading = object.Status{Generation: 2, Activity: object.Busy, Reconciling: 1, HasHistory: true, Action: "upgrade", Ready: "Unknown"}
+	// uninstalling needs a time in Deleted.
+	uninstalling = object.Status{Generation: 1, Activity: object.Busy, HasHistory: true, Observed: true, Ready: "True"}
 )
 
 // cluster carries out a Decider's decisions at once and without fail, one step a
 // second, with helm-controller's default timings. Races are for test/simulation.
 type cluster struct {
 	*testing.T
+	*install
 	settings fleet.Settings
 	decider  *fleet.Decider
 	last     *fleet.Decision
 	now      time.Time
-	version  int
+	store    object.Store
+	memory   string
+	// written names all that was changed or deleted in Flux's namespace, and said has every event.
+	written map[string]bool
+	said    map[events.Text]bool
+}
 
-	// deployments starts with the source.
+// install is Flux's namespace, which the Deciders of several pools share.
+type install struct {
+	version int
+	// deployments starts with the main controller.
 	deployments []appsv1.Deployment
 	pods        []corev1.Pod
+	services    []corev1.Service
 	leases      map[string]coordinationv1.Lease
-	store       release.Store
-	memory      string
 
 	// silent shards do not renew, and restarts counts each one's processes.
 	silent   map[string]bool
@@ -59,20 +75,33 @@ type cluster struct {
 	outage bool
 }
 
+func newInstall() *install {
+	return &install{leases: map[string]coordinationv1.Lease{}, silent: map[string]bool{}, restarts: map[string]int{}}
+}
+
+// join starts a Decider on an install.
+func (in *install) join(t *testing.T, settings fleet.Settings) *cluster {
+	settings.Namespace, settings.IdleWait, settings.Policy.Threshold = "flux-system", 10*time.Minute, 0.25
+	cozystack.Adjust(&settings)
+	c := &cluster{T: t, install: in, settings: settings, now: epoch, written: map[string]bool{}, said: map[events.Text]bool{}}
+	c.restart()
+	return c
+}
+
+// withDefaultTimings takes the fixture's short periods off a main controller.
+func withDefaultTimings(main *appsv1.Deployment) *appsv1.Deployment {
+	for _, flag := range []string{"lease-duration", "renew-deadline", "retry-period"} {
+		fixture.SetFlag(main, "leader-election-"+flag, "")
+	}
+	fixture.SetFlag(main, "concurrent", "4")
+	return main
+}
+
 // newCluster returns a settled cluster. A release is named "namespace" or "namespace/name".
 func newCluster(t *testing.T, settings fleet.Settings, releases ...string) *cluster {
-	settings.Namespace, settings.IdleWait, settings.Policy.Threshold = "flux-system", 10*time.Minute, 0.25
-	c := &cluster{
-		T: t, settings: settings, now: epoch,
-		leases: map[string]coordinationv1.Lease{}, silent: map[string]bool{}, restarts: map[string]int{},
-	}
-	source := fixture.Standard(settings.Namespace)
-	for _, flag := range []string{"lease-duration", "renew-deadline", "retry-period"} {
-		fixture.SetFlag(source, "leader-election-"+flag, "")
-	}
-	fixture.SetFlag(source, "concurrent", "4")
-	c.write(source)
-	c.restart()
+	settings.Program = helm.Kind.Program
+	c := newInstall().join(t, settings)
+	c.write(withDefaultTimings(fixture.Standard(c.settings.Namespace)))
 	for _, name := range releases {
 		c.put(name, "", atRest)
 	}
@@ -80,15 +109,15 @@ func newCluster(t *testing.T, settings fleet.Settings, releases ...string) *clus
 	return c
 }
 
-func id(name string) release.ID {
+func id(name string) object.ID {
 	namespace, rest, _ := strings.Cut(name, "/")
-	return release.ID{Namespace: namespace, Name: "app" + rest}
+	return object.ID{Namespace: namespace, Name: "app" + rest}
 }
 
 func (c *cluster) restart() { c.decider = fleet.NewDecider(c.settings) }
 
-func (c *cluster) put(name, key string, status release.Status) {
-	c.store.Put(&release.Release{ID: id(name), Placement: release.Placement{Key: key}, Status: status}, c.now)
+func (c *cluster) put(name, key string, status object.Status) {
+	c.store.Put(&object.Object{ID: id(name), Placement: object.Placement{Key: key}, Status: status}, c.now)
 }
 
 func (c *cluster) nextVersion() string {
@@ -131,17 +160,17 @@ func (c *cluster) running(image string) (keys []string) {
 
 func (c *cluster) hold(key, holder string) {
 	c.leases[key] = coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{Name: shard.LeaseName(shard.Selector(key)), ResourceVersion: c.nextVersion()},
+		ObjectMeta: metav1.ObjectMeta{Name: c.settings.Program.LeaseName(object.Selector(key)), ResourceVersion: c.nextVersion()},
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &holder, RenewTime: &metav1.MicroTime{Time: c.now.Add(c.skew)}},
 	}
 }
 
 func (c *cluster) renew() {
 	for _, d := range c.deployments[1:] {
-		key := strings.TrimPrefix(d.Name, fixture.ShardPrefix)
+		key := strings.TrimPrefix(d.Name, c.settings.Program.ShardName(""))
 		holder := c.leases[key].Spec.HolderIdentity
-		if !c.silent[key] && fixture.HelmContainer(&d).Image != badImage && (holder == nil || *holder != liveness.FenceHolder) {
-			c.hold(key, key+d.Annotations[shard.RevisionAnnotation]+"_"+strconv.Itoa(c.restarts[key]))
+		if !c.silent[key] && d.Spec.Template.Spec.Containers[0].Image != badImage && (holder == nil || *holder != liveness.FenceHolder) {
+			c.hold(key, key+d.Annotations[clone.RevisionAnnotation]+"_"+strconv.Itoa(c.restarts[key]))
 		}
 	}
 }
@@ -151,9 +180,9 @@ func (c *cluster) run(period time.Duration) {
 		if c.now = c.now.Add(time.Second); c.now.Second()%5 == 0 && !c.outage {
 			c.renew()
 		}
-		snap := &fleet.Snapshot{
-			Deployments: c.deployments, Pods: c.pods, Releases: &c.store,
-			Record: fleet.Record{Entries: map[string]string{fleet.MemoryEntry: c.memory}},
+		snap := &snapshot.Snapshot{
+			Deployments: c.deployments, Pods: c.pods, Services: c.services, Objects: &c.store,
+			Record: snapshot.Record{Entries: map[string]string{snapshot.MemoryEntry: c.memory}},
 		}
 		for _, lease := range c.leases {
 			snap.Leases = append(snap.Leases, lease)
@@ -166,33 +195,47 @@ func (c *cluster) run(period time.Duration) {
 }
 
 func (c *cluster) apply(d *fleet.Decision) {
-	c.memory = d.Memory.Entry()
-	for _, change := range d.Changes {
-		if change.Kind == fleet.Delete {
-			i := c.index(change.From.Name)
+	c.memory = d.Memory().Entry()
+	for _, change := range d.Provision.Changes {
+		c.written[cmp.Or(change.To, change.Shard.Deployment).Name], c.said[change.Event.Text] = true, true
+		if change.Action == provision.Delete {
+			i := c.index(change.Shard.Deployment.Name)
 			c.deployments = slices.Concat(c.deployments[:i], c.deployments[i+1:])
 		} else {
 			c.write(change.To)
 		}
 	}
-	if d.Probe {
+	if s := d.Provision.Service; s != nil {
+		s.ResourceVersion, c.written[s.Name] = c.nextVersion(), true
+		c.services = append(slices.DeleteFunc(slices.Clone(c.services), func(old corev1.Service) bool { return old.Name == s.Name }), *s)
+	}
+	if name := d.Provision.UnusedService; name != "" {
+		c.written[name] = true
+	}
+	for _, name := range d.Provision.UnusedLeases {
+		c.written[name] = true
+	}
+	for _, e := range d.Events {
+		c.said[e.Text] = true
+	}
+	if d.Health.Probe {
 		c.decider.Answered(c.now)
 	}
 }
 
 func (c *cluster) move(d *fleet.Decision) {
-	view := d.View
+	view := d.States.View
 	view.Fenced = map[string]time.Time{}
-	for _, sh := range d.Shards {
-		if sh.Fence {
+	for _, sh := range d.States.Shards {
+		if d.Provision.Fences[sh.Key] {
 			c.hold(sh.Key, liveness.FenceHolder)
 			view.Fenced[sh.Key] = view.Until
 		} else if sh.Holder() == liveness.FenceHolder {
 			c.hold(sh.Key, "")
 		}
 	}
-	for _, m := range d.Moves {
-		if r := c.store.Get(m.Release.ID); r != nil && r.SamePlacement(m.Release) && view.Accepting[m.To] && view.Check(r, m.To, c.now).Movable() {
+	for _, m := range d.Placement.Moves {
+		if r := c.store.Get(m.Object.ID); r != nil && r.SamePlacement(m.Object) && view.Accepting[m.To] && view.Check(r, m.To, c.now).Movable() {
 			c.store.Relabelled(r, m.To, c.nextVersion(), c.now)
 		}
 	}
@@ -201,20 +244,20 @@ func (c *cluster) move(d *fleet.Decision) {
 func (c *cluster) wantKey(name, want string) {
 	c.Helper()
 	if got := c.store.Get(id(name)).Key; got != want {
-		c.Fatalf("after %s, %s is on %s, want %s", c.now.Sub(epoch), name, fleet.Where(got), fleet.Where(want))
+		c.Fatalf("after %s, %s is on %s, want %s", c.now.Sub(epoch), name, object.Where(got), object.Where(want))
 	}
 }
 
 func (c *cluster) wantCount(want int) {
 	c.Helper()
-	if c.last.Count != want {
-		c.Fatalf("after %s there are %d shards, want %d", c.now.Sub(epoch), c.last.Count, want)
+	if c.last.Inventory.Count != want {
+		c.Fatalf("after %s there are %d shards, want %d", c.now.Sub(epoch), c.last.Inventory.Count, want)
 	}
 }
 
-func (c *cluster) wantNotice(reason string) {
+func (c *cluster) wantEvent(reason string) {
 	c.Helper()
-	if !slices.ContainsFunc(c.last.Notices, func(n fleet.Notice) bool { return n.Reason == reason }) {
-		c.Fatalf("after %s there is no notice %s", c.now.Sub(epoch), reason)
+	if !slices.ContainsFunc(c.last.Events, func(e events.Event) bool { return e.Reason == reason }) {
+		c.Fatalf("after %s there is no event %s", c.now.Sub(epoch), reason)
 	}
 }

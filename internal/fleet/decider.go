@@ -1,3 +1,6 @@
+// Package fleet decides what to do with a cluster, by calling the phases in order. It has
+// no API client and no clock. The operator applies the Decision and the other commands
+// print it, so they judge by the same rules.
 package fleet
 
 import (
@@ -6,266 +9,181 @@ import (
 	"strings"
 	"time"
 
+	"flux-sharder/internal/fleet/autoscale"
+	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/isolation"
+	"flux-sharder/internal/fleet/liveness"
+	"flux-sharder/internal/fleet/placement"
+	"flux-sharder/internal/fleet/provision"
+	"flux-sharder/internal/fleet/quarantine"
+	"flux-sharder/internal/fleet/rollout"
+	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/survey"
 	"flux-sharder/internal/handover"
-	"flux-sharder/internal/isolation"
-	"flux-sharder/internal/liveness"
-	"flux-sharder/internal/placement"
-	"flux-sharder/internal/quarantine"
-	"flux-sharder/internal/release"
-	"flux-sharder/internal/rollout"
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/snapshot"
 )
 
-const (
-	// replanEvery is the shortest time between two plans for the same shards.
-	replanEvery = time.Second
-	// replanAtLeast is the longest, for the timers that nothing else wakes.
-	replanAtLeast = 30 * time.Second
-	// viewLasts is how long the guard goes on without a new step.
-	viewLasts = 15 * time.Second
-)
-
-// Decider holds the timers and what else is carried from one step to the next. A
-// new one starts on the side of moving nothing. It is not safe for concurrent use.
-type Decider struct {
-	settings  Settings
-	started   time.Time
-	workloads workloads
-	install   install
-	tracker   liveness.Tracker
-	roller    rollout.Roller
-	breaker   liveness.Breaker
-	monitor   isolation.Monitor
-	docket    quarantine.Docket
-	rivals    rivals
-	scaler    Scaler
-	sieges    map[string]siege
-	// rolled is when each shard was last seen on trial.
-	rolled map[string]time.Time
-	// strandedAt is since when no shard has taken work, and fallenBack whether that has been too long.
-	strandedAt time.Time
-	fallenBack bool
-	// emptying is the shard that is being emptied for a roll.
-	emptying string
-	// drained is whether drain --all was in force at the last step.
-	drained bool
-	// parkedAt is when the source was first seen without replicas.
-	parkedAt time.Time
-	// amended holds, for each shard that needed no amending, what it was judged by.
-	amended      map[string]amendInputs
-	claimed      map[release.ID]bool
-	claimedNames []string
-	last         *Decision
-	planned      planned
+// Settings are what the user chose.
+type Settings struct {
+	inventory.Settings
+	// Shards is the count, unless Auto is set.
+	Shards int
+	Auto   *autoscale.Limits
+	Policy placement.Policy
+	// IdleWait is how long a roll waits for a busy shard before emptying it.
+	IdleWait time.Duration
+	// FallbackAfter is for how long no shard must take work before objects go back
+	// to the main controller. Zero is never.
+	FallbackAfter time.Duration
 }
 
-// planned is what the latest plan was made from, and what came of it.
-type planned struct {
-	at       time.Time
-	shards   string
-	releases uint64
-	notices  []Notice
+// Webhooks names those of the rivals, if the cluster may have been sharded by one of them.
+func (s *Settings) Webhooks() (names []string) {
+	for _, rival := range s.Rivals {
+		if s.AdoptShards || s.Policy.GroupBy.Profile != nil {
+			names = append(names, rival.Webhook)
+		}
+	}
+	return names
+}
+
+// Decider holds each phase's memory. A new one starts on the side of moving nothing. It is not safe for concurrent use.
+type Decider struct {
+	settings    *Settings
+	scaler      autoscale.Scaler
+	inventory   inventory.Taker
+	liveness    liveness.Monitor
+	quarantine  quarantine.Tracker
+	states      shardstate.Assigner
+	isolation   isolation.Monitor
+	placement   placement.Placer
+	rollout     rollout.Roller
+	provisioner provision.Provisioner
+	last        *Decision
+	planned     planned
 }
 
 // NewDecider returns a Decider that has seen nothing.
-func NewDecider(settings Settings) *Decider { return &Decider{settings: settings} }
-
-// step is one call of Step.
-type step struct {
-	*Decider
-	*Decision
-	now  time.Time
-	snap *Snapshot
-	mode mode
-	// passed are the shards whose trial ends with this step.
-	passed   []string
-	haltedAt string
-	// holds are the suspects' keys, and suspectsLeaving the keys that one has yet to leave.
-	holds           map[release.ID]string
-	suspectsLeaving map[string]bool
-}
+func NewDecider(settings Settings) *Decider { return &Decider{settings: &settings} }
 
 // Step looks at the cluster and decides. It is cheap while nothing changes: the
-// releases are looked at only when a new plan is due.
-func (d *Decider) Step(now time.Time, snap *Snapshot) *Decision {
+// objects are looked at only when a new plan is due.
+func (d *Decider) Step(now time.Time, snap *snapshot.Snapshot) *Decision {
 	if d.last == nil {
-		d.recall(now, snap.Record.Memory())
-		if d.settings.Auto != nil {
-			// The count follows from a plan, so a first one is made and not acted on.
-			clear(d.step(now, snap).Plan.Intents)
-			d.planned = planned{}
-		}
+		d.recall(now, snap)
 	}
-	yielded := d.last != nil && d.last.Yielding
-	decision := d.step(now, snap)
-	if yielded && !decision.Yielding {
+	last := d.last
+	if d.last = d.decide(now, snap); last.Inventory.Yielding && !d.last.Inventory.Yielding {
 		// What the other operator did and stored meanwhile is taken up as after a restart.
-		*d = Decider{settings: d.settings, rivals: d.rivals, drained: d.drained}
+		*d = Decider{settings: d.settings, inventory: d.inventory}
 		return d.Step(now, snap)
 	}
-	return decision
+	return d.last
 }
 
-func (d *Decider) step(now time.Time, snap *Snapshot) *Decision {
-	d.workloads = d.workloads.read(snap)
-	d.readInstall(snap)
-	s := &step{Decider: d, Decision: &Decision{others: d.workloads.deployments}, now: now, snap: snap}
-	s.chooseCount()
-	s.obey()
-	s.findShards()
-	s.judgeInstall()
-	s.yieldToRivals()
-	s.checkHealth()
-	s.checkFetches()
-	s.reviewSuspects()
-	s.assignRoles()
-	s.holdSuspects()
-	s.reportForeign()
-	s.buildView()
-	s.place()
-	s.chooseFences()
-	s.provision()
-	s.reportRecoveries()
-	s.remember()
-	d.last = s.Decision
-	return s.Decision
-}
-
-// Observe is told of each change to a release, with a nil old for a new one. It
-// returns a move if there is one that should not wait for the next plan.
-func (d *Decider) Observe(old, r *release.Release, now time.Time) (placement.Move, bool) {
-	last := d.last
-	if last == nil || last.Yielding {
-		return placement.Move{}, false
+// decide runs the phases. Each is given only results of those before it, and of the last step.
+func (d *Decider) decide(now time.Time, snap *snapshot.Snapshot) *Decision {
+	set, last := d.settings, d.last
+	count, resized := d.scaler.Choose(now, last.Inventory, last.demand())
+	inv := d.inventory.Take(now, &set.Settings, snap, count)
+	health := d.liveness.Check(now, inv, set.FallbackAfter, func(key string) int { return last.Survey.On(key).Objects })
+	suspects := d.quarantine.Review(now, inv, health, snap.Objects)
+	states := d.states.Assign(now, shardstate.Input{
+		Inventory: inv, Health: health, Quarantines: suspects.Quarantines, Emptying: last.Rollout.Emptying, FallbackAfter: set.FallbackAfter,
+	})
+	scope := d.placement.Scope(set.Policy, inv, snap.Namespaces)
+	holds := d.quarantine.Hold(now, quarantine.Input{
+		Inventory: inv, States: states, Objects: snap.Objects, Pinned: scope.Pinned, Load: func(key string) int { return last.Placement.Loads[key].Objects },
+	})
+	surveyed, pressure, placed := last.Survey, last.Pressure, last.Placement
+	replan := d.planned.due(now, snap, fingerprint(inv, states, holds), surveyed.Restless || placed.Restless)
+	if replan {
+		objects := snap.Objects.List()
+		surveyed = survey.Take(now, survey.Input{Inventory: inv, States: states, Objects: objects, Group: scope.GroupBy.Group, Unseen: scope.Unseen})
+		pressure = d.isolation.Measure(now, inv, states, surveyed)
+		placed = d.placement.Place(now, placement.Input{
+			Inventory: inv, States: states, Survey: surveyed, Pressure: pressure, Holds: holds.Keys, Scope: scope, Objects: objects,
+			Emptying: last.Rollout.Emptying != "", StoredClaims: func() []string { return Recall(snap.Record).Claimed },
+		})
+		d.isolation.Fled(now, placed.Fled()...)
 	}
-	if d.watchFetches(old, r, now); old != nil && old.Key == r.Key {
-		return placement.Move{}, false
-	}
-	if handover.Displaced(old, r, now) {
-		// A pin is obeyed even so: its manager would only write it again.
-		if sh := last.Shard(old.Key); sh != nil && !sh.Foreign && sh.Health.Alive && !last.Scope.Pinned(r) {
-			return placement.Move{Release: r, To: old.Key, Reason: placement.Restore}, true
-		}
-	}
-	if _, suspect := last.Suspects[r.ID]; suspect || !d.permits(last, r, placement.Place) {
-		return placement.Move{}, false
-	}
-	return last.Plan.Admit(last.Scope, r)
-}
-
-func (s *step) buildView() {
-	all := s.workloads
-	watched := make(map[string]bool, len(s.Shards))
-	s.View = handover.View{
-		Accepting: map[string]bool{"": s.MainReady && s.mode != frozen},
-		Unfenced:  map[string]bool{},
-		Until:     s.now.Add(viewLasts),
-		Watched:   func(key string) bool { return watched[key] || all.watched(key) },
-	}
-	for _, sh := range s.Shards {
-		s.View.Accepting[sh.Key] = sh.Accepting()
-		// A wanted shard's Deployment may exist before our cache shows it.
-		watched[sh.Key] = sh.Deployment != nil || sh.pods > 0 || sh.Wanted && s.mode == sound
-		// One that we retire cannot be fenced, so scaling it to zero is the way to free what it left marked.
-		if sh.tenure == retiring && scaledToZero(sh.Deployment) {
-			watched[sh.Key] = false
-			all.deployments = slices.DeleteFunc(slices.Clone(all.deployments), func(w workload) bool { return w.UID == sh.Deployment.UID })
-		}
+	roll := d.rollout.Advance(now, rollout.Input{Inventory: inv, States: states, Survey: surveyed, Loads: placed.Loads, IdleWait: set.IdleWait})
+	changes := d.provisioner.Provision(now, provision.Input{
+		Snapshot: snap, Inventory: inv, States: states, Survey: surveyed, Rollout: roll, IdleWait: set.IdleWait, Leaving: placed.Leaving(states, holds.Leaving),
+	})
+	return &Decision{
+		now, set, snap, inv, health, suspects, states, holds, surveyed, pressure, placed, replan, roll, changes,
+		slices.Concat(resized, inv.Events, suspects.Events, states.Events, holds.Events, pressure.Events, placed.Events, roll.Events, changes.Events),
 	}
 }
 
-func (s *step) scope() *placement.Scope {
-	scope := &placement.Scope{
-		Policy: s.settings.Policy, FluxNamespace: s.settings.Namespace,
-		Namespaces: s.snap.Namespaces, Foreign: map[string]bool{}, Retiring: map[string]bool{}, Claimed: s.claimed,
+func (d *Decision) demand() autoscale.Demand {
+	demand := autoscale.Demand{Objects: d.Placement.Objects, Groups: d.Placement.Groups, Starved: d.Pressure.Saturated && d.Placement.Trapped > 0}
+	for _, sh := range d.States.Shards {
+		demand.Pressed = demand.Pressed || d.Pressure.Shards[sh.Key].Avoid
+		// Another shard is no use while the last one has not come up.
+		demand.Starved = demand.Starved && (!sh.Wanted || sh.Foreign() || sh.Accepting())
 	}
-	if s.Source != nil {
-		scope.OwnNamespaceOnly, scope.Main = !s.Source.AllNamespaces, withoutKey(s.Source.Selector)
-	}
-	for _, sh := range s.Shards {
-		if sh.Foreign {
-			scope.Foreign[sh.Key] = true
-		} else if sh.tenure == retiring {
-			scope.Retiring[sh.Key] = true
-		}
-	}
-	return scope
+	return demand
 }
 
-// place makes a new plan if one is due, and else carries the last one over.
-func (s *step) place() {
+// planned is what the latest plan was made from.
+type planned struct {
+	at      time.Time
+	shards  string
+	version uint64
+}
+
+// due reports whether it is time for a new plan: at once for other shards, at most once a
+// second for changed objects, and every 30 s for the timers that nothing else wakes.
+func (p *planned) due(now time.Time, snap *snapshot.Snapshot, shards string, restless bool) bool {
 	// Both versions only grow, so their sum changes when either does.
-	shards, version := s.fingerprint(), s.snap.Releases.Version()+s.snap.NamespacesVersion
-	if s.last != nil && shards == s.planned.shards {
-		age := s.now.Sub(s.planned.at)
-		if stale := version != s.planned.releases || s.last.Survey.restless; age < replanEvery || !stale && age < replanAtLeast {
-			s.Scope, s.Survey, s.Plan, s.Moves = s.last.Scope, s.last.Survey, s.last.Plan, s.last.Moves
-			s.GroupsMoving, s.TenantLabels = s.last.GroupsMoving, s.last.TenantLabels
-			s.Notices = append(s.Notices, s.planned.notices...)
-			return
-		}
+	version, age := snap.Objects.Version()+snap.NamespacesVersion, now.Sub(p.at)
+	if shards == p.shards && (age < time.Second || version == p.version && !restless && age < 30*time.Second) {
+		return false
 	}
-	before := len(s.Notices)
-	s.replan()
-	s.planned = planned{at: s.now, shards: shards, releases: version, notices: slices.Clone(s.Notices[before:])}
+	*p = planned{now, shards, version}
+	return true
 }
 
-// fingerprint changes when something that a plan depends on does, the releases and namespaces aside.
-func (s *step) fingerprint() string {
+// fingerprint changes when something that a plan depends on does, the objects and namespaces aside.
+func fingerprint(inv *inventory.Inventory, states *shardstate.States, holds quarantine.Holds) string {
 	var b strings.Builder
-	fmt.Fprint(&b, s.mode, s.Count, s.MainReady, s.toMain(), s.holds, s.Paused)
-	if s.Source != nil {
-		fmt.Fprint(&b, s.Source.SelectorText, s.Source.AllNamespaces)
+	fmt.Fprint(&b, inv.Mode, inv.Count, inv.MainReady, states.ToMain, holds.Keys, inv.Paused)
+	if inv.Main != nil {
+		fmt.Fprint(&b, inv.Main.SelectorText, inv.Main.AllNamespaces)
 	}
-	for _, sh := range s.Shards {
-		fmt.Fprint(&b, sh.Key, sh.State, sh.role, sh.Health.Alive, sh.Deployment != nil)
+	for _, sh := range states.Shards {
+		fmt.Fprint(&b, sh.Key, sh.State, sh.Role, sh.Health.Alive, sh.Deployment != nil)
 	}
 	return b.String()
 }
 
-func (s *step) replan() {
-	releases := s.snap.Releases.List()
-	s.Scope, s.Replanned = s.scope(), true
-	s.Survey = s.survey(releases)
-	in := &placement.Input{
-		Scope: s.Scope, Releases: releases, ToMain: s.toMain(), Holds: s.holds, Conduct: s.measurePressure(),
-		Rebalance: s.mayRebalance(), Isolate: !s.Paused && (s.mode == sound || s.mode == coasting),
-		MainWatches: func(key string) bool { return s.Source != nil && s.Source.Watches(key) },
+// Observe is told of each change to an object, with a nil old for a new one. It
+// returns a move if there is one that should not wait for the next plan.
+func (d *Decider) Observe(old, o *object.Object, now time.Time) (handover.Move, bool) {
+	last := d.last
+	if last == nil || last.Inventory.Yielding {
+		return handover.Move{}, false
 	}
-	if s.last != nil {
-		in.Homes, in.Intents = s.last.Plan.Homes, s.last.Plan.Intents
+	if d.liveness.Observe(now, last.Inventory, old, o); old != nil && old.Key == o.Key {
+		return handover.Move{}, false
 	}
-	for _, sh := range s.Shards {
-		if !sh.Foreign {
-			in.Shards = append(in.Shards, placement.Shard{Key: sh.Key, Role: sh.role, Why: sh.why, Pressure: s.Survey.Pressure[sh.Key]})
+	if last.States.View.Displaced(old, o, now) {
+		// A pin is obeyed even so: its manager would only write it again.
+		if sh := last.States.Shard(old.Key); sh != nil && !sh.Foreign() && sh.Health.Alive && !last.Placement.Scope.Pinned(o) {
+			return handover.Move{Object: o, To: old.Key, Reason: handover.Restore}, true
 		}
 	}
-	s.Plan = placement.Compute(in)
-	s.Moves = s.allowed(s.Plan.Moves)
-	if s.Paused || s.settings.Only != "" {
-		s.Moves = slices.DeleteFunc(slices.Clone(s.Moves), func(m placement.Move) bool { return !s.permits(s.Decision, m.Release, m.Reason) })
+	if _, suspect := last.Suspects.All[o.ID]; suspect || !placement.Permits(last.Inventory, o, handover.Place) {
+		return handover.Move{}, false
 	}
-	s.GroupsMoving = len(s.Plan.Intents)
-	for group, intent := range s.Plan.Intents {
-		if in.Intents[group].To != intent.To {
-			s.GroupsSent++
-		}
-	}
-	s.labelTenants()
-	s.claim()
-	s.awaitClaims()
-	s.reportPlan()
+	return last.Placement.Admit(last.Placement.Scope, o)
 }
 
-// allowed narrows the plan's moves to what the state of the install permits.
-func (s *step) allowed(moves []placement.Move) []placement.Move {
-	switch s.mode {
-	case sound:
-		return moves
-	case coasting:
-		return slices.DeleteFunc(slices.Clone(moves), func(m placement.Move) bool { return m.To == "" && m.Reason != placement.Fallback })
-	case overlapping:
-		return slices.DeleteFunc(slices.Clone(moves), func(m placement.Move) bool { return !s.Scope.Owns(m.Release.Key) })
-	default:
-		return nil
-	}
-}
+// Answered records that the API server has just answered a probe.
+func (d *Decider) Answered(now time.Time) { d.liveness.Answered(now, d.last.Inventory.Timing()) }
+
+// Refused records that the API server has failed a write to a Lease, as it may the shards' too.
+func (d *Decider) Refused() { d.liveness.Outage() }

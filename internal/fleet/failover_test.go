@@ -11,7 +11,7 @@ import (
 
 func TestDeadShardIsEmptiedWithinAMinuteAndThenLetGo(t *testing.T) {
 	c := newCluster(t, fleet.Settings{Shards: 2}, "a", "b", "a/marked", "a/deleted")
-	deleted := atRest
+	deleted := uninstalling
 	deleted.Deleted = c.now.Add(20 * time.Second).Unix()
 	c.put("a/marked", "shard0", upgrading)
 	c.put("a/deleted", "shard0", deleted)
@@ -19,11 +19,11 @@ func TestDeadShardIsEmptiedWithinAMinuteAndThenLetGo(t *testing.T) {
 	c.run(44 * time.Second)
 	c.wantKey("a", "shard0")
 	c.run(16 * time.Second)
-	c.wantNotice("ShardDead")
+	c.wantEvent("ShardDead")
 	for _, name := range []string{"a", "a/marked", "a/deleted"} {
 		c.wantKey(name, "shard1")
 	}
-	if holder := c.last.Shard("shard0").Holder(); holder != "" {
+	if holder := c.last.Inventory.Shard("shard0").Holder(); holder != "" {
 		t.Errorf("the empty shard's Lease is held by %s", holder)
 	}
 }
@@ -49,7 +49,7 @@ func TestReleasesFallBackToMainAndReturnSuspectsExcepted(t *testing.T) {
 	c.run(30 * time.Second)
 	c.wantKey("a", "")
 	c.wantKey("suspect", "shard0")
-	c.wantNotice("FallbackToMain")
+	c.wantEvent("FallbackToMain")
 
 	c.restart()
 	c.run(10 * time.Minute)
@@ -108,6 +108,6 @@ func TestShardThatKeepsRestartingIsEmptied(t *testing.T) {
 	c.wantKey("a", "shard0")
 	c.restarts["shard0"]++
 	c.run(5 * time.Second)
-	c.wantNotice("ShardFlapping")
+	c.wantEvent("ShardFlapping")
 	c.wantKey("a", "shard1")
 }

@@ -42,7 +42,7 @@ func TestNeighbourFleesForGoodAndTheNoisyTenantStays(t *testing.T) {
 
 func TestNeighbourWithADeletedReleaseStillFlees(t *testing.T) {
 	c := crowded(t)
-	deleted := atRest
+	deleted := uninstalling
 	deleted.Deleted = c.now.Unix()
 	c.put("neighbour/2", "shard0", deleted)
 	c.run(8 * time.Second)
@@ -56,6 +56,6 @@ func TestNothingMovesWhenEveryShardIsSaturated(t *testing.T) {
 		c.run(10 * time.Second)
 		c.wantKey("neighbour", "shard0")
 		c.wantKey("other/r0", "shard1")
-		c.wantNotice("AllShardsSaturated")
+		c.wantEvent("AllShardsSaturated")
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"flux-sharder/test/fixture"
 )
 
-func TestBusyShardFollowsTheSourceToZeroOnlyAfterALongWait(t *testing.T) {
+func TestBusyShardFollowsMainToZeroOnlyAfterALongWait(t *testing.T) {
 	for idleWait, wait := range map[time.Duration]time.Duration{0: 10 * time.Minute, time.Hour: time.Hour} {
 		c := newCluster(t, fleet.Settings{Shards: 2}, "a", "b")
 		c.settings.IdleWait = idleWait

@@ -8,7 +8,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/release"
+	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/kinds/helm"
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/snapshot"
 )
 
 func TestKeyIsNotPutBackWhileTheOtherOperatorRuns(t *testing.T) {
@@ -23,28 +26,28 @@ func TestKeyIsNotPutBackWhileTheOtherOperatorRuns(t *testing.T) {
 
 	c.leases["rival"] = renewedLease("flux-shard-operator.cozystack.io", c.now)
 	c.run(2 * time.Second)
-	c.wantNotice("OtherOperator")
+	c.wantEvent("OtherOperator")
 	if move, ok := c.decider.Observe(old, &moved, c.now); ok {
 		t.Errorf("undid the other operator's move: %+v", move)
 	}
 }
 
 func TestWhatTheElectedOperatorStoredIsTakenUpOnceItHasGone(t *testing.T) {
-	c := newCluster(t, fleet.Settings{Shards: 2, Unelected: true}, "a", "b")
-	c.leases["leader"] = renewedLease(fleet.LeaderLease, c.now)
+	c := newCluster(t, fleet.Settings{Shards: 2, Settings: inventory.Settings{Unelected: true}}, "a", "b")
+	c.leases["leader"] = renewedLease(snapshot.LeaderLease, c.now)
 	c.run(time.Second)
-	c.wantNotice("OtherOperator")
+	c.wantEvent("OtherOperator")
 
 	c.put("a", "shard0", upgrading)
 	c.memory = `{"suspects":{"a/app":{"uid":"","killed":"shard1","staysOn":"shard0","generation":2}}}`
 	delete(c.leases, "leader")
 	c.run(time.Second)
-	c.wantNotice("ReleaseQuarantined")
+	c.wantEvent("ReleaseQuarantined")
 }
 
 func TestUnelectedOperatorWaitsThroughAChangeOfLeader(t *testing.T) {
-	c := newCluster(t, fleet.Settings{Shards: 2, Unelected: true}, "a")
-	lease := renewedLease(fleet.LeaderLease, c.now)
+	c := newCluster(t, fleet.Settings{Shards: 2, Settings: inventory.Settings{Unelected: true}}, "a")
+	lease := renewedLease(snapshot.LeaderLease, c.now)
 	lease.Spec.HolderIdentity, lease.Spec.LeaseDurationSeconds = new(""), new(int32(1))
 	c.leases["leader"] = lease
 	c.put("b", "", atRest)
@@ -55,15 +58,15 @@ func TestUnelectedOperatorWaitsThroughAChangeOfLeader(t *testing.T) {
 }
 
 func TestDrainOutlastsTheUninstallOfTheElectedOperator(t *testing.T) {
-	source := newCluster(t, fleet.Settings{}).deployments
-	decider := fleet.NewDecider(fleet.Settings{Namespace: source[0].Namespace, Shards: 2, Unelected: true})
-	decider.Step(epoch, &fleet.Snapshot{
-		Deployments: source, Releases: &release.Store{}, Leases: []coordinationv1.Lease{renewedLease(fleet.LeaderLease, epoch)},
-		Record: fleet.Record{Version: "1", Entries: map[string]string{fleet.DrainedEntry: "true"}},
+	main := newCluster(t, fleet.Settings{}).deployments
+	decider := fleet.NewDecider(fleet.Settings{Shards: 2, Settings: inventory.Settings{Program: helm.Kind.Program, Namespace: main[0].Namespace, Unelected: true}})
+	decider.Step(epoch, &snapshot.Snapshot{
+		Deployments: main, Objects: &object.Store{}, Leases: []coordinationv1.Lease{renewedLease(snapshot.LeaderLease, epoch)},
+		Record: snapshot.Record{Version: "1", Entries: map[string]string{snapshot.DrainedEntry: "true"}},
 	})
-	after := decider.Step(epoch.Add(time.Second), &fleet.Snapshot{Deployments: source, Releases: &release.Store{}})
-	if !after.Drained || len(after.Changes) > 0 {
-		t.Errorf("drained is %v, with %d changes to Deployments", after.Drained, len(after.Changes))
+	after := decider.Step(epoch.Add(time.Second), &snapshot.Snapshot{Deployments: main, Objects: &object.Store{}})
+	if !after.Inventory.Drained || len(after.Provision.Changes) > 0 {
+		t.Errorf("drained is %v, with %d changes to Deployments", after.Inventory.Drained, len(after.Provision.Changes))
 	}
 }
 

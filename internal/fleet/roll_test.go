@@ -22,7 +22,7 @@ func halted(t *testing.T) *cluster {
 	c.setImage(badImage)
 	c.run(3 * time.Minute)
 	c.wantRunning(badImage, "shard0")
-	c.wantNotice("RolloutHalted")
+	c.wantEvent("RolloutHalted")
 	return c
 }
 
@@ -31,7 +31,7 @@ func TestHaltedRolloutSurvivesARestartAndACorrectionResumesIt(t *testing.T) {
 	c.restart()
 	c.run(10 * time.Minute)
 	c.wantRunning(badImage, "shard0")
-	c.wantNotice("RolloutHalted")
+	c.wantEvent("RolloutHalted")
 
 	c.setImage(goodImage)
 	c.run(10 * time.Second)
@@ -54,7 +54,7 @@ func TestShardThatIsNeverIdleIsEmptiedBeforeItRolls(t *testing.T) {
 	c.run(c.settings.IdleWait)
 	c.wantKey("a", "shard0")
 	c.run(time.Minute)
-	c.wantNotice("ShardEmptying")
+	c.wantEvent("ShardEmptying")
 	c.wantKey("a", "shard1")
 	c.wantKey("a/busy", "shard0")
 	c.wantRunning(goodImage, "shard1")

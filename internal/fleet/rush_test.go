@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/release"
+	"flux-sharder/internal/object"
 )
 
 // rush has two shards of four workers, all held, and four more releases waiting on each.
@@ -38,14 +38,14 @@ func TestRefugeGetsNoMoreWaitingWorkThanItCanBegin(t *testing.T) {
 		c.put(fmt.Sprintf("next-0/r%d", i), "shard0", atRest)
 	}
 	c.run(time.Second)
-	if got := c.last.Plan.Transfers; len(got) != 1 || got[0].To != "shard0" {
+	if got := c.last.Placement.Transfers; len(got) != 1 || got[0].To != "shard0" {
 		t.Errorf("transfers = %+v, want one of the two waiting groups sent to shard0", got)
 	}
 }
 
 func TestShardThatWorkedOffALongQueueIsARefugeAtOnce(t *testing.T) {
 	c := newCluster(t, fleet.Settings{Shards: 2})
-	all := func(namespace, key string, status release.Status) {
+	all := func(namespace, key string, status object.Status) {
 		for i := range 4 {
 			c.put(fmt.Sprintf("%s/r%d", namespace, i), key, status)
 		}

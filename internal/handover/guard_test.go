@@ -4,77 +4,134 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/go-cmp/cmp"
+
 	"flux-sharder/internal/handover"
+	"flux-sharder/internal/object"
 )
+
+// t0 is when every object was last seen to change.
+var t0 = time.Date(2020, 1, 1, 12, 0, 0, 0, time.UTC)
+
+var (
+	idle    = object.Status{Activity: object.AtRest, State: "Idle", Settle: time.Second}
+	running = object.Status{Activity: object.Busy, State: "Applying", WaitsFor: "its apply", Action: "apply", ActionExpires: t0.Add(time.Minute).Unix()}
+	// unmarked is busy without naming an action.
+	unmarked = object.Status{Activity: object.Busy, State: "Pruning", WaitsFor: "its pruning"}
+)
+
+func on(key string, status object.Status) *object.Object {
+	return &object.Object{Placement: object.Placement{Key: key}, Status: status, Seen: object.Seen{Changed: t0}}
+}
+
+func written(o *object.Object, at time.Time) *object.Object {
+	o.KeyWritten = at.Unix()
+	return o
+}
 
 // twoShards is a view in which the main controller, shard0 and shard1 work.
 func twoShards() *handover.View {
 	return &handover.View{
 		Accepting: map[string]bool{"": true, "shard0": true, "shard1": true},
-		Watched:   func(key string) bool { return key == "shard0" || key == "shard1" },
-		Until:     time.Now().Add(time.Hour),
+		Unwatched: func(key string) bool { return key != "shard0" && key != "shard1" },
+		Until:     t0.Add(time.Hour),
 	}
 }
 
-func TestReleaseWithoutAControllerIsMovableWhateverItShows(t *testing.T) {
-	view := twoShards()
-	view.Fenced = map[string]time.Time{"shard0": t0.Add(time.Minute)}
-	for name, shows := range map[string]edit{"upgrading": upgrading, "deleted": all(installed, deleted), "renamed": all(installed, renamed)} {
-		for on, want := range map[string]bool{"shard0": true, "shard7": true, "shard1": false, "": false} {
-			if v := view.Check(build(t, shows, key(on)), "shard2", t0); v.Movable() != want {
-				t.Errorf("%s on %q: got %+v, want movable = %v", name, on, v, want)
-			}
-		}
-		if v := view.Check(build(t, shows), "shard1", t0.Add(time.Minute)); v.Movable() {
-			t.Errorf("%s: got %+v after the fence has lapsed", name, v)
-		}
-	}
-}
-
-func TestPlaceholderWrittenOverARunningActionWaitsForIt(t *testing.T) {
-	view, r := twoShards(), build(t, upgrading, key("tenants"))
-	if v := view.Check(r, "shard1", t0.Add(5*time.Minute)); v.Movable() {
-		t.Errorf("within the timeout: got %+v", v)
-	}
-	if v := view.Check(r, "shard1", t0.Add(ages)); !v.Movable() {
-		t.Errorf("long after it: got %+v", v)
-	}
-	if v := view.Check(build(t, installed, deleted, key("tenants")), "shard1", t0); !v.Movable() {
-		t.Errorf("a deleted release needs a controller for its finalizer: got %+v", v)
-	}
-}
-
-func TestJustFinishedReleaseSettlesFirst(t *testing.T) {
-	for name, tc := range map[string]struct {
-		shows edit
-		after time.Duration
-	}{
-		"succeeded":              {installed, 0},
-		"failed":                 {all(upgrading, notReady("UpgradeFailed")), 0},
-		"its history is missing": {succeeded, 10 * time.Second},
+func TestZeroValuesAllowNoMove(t *testing.T) {
+	var zero handover.View
+	for name, v := range map[string]handover.Verdict{
+		"Verdict":            {},
+		"Status":             handover.Classify(&object.Object{}, t0),
+		"Status, on a shard": twoShards().Check(on("shard0", object.Status{}), "shard1", t0.AddDate(1, 0, 0)),
+		"View":               zero.Check(on("shard7", unmarked), "shard1", t0),
 	} {
-		view, r := twoShards(), build(t, tc.shows)
-		v := view.Check(r, "shard1", t0.Add(tc.after))
-		if v.State != handover.Settling || v.Movable() || v.Busy() {
-			t.Errorf("%s: got %+v, want it to settle and hold no worker", name, v)
+		if v.Movable() || !v.Busy() || !v.Active() {
+			t.Errorf("a zero %s gives %+v", name, v)
 		}
-		if then := view.Check(r, "shard1", v.Until); !then.Movable() {
-			t.Errorf("%s: got %+v once it has settled", name, then)
+	}
+	if zero.Accepts("", t0) || zero.Accepts("shard0", time.Time{}) {
+		t.Error("a zero View accepts work")
+	}
+}
+
+func TestOnlyAFreshViewAcceptsAndOnlyItsKeys(t *testing.T) {
+	view := twoShards()
+	got := []bool{view.Accepts("", t0), view.Accepts("shard1", view.Until), view.Accepts("shard1", view.Until.Add(1)), view.Accepts("shard2", t0)}
+	if diff := cmp.Diff([]bool{true, true, false, false}, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestOnlyAnObjectThatHoldsAWorkerMustStay(t *testing.T) {
+	for activity, want := range map[object.Activity]struct{ busy, active bool }{
+		object.Busy: {true, true}, object.Preparing: {true, true}, object.Starting: {false, true}, object.AtRest: {},
+	} {
+		v := twoShards().Check(on("shard0", object.Status{Activity: activity}), "shard1", t0)
+		if v.Busy() != want.busy || v.Active() != want.active || v.Movable() == want.busy {
+			t.Errorf("got %+v, want %+v", v, want)
 		}
 	}
 }
 
-func TestNewReleaseMovesAtOnce(t *testing.T) {
-	for _, shows := range []edit{all(), preparing} {
-		if v := twoShards().Check(build(t, shows, key("")), "shard1", t0); !v.Movable() {
-			t.Errorf("got %+v", v)
+func TestActivityIsBelievedUntilItExpires(t *testing.T) {
+	limit, fixed, relative := t0.Add(time.Minute), unmarked, unmarked
+	fixed.Expires, relative.ExpiresAfter = limit.Unix(), time.Minute
+	for _, status := range []object.Status{fixed, relative} {
+		want := []handover.Verdict{{Activity: object.Busy, State: "Pruning", WaitsFor: "its pruning", Until: limit}, {Activity: object.AtRest, State: handover.Stale}}
+		got := []handover.Verdict{handover.Classify(on("", status), limit.Add(-1)), handover.Classify(on("", status), limit)}
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("%+v (-want +got):\n%s", status, diff)
 		}
 	}
 }
 
-func TestReleaseIsNotSentStraightBack(t *testing.T) {
+func TestVerdictFollowsWhoCouldBeRunningTheObject(t *testing.T) {
+	view := twoShards()
+	view.Pools, view.Fenced = object.Pools{"gpu-"}, map[string]time.Time{"shard0": t0.Add(time.Minute)}
+	for name, tc := range map[string]struct {
+		object *object.Object
+		after  time.Duration
+		state  string
+	}{
+		"a live shard":                     {on("shard1", running), 0, "Applying"},
+		"the main controller":              {on("", running), 0, "Applying"},
+		"a fenced shard":                   {on("shard0", running), 0, handover.Unattended},
+		"a fence that has lapsed":          {on("shard0", running), time.Minute, "Applying"},
+		"a missing shard":                  {on("shard7", running), 0, handover.Unattended},
+		"a missing shard of another pool":  {on("gpu-shard7", running), 0, handover.Unattended},
+		"a placeholder over an action":     {on("tenants", running), 0, handover.Running},
+		"a placeholder, after that action": {on("tenants", running), time.Minute, handover.Unattended},
+		"a placeholder over no action":     {on("tenants", unmarked), 0, handover.Unattended},
+		"a status that has just changed":   {on("shard1", idle), 0, handover.Settling},
+		"a status that has settled":        {on("shard1", idle), time.Second, "Idle"},
+		"a status that nobody can write":   {on("shard7", idle), 0, handover.Unattended},
+	} {
+		v := view.Check(tc.object, "shard2", t0.Add(tc.after))
+		if v.State != tc.state || v.Movable() != (tc.state == handover.Unattended || tc.state == "Idle") {
+			t.Errorf("%s: got %+v, want %s", name, v, tc.state)
+		}
+	}
+}
+
+func TestNothingLeavesADeadShardUntilItIsFenced(t *testing.T) {
 	view, now := twoShards(), t0.Add(time.Hour)
-	r := build(t, installed)
+	view.Unfenced = map[string]bool{"shard0": true}
+	for _, status := range []object.Status{idle, running} {
+		view.Fenced = nil
+		if v := view.Check(on("shard0", status), "shard1", now); v.State != handover.Fencing || v.Movable() || v.Busy() {
+			t.Errorf("%s, before: got %+v", status.State, v)
+		}
+		view.Fenced = map[string]time.Time{"shard0": now.Add(time.Minute)}
+		if v := view.Check(on("shard0", status), "shard1", now); !v.Movable() {
+			t.Errorf("%s, after: got %+v", status.State, v)
+		}
+	}
+}
+
+func TestObjectIsNotSentStraightBack(t *testing.T) {
+	view, now := twoShards(), t0.Add(time.Hour)
+	r := on("shard0", idle)
 	r.Moved, r.Left = now, "shard1"
 	back := view.Check(r, "shard1", now)
 	if back.State != handover.JustMoved || back.Movable() {
@@ -95,32 +152,32 @@ func TestReleaseIsNotSentStraightBack(t *testing.T) {
 func TestKeyWrittenJustBeforeARestartCountsAsAMove(t *testing.T) {
 	now := t0.Add(time.Hour)
 	for age, movable := range map[time.Duration]bool{time.Second: false, time.Minute: true, -time.Hour: true} {
-		if v := twoShards().Check(build(t, installed, keyWritten(now.Add(-age))), "shard1", now); v.Movable() != movable {
+		if v := twoShards().Check(written(on("shard0", idle), now.Add(-age)), "shard1", now); v.Movable() != movable {
 			t.Errorf("written %v ago: got %+v, want movable = %v", age, v, movable)
 		}
 	}
 }
 
 func TestOnlyAKeyTakenOffAShardDuringAnActionIsDisplaced(t *testing.T) {
+	view, busy := &handover.View{Pools: object.Pools{"gpu-"}}, on("shard0", running)
 	for name, tc := range map[string]struct {
-		before, change edit
-		want           bool
+		before, after *object.Object
+		want          bool
 	}{
-		"removed":                 {upgrading, key(""), true},
-		"reset to a placeholder":  {upgrading, key("tenants"), true},
-		"set to another shard":    {upgrading, key("shard1"), true},
-		"removed in an uninstall": {all(installed, deleted), key(""), true},
-		"unchanged":               {upgrading, all(), false},
-		"removed while idle":      {installed, key(""), false},
-		"the action has ended":    {upgrading, all(succeeded, key("")), false},
-		"our own write":           {upgrading, all(key("shard1"), keyWritten(t0)), false},
-		"it was on no shard":      {all(upgrading, key("")), key("shard1"), false},
+		"removed":                {busy, on("", running), true},
+		"reset to a placeholder": {busy, on("tenants", running), true},
+		"set to another shard":   {busy, on("shard1", running), true},
+		"removed while unmarked": {on("shard0", unmarked), on("", unmarked), true},
+		"removed in a pool":      {on("gpu-shard0", running), on("", running), true},
+		"unchanged":              {busy, busy, false},
+		"removed while idle":     {on("shard0", idle), on("", idle), false},
+		"the action has ended":   {busy, on("", idle), false},
+		"our own write":          {busy, written(on("shard1", running), t0), false},
+		"it was on no shard":     {on("", running), on("shard1", running), false},
+		"it is new":              {nil, busy, false},
 	} {
-		if got := handover.Displaced(build(t, tc.before), build(t, tc.before, tc.change), t0); got != tc.want {
+		if got := view.Displaced(tc.before, tc.after, t0); got != tc.want {
 			t.Errorf("%s: got %v, want %v", name, got, tc.want)
 		}
-	}
-	if handover.Displaced(nil, build(t, upgrading), t0) {
-		t.Error("a new release is displaced")
 	}
 }

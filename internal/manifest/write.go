@@ -11,20 +11,21 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 
-	"flux-sharder/internal/shard"
+	"flux-sharder/internal/clone"
+	"flux-sharder/internal/object"
 )
 
-// Shards returns the Service, if one is needed, and n Deployments, for someone
+// Shards returns the Service, if one is needed, and a Deployment for each key, for someone
 // else to own. They have none of the marks by which an operator knows its
 // objects, and nothing that an API server fills in by itself, so that a manifest
 // and a dump of it give the same.
-func Shards(t *shard.Template, n int) ([]map[string]any, error) {
+func Shards(t *clone.Template, keys []string) ([]map[string]any, error) {
 	var typed []any
 	if t.Service != nil {
 		typed = append(typed, t.Service)
 	}
-	for i := range n {
-		typed = append(typed, t.Deployment(i))
+	for _, key := range keys {
+		typed = append(typed, t.Deployment(key))
 	}
 	objects := make([]map[string]any, len(typed))
 	for i := range typed {
@@ -83,8 +84,8 @@ func clean(key string, value any) {
 }
 
 func isOurMark(parent, name string) bool {
-	return parent == "labels" && name == shard.ManagedByLabel ||
-		parent == "annotations" && (strings.HasPrefix(name, shard.Manager+"/") || name == "kustomize.toolkit.fluxcd.io/prune")
+	return parent == "labels" && name == clone.ManagedByLabel ||
+		parent == "annotations" && (strings.HasPrefix(name, object.Manager+"/") || name == "kustomize.toolkit.fluxcd.io/prune")
 }
 
 // dropDerived removes the defaults that follow from another field.

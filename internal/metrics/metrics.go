@@ -6,129 +6,126 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/placement"
+	"flux-sharder/internal/handover"
+
+	"github.com/prometheus/client_golang/prometheus"
 )
 
-// Definition describes one metric.
-type Definition struct {
+// Series is one metric.
+type Series struct {
 	Name, Type, Help string
 	Labels           []string
+	// A gauge is read from the latest decision, so a shard that is gone leaves no series behind.
+	read func(*fleet.Decision, Emit)
+	// perPlan is what each plan adds to a counter.
+	perPlan func(*fleet.Decision) int
 }
 
-func (d Definition) opts() prometheus.Opts { return prometheus.Opts{Name: d.Name, Help: d.Help} }
+// Emit gives one value of a gauge.
+type Emit = func(value int, labels ...string)
+
+// Labelled returns a gauge with any number of values.
+func Labelled(name, help string, labels []string, read func(*fleet.Decision, Emit)) Series {
+	return Series{Name: name, Type: "gauge", Help: help, Labels: labels, read: read}
+}
+
+// Gauge returns one with a single value.
+func Gauge(name, help string, read func(*fleet.Decision) int) Series {
+	return Labelled(name, help, nil, func(d *fleet.Decision, emit Emit) { emit(read(d)) })
+}
+
+// PerPlan returns a counter that grows with each plan.
+func PerPlan(name, help string, add func(*fleet.Decision) int) Series {
+	return Series{Name: name, Type: "counter", Help: help, perPlan: add}
+}
+
+func counter(name, help string, labels ...string) Series {
+	return Series{Name: name, Type: "counter", Help: help, Labels: labels}
+}
 
 var (
-	moves    = Definition{"flux_sharder_moves_total", "counter", "Key labels written, by the reason of the move.", []string{"reason"}}
-	deferred = Definition{"flux_sharder_moves_deferred_total", "counter", "Moves that had to wait for a busy release.", nil}
-	failed   = Definition{"flux_sharder_moves_failed_total", "counter", "Label writes that failed, other than by losing to a newer version or being told to slow down.", nil}
-	plans    = Definition{"flux_sharder_plans_total", "counter", "Plans made for the whole fleet.", nil}
-	toLabel  = Definition{"flux_sharder_time_to_label_seconds", "histogram", "Time from seeing a new release to having labelled it.", nil}
+	moves    = counter("flux_sharder_moves_total", "Key labels written, by the reason of the move.", "reason")
+	deferred = counter("flux_sharder_moves_deferred_total", "Moves that had to wait for a busy release.")
+	failed   = counter("flux_sharder_moves_failed_total", "Label writes that failed, other than by losing to a newer version or being told to slow down.")
+	plans    = PerPlan("flux_sharder_plans_total", "Plans made for the whole fleet.", func(decision) int { return 1 })
+	toLabel  = Series{Name: "flux_sharder_time_to_label_seconds", Type: "histogram", Help: "Time from seeing a new release to having labelled it."}
 )
 
-// Definitions lists every metric.
-func Definitions() []Definition {
-	all := []Definition{moves, deferred, failed, plans, toLabel}
-	for _, g := range gauges {
-		all = append(all, g.Definition)
-	}
-	for _, g := range cozystackGauges {
-		all = append(all, g.Definition)
-	}
-	return append(all, reassigned)
-}
-
-// Metrics is a prometheus.Collector. Its gauges appear with the first decision, so
-// only the leader has them.
+// Metrics is a prometheus.Collector. Its gauges appear with the first decision, so only the leader has them.
 type Metrics struct {
-	moves                   *prometheus.CounterVec
-	deferred, failed, plans prometheus.Counter
-	toLabel                 prometheus.Histogram
-	// reassigned is nil unless Cozystack's metrics are exported.
-	reassigned prometheus.Counter
-	gauges     []gauge
-	decision   atomic.Pointer[fleet.Decision]
+	// All lists every metric.
+	All      []Series
+	counters map[string]*prometheus.CounterVec
+	toLabel  prometheus.Histogram
+	decision atomic.Pointer[fleet.Decision]
 }
 
-// New returns Metrics that are not registered anywhere, with or without those of Cozystack's operator.
-func New(cozystack bool) *Metrics {
-	m := &Metrics{
-		gauges:   gauges,
-		moves:    prometheus.NewCounterVec(prometheus.CounterOpts(moves.opts()), moves.Labels),
-		deferred: prometheus.NewCounter(prometheus.CounterOpts(deferred.opts())),
-		failed:   prometheus.NewCounter(prometheus.CounterOpts(failed.opts())),
-		plans:    prometheus.NewCounter(prometheus.CounterOpts(plans.opts())),
-		toLabel: prometheus.NewHistogram(prometheus.HistogramOpts{
-			Name: toLabel.Name, Help: toLabel.Help, Buckets: []float64{.005, .01, .025, .05, .1, .25, .5, .75, 2.5, 10, 60},
-		}),
-	}
-	if cozystack {
-		m.reassigned, m.gauges = prometheus.NewCounter(prometheus.CounterOpts(reassigned.opts())), slices.Concat(gauges, cozystackGauges)
-	}
+// New returns Metrics that are not registered anywhere, with a profile's as well.
+func New(more ...Series) *Metrics {
+	m := &Metrics{All: slices.Concat([]Series{moves, deferred, failed, plans, toLabel}, gauges, more), counters: map[string]*prometheus.CounterVec{}}
+	m.toLabel = prometheus.NewHistogram(prometheus.HistogramOpts{Name: toLabel.Name, Help: toLabel.Help, Buckets: []float64{.005, .01, .025, .05, .1, .25, .5, .75, 2.5, 10, 60}})
 	// A counter that starts at zero shows its first increase.
-	for _, reason := range placement.Reasons {
-		m.moves.WithLabelValues(string(reason))
+	for _, s := range m.All {
+		if s.Type == "counter" {
+			if m.counters[s.Name] = prometheus.NewCounterVec(prometheus.CounterOpts{Name: s.Name, Help: s.Help}, s.Labels); s.Labels == nil {
+				m.add(s, 0)
+			}
+		}
+	}
+	for _, reason := range handover.Reasons {
+		m.add(moves, 0, string(reason))
 	}
 	return m
+}
+
+func (m *Metrics) add(s Series, n int, labels ...string) {
+	m.counters[s.Name].WithLabelValues(labels...).Add(float64(n))
 }
 
 // Decided makes d what the gauges show.
 func (m *Metrics) Decided(d *fleet.Decision) {
 	m.decision.Store(d)
-	if d.Replanned {
-		m.plans.Inc()
-	}
-	if m.reassigned != nil {
-		m.reassigned.Add(float64(d.GroupsSent))
+	for _, s := range m.All {
+		if d.Replanned && s.perPlan != nil {
+			m.add(s, s.perPlan(d))
+		}
 	}
 }
 
 // Moved counts a label write.
-func (m *Metrics) Moved(move placement.Move) {
-	m.moves.WithLabelValues(string(move.Reason)).Inc()
-	if move.Admitted {
-		m.toLabel.Observe(time.Since(move.Release.Changed).Seconds())
+func (m *Metrics) Moved(move handover.Move, now time.Time) {
+	if m.add(moves, 1, string(move.Reason)); move.Admitted {
+		m.toLabel.Observe(now.Sub(move.Object.Changed).Seconds())
 	}
 }
 
 // Deferred counts a move that must wait.
-func (m *Metrics) Deferred() { m.deferred.Inc() }
+func (m *Metrics) Deferred() { m.add(deferred, 1) }
 
 // Failed counts a label write that failed.
-func (m *Metrics) Failed() { m.failed.Inc() }
-
-func (m *Metrics) counters() []prometheus.Collector {
-	all := []prometheus.Collector{m.moves, m.deferred, m.failed, m.plans, m.toLabel}
-	if m.reassigned != nil {
-		all = append(all, m.reassigned)
-	}
-	return all
-}
+func (m *Metrics) Failed() { m.add(failed, 1) }
 
 // Describe implements prometheus.Collector.
 func (m *Metrics) Describe(out chan<- *prometheus.Desc) {
-	for _, c := range m.counters() {
-		c.Describe(out)
-	}
-	for _, g := range m.gauges {
-		out <- g.desc
+	for _, s := range m.All {
+		out <- s.desc()
 	}
 }
 
+func (s Series) desc() *prometheus.Desc { return prometheus.NewDesc(s.Name, s.Help, s.Labels, nil) }
+
 // Collect implements prometheus.Collector.
 func (m *Metrics) Collect(out chan<- prometheus.Metric) {
-	for _, c := range m.counters() {
-		c.Collect(out)
-	}
+	m.toLabel.Collect(out)
 	d := m.decision.Load()
-	if d == nil {
-		return
-	}
-	for _, g := range m.gauges {
-		g.read(d, func(value float64, labels ...string) {
-			out <- prometheus.MustNewConstMetric(g.desc, prometheus.GaugeValue, value, labels...)
-		})
+	for _, s := range m.All {
+		if counter := m.counters[s.Name]; counter != nil {
+			counter.Collect(out)
+		} else if s.read != nil && d != nil {
+			s.read(d, func(value int, labels ...string) {
+				out <- prometheus.MustNewConstMetric(s.desc(), prometheus.GaugeValue, float64(value), labels...)
+			})
+		}
 	}
 }

@@ -2,10 +2,12 @@ package report
 
 import (
 	"fmt"
+	"strings"
 
 	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/fleet/survey"
 	"flux-sharder/internal/handover"
-	"flux-sharder/internal/release"
+	"flux-sharder/internal/object"
 )
 
 // Explanation is where one release runs, why, and what it is waiting for.
@@ -27,50 +29,50 @@ type Explanation struct {
 }
 
 // NewExplanation explains one release.
-func NewExplanation(v View, r *release.Release) *Explanation {
-	verdict := handover.Classify(r, v.Now)
-	e := &Explanation{Release: r.String(), Shard: fleet.Where(r.Key), Controlled: v.Controlled(r.Key), State: string(verdict.State)}
-	if sh := v.Shard(r.Key); sh != nil {
+func NewExplanation(d *fleet.Decision, r *object.Object) *Explanation {
+	v, verdict := view{d, d.Inventory.Say}, handover.Classify(r, d.Now)
+	e := &Explanation{Release: r.String(), Shard: object.Where(r.Key), Controlled: survey.Controlled(v.Inventory, v.States, r.Key), State: verdict.State}
+	if sh := v.States.Shard(r.Key); sh != nil {
 		e.ShardState = string(sh.State)
 	}
-	if v.Scope.Exclusion(r) == "" {
-		e.Group = v.Scope.GroupBy.Group(r)
+	if v.Placement.Scope.Exclusion(r) == "" {
+		e.Group = v.Placement.Scope.GroupBy.Group(r)
 	}
 	e.Why = v.why(r, e.Group)
 	e.WaitsFor, e.Fix = v.obstacle(r, verdict)
-	if m, ok := moveOf(v.Plan.Moves, r.ID); ok {
-		e.Move = &Move{Release: e.Release, From: e.Shard, To: fleet.Where(m.To), Reason: string(m.Reason)}
-		switch _, allowed := moveOf(v.Moves, r.ID); {
-		case !allowed && v.Paused:
+	if m, ok := moveOf(v.Placement.Plan.Moves, r.ID); ok {
+		e.Move = &Move{Release: e.Release, From: e.Shard, To: object.Where(m.To), Reason: string(m.Reason)}
+		switch _, allowed := moveOf(v.Placement.Moves, r.ID); {
+		case !allowed && v.Inventory.Paused:
 			e.Move.WaitsFor = "flux-sharder resume"
 		case !allowed:
 			e.Move.WaitsFor = "the problems that flux-sharder status shows to be put right"
-		case !v.View.Accepting[m.To]:
+		case !v.States.View.Accepting[m.To]:
 			e.Move.WaitsFor = "the main controller to be Ready"
 		default:
-			e.Move.WaitsFor = v.View.Classify(r, v.Now).WaitsFor(r)
+			e.Move.WaitsFor = v.States.View.Classify(r, v.Now).WaitsFor
 		}
 	}
 	return e
 }
 
-func (v View) why(r *release.Release, group string) string {
-	suspect, suspected := v.Suspects[r.ID]
-	home, housed := v.Plan.Homes[group]
+func (v view) why(r *object.Object, group string) string {
+	suspect, suspected := v.Suspects.All[r.ID]
+	home, housed := v.Placement.Homes[group]
 	switch {
-	case v.Scope.Owns(r.Key) && v.Scope.Pinned(r):
+	case v.Placement.Scope.Owns(r.Key) && v.Placement.Scope.Pinned(r):
 		return fmt.Sprintf("the field manager %q declares its key, which pins it", r.DeclaredBy)
 	case group == "":
-		return "it is not sharded: it " + v.Scope.Exclusion(r).Phrase()
+		return v.say.Sprintf("it is not sharded: it " + v.Placement.Scope.Phrase(v.Placement.Scope.Exclusion(r)))
 	case suspect.StaysOn != "":
 		return fmt.Sprintf("it is quarantined: it was running when %s crashed, and again when %s did", suspect.Killed, suspect.StaysOn)
 	case suspected:
 		return fmt.Sprintf("it was running when %s crashed, and is kept apart from its group until it has run without harm", suspect.Killed)
-	case v.Count == 0:
+	case v.Inventory.Count == 0:
 		return "no shards are wanted"
 	case !housed:
 		return "no shard can take its group now"
-	case v.Scope.PinOf(group, r) == home:
+	case v.Placement.Scope.PinOf(group, r) == home:
 		return fmt.Sprintf("its group is pinned to %s", home)
 	case home == r.Key:
 		return fmt.Sprintf("its group is on %s, and a group stays where it was placed while the load is even", home)
@@ -79,19 +81,19 @@ func (v View) why(r *release.Release, group string) string {
 	}
 }
 
-func (v View) obstacle(r *release.Release, verdict handover.Verdict) (waitsFor, fix string) {
-	inspect := fmt.Sprintf("see flux events -n %s --for HelmRelease/%s", r.Namespace, r.Name)
-	sh := v.Shard(r.Key)
+func (v view) obstacle(r *object.Object, verdict handover.Verdict) (waitsFor, fix string) {
+	inspect := v.say.Sprintf("see flux events -n %s --for {Kind}/%s", r.Namespace, r.Name)
+	sh := v.States.Shard(r.Key)
 	switch {
-	case v.Suspects[r.ID].StaysOn != "":
-		return "a change to its spec", "mend its chart or values, or raise --shard-memory-limit"
-	case !v.Controlled(r.Key):
-		what, fix := v.noController(r.Key, v.Scope.Pinned(r))
+	case v.Suspects.All[r.ID].StaysOn != "":
+		return "a change to its spec", v.say.Sprintf("mend its {inputs}, or raise --shard-memory-limit")
+	case !survey.Controlled(v.Inventory, v.States, r.Key):
+		what, fix := v.noController(r.Key, v.Placement.Scope.Pinned(r))
 		return "a controller: " + what, fix
 	case verdict.Busy():
-		return verdict.WaitsFor(r), ""
+		return verdict.WaitsFor, ""
 	case r.Suspended:
-		return "being resumed", fmt.Sprintf("flux resume helmrelease -n %s %s", r.Namespace, r.Name)
+		return "being resumed", fmt.Sprintf("flux resume %s -n %s %s", strings.ToLower(v.say.Kind), r.Namespace, r.Name)
 	case r.HasWork && sh != nil && v.Survey.On(r.Key).Busy >= sh.Workers:
 		return fmt.Sprintf("a worker: all of %s's are held, most by %s", r.Key, v.hog(r.Key)),
 			"its group moves to a shard with free workers, unless there is none or it holds workers itself"

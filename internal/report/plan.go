@@ -1,12 +1,14 @@
 package report
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
+	"flux-sharder/internal/clone"
+	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/shard"
+	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/object"
 )
 
 // Load is one controller's releases before and after a plan.
@@ -30,77 +32,84 @@ type Move struct {
 
 // Plan is what an operator with these settings would do.
 type Plan struct {
-	Source       *Source `json:"source,omitempty"`
-	ShardsWanted int     `json:"shardsWanted"`
+	Main         *Main `json:"source,omitempty"`
+	ShardsWanted int   `json:"shardsWanted"`
 	// Blocked means that the operator would do none of it until the errors among Problems are put right.
 	Blocked   bool            `json:"blocked"`
-	Problems  []fleet.Notice  `json:"problems"`
-	Addresses []shard.Address `json:"addresses"`
+	Problems  []events.Event  `json:"problems"`
+	Addresses []clone.Address `json:"addresses"`
 	Loads     []Load          `json:"loads"`
 	// LeavingMain are the namespaces with releases that the main controller would no longer run.
 	LeavingMain []string `json:"leavingMain"`
 	Moves       []Move   `json:"moves"`
 	OutOfScope  []Count  `json:"outOfScope"`
+	say         events.Words
 }
 
 // NewPlan describes a previewed decision. warnings are what else was found about the install.
-func NewPlan(v View, warnings []shard.Problem) *Plan {
+func NewPlan(d *fleet.Decision, warnings []events.Event) *Plan {
+	v := view{d, d.Inventory.Say}
 	p := &Plan{
-		Source: v.source(), ShardsWanted: v.Count, Blocked: v.Blocked, OutOfScope: v.outOfScope(),
-		Addresses: []shard.Address{}, Loads: []Load{}, LeavingMain: []string{}, Moves: make([]Move, 0, len(v.Moves)),
+		Main: v.main(), ShardsWanted: v.Inventory.Count, Blocked: v.Inventory.Blocked, OutOfScope: v.outOfScope(), say: v.say,
+		Addresses: []clone.Address{}, Loads: []Load{}, LeavingMain: []string{}, Moves: make([]Move, 0, len(v.Placement.Moves)),
 	}
-	if v.Template != nil {
-		p.Addresses = append(p.Addresses, v.Template.Addresses...)
+	if v.Inventory.Template != nil {
+		p.Addresses = append(p.Addresses, v.Inventory.Template.Addresses...)
 	}
 	gain, leaving := map[string]int{}, map[string]bool{}
-	for _, m := range v.Moves {
-		r := m.Release
+	for _, m := range v.Placement.Moves {
+		r := m.Object
 		gain[r.Key]--
 		gain[m.To]++
-		if m.To != "" && v.Source.Watches(r.Key) {
+		if m.To != "" && v.Inventory.Main.Watches(r.Key) {
 			leaving[r.Namespace] = true
 		}
 		p.Moves = append(p.Moves, Move{
-			Release: r.String(), From: fleet.Where(r.Key), To: fleet.Where(m.To), Reason: string(m.Reason),
-			WaitsFor: v.View.Classify(r, v.Now).WaitsFor(r),
+			Release: r.String(), From: object.Where(r.Key), To: object.Where(m.To), Reason: string(m.Reason),
+			WaitsFor: v.States.View.Classify(r, v.Now).WaitsFor,
 		})
 	}
 	p.LeavingMain = append(p.LeavingMain, slices.Sorted(maps.Keys(leaving))...)
 	p.addLoads(v, gain)
-
-	var more []fleet.Notice
-	for _, w := range warnings {
-		more = append(more, fleet.Notice{Severity: fleet.Warning, Problem: w})
+	// One group can be so large that no plan is even.
+	placed := d.Placement
+	if mean := float64(placed.Objects) / float64(max(p.ShardsWanted, 1)); p.ShardsWanted > 1 && placed.LargestSize > 1 && float64(placed.LargestSize) > mean*(1+placed.Scope.Threshold) {
+		warnings = append(warnings, v.say.GroupTooLarge(placed.Largest, placed.LargestSize, placed.Objects, mean))
 	}
-	if n, ok := v.lopsided(); ok {
-		more = append(more, n)
-	}
-	p.Problems = v.problems(more...)
+	p.Problems = v.problems(warnings...)
 	return p
 }
 
-func (p *Plan) addLoads(v View, gain map[string]int) {
+func (p *Plan) addLoads(v view, gain map[string]int) {
 	add := func(key, action string) {
-		before := v.Survey.On(key).Releases
-		p.Loads = append(p.Loads, Load{Shard: fleet.Where(key), Before: before, After: before + gain[key], Action: action})
+		before := v.Survey.On(key).Objects
+		p.Loads = append(p.Loads, Load{Shard: object.Where(key), Before: before, After: before + gain[key], Action: action})
 	}
 	add("", "")
 	for _, key := range slices.Sorted(maps.Keys(gain)) {
-		if key != "" && v.Shard(key) == nil {
+		if key != "" && v.States.Shard(key) == nil {
 			add(key, "")
 		}
 	}
-	for _, sh := range v.Shards {
-		add(sh.Key, v.Fate(sh, v.Survey.On(sh.Key).Releases+gain[sh.Key]))
+	for _, sh := range v.States.Shards {
+		add(sh.Key, fate(v.Inventory, sh.Shard, v.Survey.On(sh.Key).Objects+gain[sh.Key]))
 	}
 }
 
-// lopsided reports a group so large that no plan can be even.
-func (v View) lopsided() (fleet.Notice, bool) {
-	mean := float64(v.Plan.Releases) / float64(max(v.Count, 1))
-	return notice(fleet.Warning, "GroupTooLarge",
-			fmt.Sprintf("group %s is too large to balance: it has %d of the %d releases, and an even shard would have %.0f",
-				v.Plan.Largest, v.Plan.LargestSize, v.Plan.Releases, mean),
-			"use fewer shards, or smaller groups with --group-by=release or --group-by=label:<key>"),
-		v.Count > 1 && v.Plan.LargestSize > 1 && float64(v.Plan.LargestSize) > mean*(1+v.Scope.Threshold)
+// fate says in a word what becomes of a shard's Deployment once it has a number of objects, or is "".
+func fate(inv *inventory.Inventory, sh *inventory.Shard, objects int) string {
+	switch {
+	case sh.Foreign():
+		return "leave"
+	case sh.Deployment == nil && sh.Wanted:
+		return "create"
+	case sh.Deployment == nil:
+	case (!sh.Wanted || sh.Ownership == inventory.Retiring) && objects == 0:
+		return "delete"
+	case sh.Ownership == inventory.Adopting:
+		return "adopt"
+	case sh.Ownership == inventory.Owned && inv.Template != nil && !sh.Current:
+		return "roll"
+	}
+	return ""
 }

@@ -6,23 +6,21 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
+	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/placement"
-	"flux-sharder/internal/release"
+	"flux-sharder/internal/handover"
+	"flux-sharder/internal/object"
 )
 
-// View is one decision and what it was made from.
-type View struct {
+// view is a decision that is being described.
+type view struct {
 	*fleet.Decision
-	Now      time.Time
-	Settings fleet.Settings
-	Snapshot *fleet.Snapshot
+	say events.Words
 }
 
-// Source describes the main controller.
-type Source struct {
+// Main describes the main controller.
+type Main struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`
 	Image     string `json:"image"`
@@ -30,12 +28,12 @@ type Source struct {
 	Ready     bool   `json:"ready"`
 }
 
-func (v View) source() *Source {
-	if v.Source == nil {
+func (v view) main() *Main {
+	if v.Inventory.Main == nil {
 		return nil
 	}
-	d := v.Source.Deployment
-	return &Source{Namespace: d.Namespace, Name: d.Name, Image: v.Source.Image, Selector: v.Source.SelectorText, Ready: v.MainReady}
+	d := v.Inventory.Main.Deployment
+	return &Main{Namespace: d.Namespace, Name: d.Name, Image: v.Inventory.Main.Image, Selector: v.Inventory.Main.SelectorText, Ready: v.Inventory.MainReady}
 }
 
 // Row is one controller in a Status.
@@ -61,7 +59,7 @@ type Count struct {
 
 // Status is how the fleet is doing.
 type Status struct {
-	Source            *Source        `json:"source,omitempty"`
+	Main              *Main          `json:"source,omitempty"`
 	ShardsWanted      int            `json:"shardsWanted"`
 	Blocked           bool           `json:"blocked"`
 	Paused            bool           `json:"paused"`
@@ -71,41 +69,43 @@ type Status struct {
 	PendingMoves      int            `json:"pendingMoves"`
 	WithoutController int            `json:"withoutController"`
 	Shards            []Row          `json:"shards"`
-	Attention         []fleet.Notice `json:"attention"`
+	Attention         []events.Event `json:"attention"`
 	OutOfScope        []Count        `json:"outOfScope"`
+	say               events.Words
 }
 
 // NewStatus describes the fleet as it is.
-func NewStatus(v View) *Status {
+func NewStatus(d *fleet.Decision) *Status {
+	v := view{d, d.Inventory.Say}
 	ahead := v.troubleAhead()
 	s := &Status{
-		Source: v.source(), ShardsWanted: v.Count, Blocked: v.Blocked || len(ahead) > 0, Paused: v.Paused, Drained: v.Drained,
-		Releases: v.Plan.Releases, Groups: v.Plan.Groups, PendingMoves: len(v.Moves), WithoutController: v.Survey.WithoutController(),
-		Shards: []Row{}, Attention: v.attention(ahead), OutOfScope: v.outOfScope(),
+		Main: v.main(), ShardsWanted: v.Inventory.Count, Blocked: v.Inventory.Blocked || len(ahead) > 0, Paused: v.Inventory.Paused, Drained: v.Inventory.Drained,
+		Releases: v.Placement.Objects, Groups: v.Placement.Groups, PendingMoves: len(v.Placement.Moves), WithoutController: v.Survey.WithoutController(),
+		Shards: []Row{}, Attention: v.attention(ahead), OutOfScope: v.outOfScope(), say: v.say,
 	}
 	groups := v.groupsByKey()
 	row := func(key, state string, workers int) Row {
 		a := v.Survey.On(key)
-		return Row{Shard: fleet.Where(key), State: state, Groups: groups[key], Releases: a.Releases, Workers: workers, Busy: a.Busy, Waiting: a.Waiting}
+		return Row{Shard: object.Where(key), State: state, Groups: groups[key], Releases: a.Objects, Workers: workers, Busy: a.Busy, Waiting: a.Waiting}
 	}
-	for _, sh := range v.Shards {
+	for _, sh := range v.States.Shards {
 		r := row(sh.Key, string(sh.State), sh.Workers)
 		if sh.Holder() != "" && sh.Lease.Spec.RenewTime != nil {
 			r.LeaseAgeSeconds = new(max(int(v.Now.Sub(sh.Lease.Spec.RenewTime.Time).Seconds()), 0))
 		}
 		s.Shards = append(s.Shards, r)
 	}
-	if v.Source != nil {
-		s.Shards = append(s.Shards, row("", map[bool]string{true: "Ready", false: "NotReady"}[v.MainReady], v.Source.Workers))
+	if v.Inventory.Main != nil {
+		s.Shards = append(s.Shards, row("", map[bool]string{true: "Ready", false: "NotReady"}[v.Inventory.MainReady], v.Inventory.Main.Workers))
 	}
 	return s
 }
 
 // groupsByKey counts the groups that have a release under each key now.
-func (v View) groupsByKey() map[string]int {
+func (v view) groupsByKey() map[string]int {
 	seen, counts := map[[2]string]bool{}, map[string]int{}
-	for _, r := range v.Snapshot.Releases.List() {
-		if pair := [2]string{r.Key, v.Scope.GroupBy.Group(r)}; !seen[pair] {
+	for _, r := range v.Snapshot.Objects.List() {
+		if pair := [2]string{r.Key, v.Placement.Scope.GroupBy.Group(r)}; !seen[pair] {
 			seen[pair] = true
 			counts[r.Key]++
 		}
@@ -113,19 +113,19 @@ func (v View) groupsByKey() map[string]int {
 	return counts
 }
 
-func (v View) outOfScope() []Count {
+func (v view) outOfScope() []Count {
 	counts := []Count{}
-	for _, why := range slices.Sorted(maps.Keys(v.Plan.Excluded)) {
-		counts = append(counts, Count{Reason: string(why), Message: why.Phrase(), Releases: v.Plan.Excluded[why]})
+	for _, why := range slices.Sorted(maps.Keys(v.Placement.Excluded)) {
+		counts = append(counts, Count{Reason: string(why), Message: v.say.Sprintf(v.Placement.Scope.Phrase(why)), Releases: v.Placement.Excluded[why]})
 	}
 	return counts
 }
 
 // moveOf finds a release's planned move.
-func moveOf(moves []placement.Move, id release.ID) (placement.Move, bool) {
-	i := slices.IndexFunc(moves, func(m placement.Move) bool { return m.Release.ID == id })
+func moveOf(moves []handover.Move, id object.ID) (handover.Move, bool) {
+	i := slices.IndexFunc(moves, func(m handover.Move) bool { return m.Object.ID == id })
 	if i < 0 {
-		return placement.Move{}, false
+		return handover.Move{}, false
 	}
 	return moves[i], true
 }

@@ -10,9 +10,9 @@ import (
 	"unicode"
 	"unicode/utf16"
 
-	"k8s.io/apimachinery/pkg/util/duration"
+	"flux-sharder/internal/events"
 
-	"flux-sharder/internal/fleet"
+	"k8s.io/apimachinery/pkg/util/duration"
 )
 
 // Printable escapes what a terminal would obey instead of showing. Line breaks and tabs stay.
@@ -84,17 +84,17 @@ func (p *page) String() string {
 	return b.String()
 }
 
-func (p *page) source(s *Source) {
+func (p *page) main(s *Main) {
 	if s != nil {
-		p.linef("Source: %s/%s (%s)", s.Namespace, s.Name, s.Image)
+		p.linef("Main controller: %s/%s (%s)", s.Namespace, s.Name, s.Image)
 	}
 }
 
-func (p *page) notices(heading string, notices []fleet.Notice) {
-	if len(notices) > 0 {
+func (p *page) events(heading string, all []events.Event) {
+	if len(all) > 0 {
 		p.heading(heading)
 	}
-	for _, n := range notices {
+	for _, n := range all {
 		p.linef("  %s: %s", n.Severity, n.Message)
 		if n.Fix != "" {
 			p.linef("    fix: %s", n.Fix)
@@ -102,12 +102,12 @@ func (p *page) notices(heading string, notices []fleet.Notice) {
 	}
 }
 
-func (p *page) outOfScope(counts []Count) {
+func (p *page) outOfScope(say events.Words, counts []Count) {
 	if len(counts) > 0 {
 		p.heading("Out of scope:")
 	}
 	for _, c := range counts {
-		p.linef("  %s, as %s %s", plural(c.Releases, "release"), map[bool]string{true: "it", false: "each"}[c.Releases == 1], c.Message)
+		p.linef("  %s, as %s %s", plural(c.Releases, say.Object), map[bool]string{true: "it", false: "each"}[c.Releases == 1], c.Message)
 	}
 }
 
@@ -125,8 +125,8 @@ func Bar(done, total, cells int) string {
 // Text is the status for people.
 func (s *Status) Text() string {
 	p := newPage()
-	p.source(s.Source)
-	summary := fmt.Sprintf("In scope: %s in %s, for %s", plural(s.Releases, "release"), plural(s.Groups, "group"), plural(s.ShardsWanted, "shard"))
+	p.main(s.Main)
+	summary := fmt.Sprintf("In scope: %s in %s, for %s", plural(s.Releases, s.say.Object), plural(s.Groups, "group"), plural(s.ShardsWanted, "shard"))
 	if s.PendingMoves > 0 {
 		summary += ", " + plural(s.PendingMoves, "move") + " pending"
 	}
@@ -148,15 +148,15 @@ func (s *Status) Text() string {
 		}
 		p.row(r.Shard, r.State, lease, r.Groups, r.Releases, fmt.Sprintf("%s %d/%d", Bar(r.Busy, r.Workers, 10), r.Busy, r.Workers), r.Waiting)
 	}
-	p.notices("Needs attention:", s.Attention)
-	p.outOfScope(s.OutOfScope)
+	p.events("Needs attention:", s.Attention)
+	p.outOfScope(s.say, s.OutOfScope)
 	return p.String()
 }
 
 // Text is the plan for people.
 func (plan *Plan) Text() string {
 	p := newPage()
-	p.source(plan.Source)
+	p.main(plan.Main)
 	for _, a := range plan.Addresses {
 		via := ""
 		if a.Created {
@@ -164,7 +164,7 @@ func (plan *Plan) Text() string {
 		}
 		p.linef("Shards reach %s at %s%s", a.Purpose, a.Address, via)
 	}
-	if plan.Source != nil {
+	if plan.Main != nil {
 		p.row("")
 		p.row("SHARD", "BEFORE", "AFTER", "DEPLOYMENT")
 		for _, l := range plan.Loads {
@@ -182,8 +182,8 @@ func (plan *Plan) Text() string {
 	for _, m := range plan.Moves {
 		p.row(m.Release, m.From, m.To, m.Reason, m.WaitsFor)
 	}
-	p.outOfScope(plan.OutOfScope)
-	p.notices("Problems:", plan.Problems)
+	p.outOfScope(plan.say, plan.OutOfScope)
+	p.events("Problems:", plan.Problems)
 	summary := fmt.Sprintf("%s, %s. Nothing was changed.", plural(plan.ShardsWanted, "shard"), plural(len(plan.Moves), "move"))
 	if plan.Blocked {
 		summary += " The operator would wait until the errors above are put right."

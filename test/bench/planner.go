@@ -6,8 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"flux-sharder/internal/placement"
-	"flux-sharder/internal/release"
+	"flux-sharder/internal/fleet/placement"
+	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/object"
 )
 
 // runPlanner measures the planner alone, on a first placement, which has the most moves.
@@ -32,20 +33,20 @@ func (b *bench) runPlanner(on machine) error {
 // measurePlan returns the median time of a plan, and the MiB that one allocates.
 func measurePlan(size int) (time.Duration, float64) {
 	const runs = 11
-	in := &placement.Input{
+	in := &placement.Problem{
 		Scope:       &placement.Scope{Policy: placement.Policy{Threshold: placement.DefaultThreshold}, FluxNamespace: namespace},
 		MainWatches: func(key string) bool { return key == "" }, Rebalance: true,
 	}
 	for i := range 64 {
-		in.Shards = append(in.Shards, placement.Shard{Key: shardKey(i), Role: placement.Open})
+		in.Shards = append(in.Shards, placement.Shard{Key: shardKey(i), Role: shardstate.Open})
 	}
 	// The operator's store decides the order in which a plan meets the releases.
-	var store release.Store
+	var store object.Store
 	for i := range size {
-		id := release.ID{Namespace: fmt.Sprintf("tenant-%d", i/perTenant), Name: fmt.Sprintf("app-%d", i%perTenant)}
-		store.Put(&release.Release{ID: id, Placement: release.Placement{Target: id.Namespace}}, time.Time{})
+		id := object.ID{Namespace: fmt.Sprintf("tenant-%d", i/perTenant), Name: fmt.Sprintf("app-%d", i%perTenant)}
+		store.Put(&object.Object{ID: id, Placement: object.Placement{Target: id.Namespace}}, time.Time{})
 	}
-	in.Releases = store.List()
+	in.Objects = store.List()
 
 	var before, after runtime.MemStats
 	times := make([]time.Duration, runs)

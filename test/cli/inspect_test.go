@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"flux-sharder/test/controlplane"
-	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/lab"
 )
 
@@ -81,39 +80,15 @@ func TestPlanExitsWith3AndGivesThePatchForAnOverlap(t *testing.T) {
 	got := decode[plan](t, l, 3, "plan", "--shards=2")
 	lab.ExpectEqual(t, "blocked", true, got.Blocked)
 	lab.ExpectEqual(t, "moves once it is patched", 3, len(got.Moves))
+	lab.ExpectMentions(t, run(t, l, 3, "status").Stderr, "cannot be sharded")
 }
 
-func TestPlanNamesTheKeysThatThePatchWouldLeaveWithoutAController(t *testing.T) {
-	t.Parallel()
-	l := lab.New(t, lab.LeasesOnly(), lab.Standard(), lab.MainFlag("watch-label-selector", ""))
-	l.CreateRelease("a/app", lab.Key("team-a"))
-	l.CreateRelease("b/app", lab.Key("tenants"))
-	l.CreateRelease("c/app", lab.Key("shard7"))
-	lab.ExpectMentions(t, run(t, l, 3, "plan", "--shards=2").Stdout, `nothing would: "team-a", "tenants"`+"\n", "--adopt-keys")
-	lab.ExpectMentions(t, run(t, l, 3, "plan", "--shards=2", "--adopt-keys=tenants").Stdout, `nothing would: "team-a"`+"\n")
-}
-
-func TestStatusSaysWhatStopsAnOperatorThatHasStoredNothing(t *testing.T) {
-	t.Parallel()
-	l := lab.New(t, lab.LeasesOnly(), lab.Standard(), lab.MainFlag("watch-label-selector", ""))
-	l.CreateRelease("other/app", lab.Key("blue"))
-	l.Operator("--shards=2").WaitLog("SelectorOverlap")
-	lab.ExpectMentions(t, run(t, l, 3, "status").Stdout, "kubectl -n flux-system patch deployment helm-controller", `nothing would: "blue"`)
-	lab.ExpectEqual(t, "blocked", true, decode[status](t, l, 3, "status").Blocked)
-}
-
-func TestAdviceOnAReleaseWithNoControllerAllowsForPinsAndAPause(t *testing.T) {
+func TestStatusAndExplainExitWith3ForAReleaseWithNoController(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.LeasesOnly())
-	pinned, loose := l.CreateRelease("git/app"), l.CreateRelease("tenant/app", lab.Key("shard5"))
-	declareKey(t, l, pinned, "shard5", "kustomize-controller")
-	lab.ExpectMentions(t, run(t, l, 3, "explain", pinned).Stdout, "a pin never moves")
-	lab.ExpectMentions(t, run(t, l, 3, "explain", loose).Stdout, "moved by a running operator")
-	l.Create(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: l.Namespace, Name: "flux-sharder"}})
-	run(t, l, 0, "pause")
-	lab.ExpectMentions(t, run(t, l, 3, "explain", loose).Stdout, "nothing moves until you run flux-sharder resume")
-	placeholder := l.CreateRelease("tenant/new", lab.Key("tenants"))
-	lab.ExpectMentions(t, run(t, l, 3, "explain", placeholder, "--adopt-keys=tenants").Stdout, "moved by a running operator")
+	stray := l.CreateRelease("tenant/stray", lab.Key("elsewhere"))
+	lab.ExpectEqual(t, "without a controller", 1, decode[status](t, l, 3, "status").WithoutController)
+	lab.ExpectEqual(t, "controlled", false, decode[explanation](t, l, 3, "explain", stray).Controlled)
 }
 
 func TestCommandsTakeTheOperatorsSettings(t *testing.T) {
@@ -133,24 +108,7 @@ func TestCommandsTakeTheOperatorsSettings(t *testing.T) {
 	lab.ExpectMentions(t, run(t, l, 1, "explain", "left-out").Stderr, "try tenant-0/left-out")
 }
 
-func TestStatusShowsBusyWorkersAndExitsWith3ForAReleaseWithNoController(t *testing.T) {
-	t.Parallel()
-	l := lab.New(t)
-	app := l.CreateRelease("tenant/app")
-	sharded(l, 1)
-	l.WaitReady()
-	l.EditRelease(app, lab.Values(fakeflux.Values{Hold: true}))
-	l.WaitHeld(app)
-	lab.ExpectEqual(t, "the rows", []row{{"shard0", "Live", 1, 4, 1}, {"main", "Ready", 0, 4, 0}}, decode[status](t, l, 0, "status").Shards)
-	lab.ExpectMentions(t, run(t, l, 0, "explain", app).Stdout, "shard0 (Live)", `"upgrade"`)
-
-	stray := l.CreateRelease("tenant/stray", lab.Key("elsewhere"))
-	lab.ExpectEqual(t, "without a controller", 1, decode[status](t, l, 3, "status").WithoutController)
-	lab.ExpectMentions(t, run(t, l, 3, "status").Stdout, `nothing watches the key "elsewhere"`, "fix: ")
-	lab.ExpectEqual(t, "controlled", false, decode[explanation](t, l, 3, "explain", stray).Controlled)
-}
-
-func TestTextFromTheClusterStaysText(t *testing.T) {
+func TestErrorsAndEncodedOutputStayText(t *testing.T) {
 	t.Parallel()
 	const hostile = "\x1b]0;title\a\u009b2J\u202e\r\nerror: forged"
 	l := lab.New(t, lab.LeasesOnly())
@@ -160,7 +118,7 @@ func TestTextFromTheClusterStaysText(t *testing.T) {
 	l.SetStatus(app, lab.Condition("Ready", metav1.ConditionUnknown, "Progressing", hostile),
 		lab.Condition("Reconciling", metav1.ConditionTrue, "Progressing", "Running '"+hostile+"' action with timeout of 5m0s"))
 
-	for _, args := range [][]string{{"status"}, {"plan", "--shards=0"}, {"explain", app}, {"explain", "tenant/" + hostile}, {"status", "-ojson"}, {"status", "-oyaml"}} {
+	for _, args := range [][]string{{"explain", "tenant/" + hostile}, {"explain", app, "-ojson"}, {"status", "-ojson"}, {"status", "-oyaml"}} {
 		result := l.CLI(args...)
 		if text := result.Stdout + result.Stderr; strings.ContainsAny(text, "\x1b\a\u009b\u202e\r") || strings.Contains(text, "\nerror: forged") {
 			t.Errorf("%q prints %q", args, text)

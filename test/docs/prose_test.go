@@ -82,7 +82,8 @@ func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
 func TestTestsNamedInTheDocsExist(t *testing.T) {
 	var source strings.Builder
 	files, _ := fs.Glob(repository, "*/*/*_test.go")
-	for _, file := range files {
+	deeper, _ := fs.Glob(repository, "*/*/*/*_test.go")
+	for _, file := range append(files, deeper...) {
 		source.WriteString(read(t, file))
 	}
 	eachMatch(t, "`(Test\\w+)`", func(page string, groups []string) {

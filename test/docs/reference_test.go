@@ -16,8 +16,9 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"flux-sharder/internal/cli"
+	"flux-sharder/internal/cozystack"
+	"flux-sharder/internal/handover"
 	"flux-sharder/internal/metrics"
-	"flux-sharder/internal/placement"
 )
 
 var update = flag.Bool("update", false, "write the references instead of checking them")
@@ -47,7 +48,7 @@ func expectPage(t *testing.T, name, body string) {
 func prose(text string) string {
 	words := strings.Fields(text)
 	for i, word := range words {
-		if core := strings.TrimRight(word, ",.;:)"); strings.HasPrefix(word, "--") || strings.Contains(word, "<") {
+		if core := strings.TrimRight(word, ",.;:)"); (strings.HasPrefix(word, "--") || strings.Contains(word, "<")) && !strings.Contains(word, "`") {
 			words[i] = "`" + core + "`" + word[len(core):]
 		}
 	}
@@ -124,10 +125,10 @@ func metricsPage() string {
 	b.WriteString("# Metrics\n\nThe operator serves these at `/metrics` on `--metrics-addr`, beside those of the Go runtime and controller-runtime. " +
 		"Only the leader has the gauges. [Monitoring](monitoring.md) has the alerts and the dashboard.\n\n" +
 		"| Metric | Type | Labels | Meaning |\n| --- | --- | --- | --- |\n")
-	for _, d := range metrics.Definitions() {
+	for _, d := range metrics.New(cozystack.Metrics...).All {
 		fmt.Fprintf(&b, "| `%s` | %s | %s | %s |\n", d.Name, d.Type, codeList(d.Labels), prose(d.Help))
 	}
-	fmt.Fprintf(&b, "\nThe reasons for a move are %s.\n", codeList(placement.Reasons))
+	fmt.Fprintf(&b, "\nThe reasons for a move are %s.\n", codeList(handover.Reasons))
 	return b.String()
 }
 

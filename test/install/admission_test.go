@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"flux-sharder/internal/placement"
+	"flux-sharder/internal/snapshot"
 	"flux-sharder/test/fixture"
 	"flux-sharder/test/lab"
 )
@@ -125,7 +125,7 @@ func TestOperatorCanChangeOneLabelOfANamespaceForCozystack(t *testing.T) {
 		[]string{setLabel(label, "shard1"), setLabel(label, "")},
 		[]string{
 			setLabel("pod-security.kubernetes.io/enforce", ""), setLabel("team", "a"),
-			`{"metadata": {"annotations": {"` + placement.PinAnnotation + `": "shard1"}}}`,
+			`{"metadata": {"annotations": {"` + snapshot.PinAnnotation + `": "shard1"}}}`,
 		})
 }
 
@@ -138,7 +138,7 @@ func TestTenantsCannotChooseAKeyAndEverythingElseStillWorks(t *testing.T) {
 
 	// What helm-controller does, as the tenant, when a chart sets an adopted key, sets it again or drops it.
 	ordinary := []string{
-		setKey("mine"), setKey(placement.CozystackKey), setKey(""), setLabel("team", "a"),
+		setKey("mine"), setKey("tenants"), setKey(""), setLabel("team", "a"),
 		`{"spec": {"suspend": true}}`, `{"metadata": {"finalizers": ["finalizers.fluxcd.io"]}}`,
 	}
 	chosen := []string{setKey("shard1"), setKey("unwatched"), `{"metadata": {"labels": {"sharding.fluxcd.io/key": ""}}}`}

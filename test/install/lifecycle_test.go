@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"flux-sharder/internal/cluster"
-	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/kube"
+	"flux-sharder/internal/snapshot"
 	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
 	"flux-sharder/test/lab"
@@ -210,12 +210,12 @@ func TestUpgradeKeepsTheOperatorsRecordAndLease(t *testing.T) {
 					record corev1.ConfigMap
 					lease  coordinationv1.Lease
 				)
-				s.find(cluster.RecordName, &record)
-				s.find(fleet.LeaderLease, &lease)
+				s.find(kube.RecordName, &record)
+				s.find(snapshot.LeaderLease, &lease)
 				return record.Data, lease.Spec
 			}
 			record, lease := state()
-			if record[fleet.PausedEntry] == "" || record[fleet.SettingsEntry] == "" || ptr.Deref(lease.HolderIdentity, "") == "" {
+			if record[snapshot.PausedEntry] == "" || record[snapshot.SettingsEntry] == "" || ptr.Deref(lease.HolderIdentity, "") == "" {
 				t.Fatalf("there is nothing to keep: %v, %v", record, lease)
 			}
 			apply(s, "3")

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"flux-sharder/internal/cozystack"
 	"flux-sharder/internal/metrics"
 	"flux-sharder/test/lab"
 )
@@ -75,7 +76,7 @@ func shipped(t *testing.T) (alerts, queries []rule) {
 // exported returns the labels of each series by its name, with those that scraping adds.
 func exported() map[string][]string {
 	series := map[string][]string{}
-	for _, d := range metrics.Definitions() {
+	for _, d := range metrics.New(cozystack.Metrics...).All {
 		own := append([]string{"namespace", "instance", "pod"}, d.Labels...)
 		if d.Type == "histogram" {
 			series[d.Name+"_bucket"], series[d.Name+"_sum"], series[d.Name+"_count"] = append(own, "le"), own, own

@@ -13,7 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"flux-sharder/internal/cluster"
+	"flux-sharder/internal/kinds/helm"
+	"flux-sharder/internal/kube"
 	"flux-sharder/test/lab"
 )
 
@@ -51,7 +52,7 @@ func TestRolesGrantWhatTheOperatorNeedsAndNoMore(t *testing.T) {
 		{Namespace: fluxNamespace, Group: "coordination.k8s.io", Resource: "leases", Verb: "get"}:                                    true,
 		{Group: "admissionregistration.k8s.io", Resource: "mutatingwebhookconfigurations", Name: "flux-shard-operator", Verb: "get"}: true,
 	}
-	for _, need := range cluster.Needs(fluxNamespace) {
+	for _, need := range kube.Needs(helm.Kind, fluxNamespace) {
 		if need.Namespace == metav1.NamespaceDefault {
 			need.Namespace = "" // kustomize would move a Role for the default namespace into Flux's
 		}

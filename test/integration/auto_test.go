@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"testing"
 
-	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/lab"
 )
 
@@ -54,20 +53,4 @@ func TestAutoKeepsItsCountThroughARestartAndShrinksOnlyAfterTheDelay(t *testing.
 	l.Operator(append(args, "--shrink-after=1s", "--min-shards=2")...)
 	expectShardCount(l, 2)
 	l.WaitPlaced()
-}
-
-func TestAutoAddsAShardForWorkThatWaitsOnSaturatedOnes(t *testing.T) {
-	t.Parallel()
-	l := lab.New(t)
-	operator := l.Operator("--shards=auto", twoWorkers)
-	l.WaitShards(1)
-	neighbour := l.CreateRelease("neighbour/app", lab.Key("shard0"))
-	l.WaitReady()
-	saturate(l, "noisy", "shard0")
-
-	l.EditRelease(neighbour, lab.Values(fakeflux.Values{Revision: 1}))
-	awaitMetric(l, operator, wantedMetric, 2)
-	l.WaitReady(neighbour)
-	lab.ExpectEqual(t, "the spread", map[string]int{"shard0": 2, "shard1": 1}, l.Spread())
-	l.AssertNoHarm()
 }

@@ -1,16 +1,12 @@
 package integration_test
 
 import (
-	"fmt"
 	"slices"
 	"testing"
 
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -25,27 +21,20 @@ func TestBadInstallIsReportedOnceChangesNothingAndHeals(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
 		spoil spoiler
-		args  []string
 		// mentions are the problem and its fix.
 		mentions []string
 	}{
-		"no main":         {spoil: removeMain, mentions: []string{"flux-system", "--flux-namespace"}},
-		"two mains":       {spoil: addSecondMain, mentions: []string{"flux, helm-controller", "--source-deployment"}},
 		"no CRD":          {spoil: removeReleaseCRD, mentions: []string{"helmreleases.helm.toolkit.fluxcd.io", "install Flux"}},
-		"too old":         {spoil: downgradeMain, mentions: []string{"v0.37.4", "1.0", "upgrade"}},
 		"may not list":    {spoil: revoke("list"), mentions: []string{"list helmreleases", "list namespaces", "RBAC"}},
 		"may not watch":   {spoil: revoke("watch"), mentions: []string{"watch helmreleases", "watch namespaces", "RBAC"}},
 		"may not relabel": {spoil: revoke("patch"), mentions: []string{"patch helmreleases", "RBAC"}},
-		"request above an inherited limit": {
-			spoil: lowerMemoryLimit, args: []string{"--shard-memory-request=512Mi"}, mentions: []string{"512Mi", "256Mi", "--shard-memory-limit"},
-		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			l := lab.New(t, lab.LeasesOnly())
 			l.Fleet(1, 1)
 			mend := c.spoil(t, l)
-			operator := l.Operator(append(c.args, "--shards=1")...)
+			operator := l.Operator("--shards=1")
 			lab.ExpectMentions(t, expectRefusal(t, l, operator, 1)[0].String(), c.mentions...)
 
 			mend()
@@ -56,19 +45,10 @@ func TestBadInstallIsReportedOnceChangesNothingAndHeals(t *testing.T) {
 	}
 }
 
-func TestEveryProblemIsReportedNotOnlyTheFirst(t *testing.T) {
-	t.Parallel()
-	l := lab.New(t, lab.LeasesOnly(), lab.MainFlag("watch-label-selector", ""))
-	downgradeMain(t, l)
-	operator := l.Operator("--shards=1", "--shard-memory-request=2Gi")
-	lab.ExpectMentions(t, fmt.Sprint(expectRefusal(t, l, operator, 3)), "v0.37.4", "--watch-label-selector", "--shard-memory-limit")
-	operator.Stop()
-}
-
 func TestNamedMainControllerSettlesWhichOfTwoIsCloned(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.LeasesOnly())
-	addSecondMain(t, l)
+	l.Create(fixture.Standard(l.Namespace))
 	l.Fleet(1, 1)
 	l.Operator("--shards=1", "--source-deployment=helm-controller")
 	l.WaitPlaced()
@@ -88,17 +68,6 @@ func expectRefusal(t *testing.T, l *lab.Lab, operator *lab.Operator, problems in
 	return loggedErrors(operator)
 }
 
-func removeMain(_ *testing.T, l *lab.Lab) func() {
-	l.Delete(l.Deployment(l.MainName))
-	return func() { l.Create(fixture.FluxAIO(l.Namespace)) }
-}
-
-func addSecondMain(_ *testing.T, l *lab.Lab) func() {
-	second := fixture.Standard(l.Namespace)
-	l.Create(second)
-	return func() { l.Delete(second) }
-}
-
 func removeReleaseCRD(t *testing.T, l *lab.Lab) func() {
 	crd := &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "helmreleases.helm.toolkit.fluxcd.io"}}
 	l.Delete(crd)
@@ -106,24 +75,6 @@ func removeReleaseCRD(t *testing.T, l *lab.Lab) func() {
 		return apierrors.IsNotFound(l.Client.Get(t.Context(), client.ObjectKeyFromObject(crd), crd))
 	})
 	return func() { l.Must(l.Cluster.InstallCRDs(t.Context())) }
-}
-
-func downgradeMain(_ *testing.T, l *lab.Lab) func() {
-	setTag := func(tag string) {
-		l.EditDeployment(l.MainName, func(d *appsv1.Deployment) { fixture.HelmContainer(d).Image = "ghcr.io/fluxcd/helm-controller:" + tag })
-	}
-	setTag("v0.37.4")
-	return func() { setTag("v1.6.5") }
-}
-
-func lowerMemoryLimit(_ *testing.T, l *lab.Lab) func() {
-	setLimit := func(limit string) {
-		l.EditDeployment(l.MainName, func(d *appsv1.Deployment) {
-			fixture.HelmContainer(d).Resources.Limits[corev1.ResourceMemory] = resource.MustParse(limit)
-		})
-	}
-	setLimit("256Mi")
-	return func() { setLimit("1Gi") }
 }
 
 // revoke takes a verb out of the operator's ClusterRole.

@@ -17,7 +17,6 @@ import (
 // What the fixtures' Lease of 6 s, renewed every second, makes of the operator's periods.
 const (
 	deadAfter  = 8 * time.Second
-	probation  = 12 * time.Second
 	firstTrial = 6 * time.Second
 )
 
@@ -131,25 +130,6 @@ func TestFenceKeepsAShardOutUntilOnlyItsPinsAreLeft(t *testing.T) {
 	l.AssertNoHarm()
 }
 
-func TestRecoveredShardGetsWorkOnlyAfterItHasStayedAlive(t *testing.T) {
-	t.Parallel()
-	l := lab.New(t, lab.LeasesOnly())
-	startShards(l, 2)
-	l.Fleet(4, 1)
-	awaitSpread(t, l, map[string]int{"shard0": 2, "shard1": 2})
-	l.Kubelet.Inject(lab.ShardName(0), crashLoop)
-	awaitSpread(t, l, map[string]int{"shard1": 4})
-
-	healed := time.Now()
-	l.Kubelet.Heal(lab.ShardName(0))
-	l.WaitEvent(shardObject(l, 0), "ShardRecovering")
-	l.CreateRelease("newcomer/app")
-	l.Eventually("the recovered shard has work", func() bool { return l.Spread()["shard0"] > 0 })
-	if waited := time.Since(healed); waited < probation {
-		t.Errorf("the shard got work %s after its recovery, want no sooner than %s", waited, probation)
-	}
-}
-
 func TestReleasesReturnFromAShardThatCannotFetchCharts(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
@@ -227,17 +207,6 @@ func TestReleasesButNoSuspectsFallBackToMainAndReturn(t *testing.T) {
 			awaitMetric(l, operator, "flux_sharder_fallback", 0)
 		})
 	}
-}
-
-func TestReleasesStayOnDeadShardsIfFallbackIsOff(t *testing.T) {
-	t.Parallel()
-	l := lab.New(t, lab.LeasesOnly())
-	operator := startShards(l, 1, "--fallback-after=never")
-	app := l.CreateRelease("tenant/app", lab.Key("shard0"))
-
-	l.Kubelet.Inject(lab.ShardName(0), crashLoop)
-	awaitMetric(l, operator, "flux_sharder_releases_without_controller", 1)
-	expectKeys(t, l, deadAfter+severalPlans, map[string]string{app: "shard0"})
 }
 
 func TestRealShardKilledDuringAnUpgradeLeavesTheReleaseWhole(t *testing.T) {

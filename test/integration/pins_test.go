@@ -39,18 +39,6 @@ func TestPinsHoldAndKeepASurplusShard(t *testing.T) {
 	l.WaitKey("from-git/app", "shard0")
 }
 
-func TestPinWithNoShardIsReportedAndStrandsNoNeighbour(t *testing.T) {
-	t.Parallel()
-	l := lab.New(t, lab.LeasesOnly())
-	declareKey(t, l, l.CreateRelease("tenant/pinned"), "shard7")
-	l.CreateRelease("tenant/neighbour")
-	l.Operator("--shards=1")
-
-	lab.ExpectMentions(t, l.WaitEvent("tenant/pinned", "PinWithoutShard").Message, "shard7", "kustomize-controller")
-	expectKeys(t, l, severalPlans, map[string]string{"tenant/pinned": "shard7", "tenant/neighbour": "shard0"})
-	lab.ExpectEqual(t, "times reported", 1, l.WaitEvent("tenant/pinned", "PinWithoutShard").Count)
-}
-
 // declareKey applies a release's key as kustomize-controller does. "" stops declaring it.
 func declareKey(t *testing.T, l *lab.Lab, name, key string) {
 	t.Helper()

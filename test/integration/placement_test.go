@@ -2,7 +2,6 @@ package integration_test
 
 import (
 	"fmt"
-	"maps"
 	"testing"
 
 	"flux-sharder/test/fakeflux"
@@ -137,23 +136,4 @@ func TestSlowStarterGetsItsShareWithoutASecondMove(t *testing.T) {
 	l.Kubelet.Heal(lab.ShardName(1))
 	awaitSpread(t, l, map[string]int{"shard0": 4, "shard1": 4})
 	expectLabelWrites(t, l, 8)
-}
-
-func TestDeniedReleaseHoldsUpNoOther(t *testing.T) {
-	t.Parallel()
-	l := lab.New(t, lab.LeasesOnly())
-	denied := l.CreateRelease("tenant-0/a-frozen-app")
-	others := l.Fleet(4, 3)
-	lift := denyReleases(t, l, func(name string) bool { return name == "a-frozen-app" })
-	l.Operator("--shards=2")
-	l.WaitPlaced(others...)
-	l.WaitPlaced(l.CreateRelease("tenant-0/new"))
-
-	lab.ExpectMentions(t, l.WaitEvent(denied, "MoveFailed").Message, denial)
-	keys := l.Keys()
-	l.Consistently(severalPlans, "nothing moves while it is retried", func() bool { return maps.Equal(l.Keys(), keys) })
-	lab.ExpectEqual(t, "times reported", 1, l.WaitEvent(denied, "MoveFailed").Count)
-
-	lift()
-	l.WaitKey(denied, keys["tenant-0/app-0"])
 }

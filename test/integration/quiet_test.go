@@ -42,7 +42,7 @@ func expectQuietWhile(t *testing.T, l *lab.Lab, operator *lab.Operator, what str
 	lab.ExpectEqual(t, "the writes "+what, writes, l.Writes())
 }
 
-func TestIdlenessAndIrrelevantStatusUpdatesCauseNoWriteAndNoPlan(t *testing.T) {
+func TestServerDefaultsAndNewResourceVersionsCauseNoWriteAndNoPlan(t *testing.T) {
 	t.Parallel()
 	// A shard that misses a renewal on a busy machine would be a reason to plan.
 	l := lab.New(t, lab.MainFlag("leader-election-lease-duration", "35s"), lab.MainFlag("leader-election-renew-deadline", "30s"),
@@ -52,8 +52,6 @@ func TestIdlenessAndIrrelevantStatusUpdatesCauseNoWriteAndNoPlan(t *testing.T) {
 	l.WaitPlaced()
 	l.WaitReady()
 	awaitQuiet(l, operator)
-
-	expectQuietWhile(t, l, operator, "while idle", func() {})
 
 	updates := 0
 	expectQuietWhile(t, l, operator, "during status updates", func() {

@@ -12,7 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
-	access "flux-sharder/internal/cluster"
+	"flux-sharder/internal/kinds/helm"
+	"flux-sharder/internal/kube"
 	"flux-sharder/test/fixture"
 	"flux-sharder/test/lab"
 	"flux-sharder/test/process"
@@ -64,7 +65,7 @@ func TestTheirDeploymentRunsOurBinaryWithTheShippedRBAC(t *testing.T) {
 	c := newCozystack(t, 2)
 	c.registerWebhook()
 	kubeconfig := c.theirAccount()
-	for _, need := range access.Needs(c.Namespace) {
+	for _, need := range kube.Needs(helm.Kind, c.Namespace) {
 		c.Eventually("their account may "+need.Verb+" "+need.Resource, func() bool {
 			review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
 				User: "system:serviceaccount:" + c.Namespace + ":" + theirName, ResourceAttributes: &need,

@@ -8,8 +8,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/release"
+	"flux-sharder/internal/fleet/autoscale"
+	"flux-sharder/internal/kinds/helm"
+	"flux-sharder/internal/object"
 )
 
 const groups = 5
@@ -20,9 +21,11 @@ func (w *world) populate(shards int) {
 	for range 4 + w.rng.IntN(4) {
 		index := w.create()
 		w.objects[index].applied = 1
-		w.update(index, func(r *release.Release) {
-			r.Ready, r.HasWork = metav1.ConditionTrue, false
-			r.HasConditions, r.HasHistory, r.HasFinalizer, r.Observed = true, true, true, true
+		w.update(index, func(r *helm.Release) {
+			s := status{r, 1, w.now}
+			s.preparing()
+			s.running()
+			s.succeeded()
 		})
 	}
 	w.settle(1)
@@ -41,13 +44,13 @@ func (w *world) sometimes(n int, events ...func()) func() {
 
 func (w *world) create() int {
 	index := len(w.objects)
-	id := release.ID{Namespace: fmt.Sprint("team", w.rng.IntN(groups)), Name: fmt.Sprint("r", index)}
-	w.objects = append(w.objects, &object{takes: round, current: &release.Release{
-		ID: id, UID: types.UID(id.Name), Placement: release.Placement{Target: id.Namespace},
-		Status: release.Status{Generation: 1, HasWork: true, UninstallTimeout: 5 * time.Minute},
-	}})
-	w.update(index, func(*release.Release) {})
-	w.logf("user creates %s", id)
+	w.objects = append(w.objects, &release{takes: round, current: &version{}})
+	w.update(index, func(r *helm.Release) {
+		name := fmt.Sprint("r", index)
+		r.Metadata = object.Metadata{Namespace: fmt.Sprint("team", w.rng.IntN(groups)), Name: name, UID: types.UID(name), Generation: 1}
+		r.Spec.Chart.Spec.Chart = "app"
+	})
+	w.logf("user creates %s", w.objects[index].current.ID)
 	return index
 }
 
@@ -67,7 +70,7 @@ func (w *world) edit(index int) {
 		o.takes = w.upTo(time.Minute)
 	}
 	w.logf("user edits %s, whose action takes %s", o.current.ID, o.takes)
-	w.update(index, func(r *release.Release) { r.Generation, r.HasWork, r.Observed = r.Generation+1, true, false })
+	w.update(index, func(r *helm.Release) { r.Metadata.Generation++ })
 }
 
 // work is what users do in a round.
@@ -77,12 +80,12 @@ func (w *world) work() {
 	case index < 0 || w.during(w.outage):
 	case n == 0, n == 1 && w.noDeletions:
 		w.create()
-	case n == 1 && !w.objects[index].current.HasFinalizer:
+	case n == 1 && len(w.objects[index].current.document.Metadata.Finalizers) == 0:
 		w.remove(index)
 	case n == 1:
 		w.edit(index)
 		w.logf("user deletes it")
-		w.update(index, func(r *release.Release) { r.Deleted = w.now.Unix() })
+		w.update(index, func(r *helm.Release) { r.Metadata.DeletionTimestamp = new(metav1.NewTime(w.now)) })
 	case n < 8:
 		w.edit(index)
 	}
@@ -98,7 +101,7 @@ func (w *world) poison() {
 	}
 }
 
-// repair corrects the poison charts and the source. The other faults end by themselves.
+// repair corrects the poison charts and the main controller. The other faults end by themselves.
 func (w *world) repair() {
 	for index, o := range w.objects {
 		if o.poison {
@@ -112,8 +115,8 @@ func (w *world) repair() {
 }
 
 func (w *world) setImage(image string) {
-	w.logf("the source gets the image %s", image)
-	w.putDeployment(source(image))
+	w.logf("the main controller gets the image %s", image)
+	w.putDeployment(mainDeployment(image))
 }
 
 func (w *world) upgradeFlux() { w.setImage("good" + w.nextVersion() + "/helm-controller:v1.6.0") }
@@ -123,7 +126,7 @@ func (w *world) breakFlux() { w.setImage([]string{muteImage, blindImage}[w.rng.I
 func (w *world) resize() {
 	w.settings.Shards, w.settings.Auto = w.rng.IntN(maxShards+1), nil
 	if w.oneIn(4) {
-		w.settings.Auto = &fleet.Auto{Min: 1, Max: maxShards, PerShard: 3, ShrinkAfter: time.Minute}
+		w.settings.Auto = &autoscale.Limits{Min: 1, Max: maxShards, PerShard: 3, ShrinkAfter: time.Minute}
 	}
 	w.logf("--shards=%d, auto %t", w.settings.Shards, w.settings.Auto != nil)
 	w.restartOperator()
@@ -139,15 +142,21 @@ func (w *world) loseAPI() { w.outage = w.until(90*time.Second, "API outage") }
 
 func (w *world) slowAPI() { w.slow = w.until(time.Minute, "slow API server") }
 
-func (w *world) stallOperatorCache() {
-	switch o, n := w.operator, w.rng.IntN(3); {
+func (w *world) flakyAPI() { w.flaky = w.until(time.Minute, "writes fail") }
+
+func (w *world) stallOperatorCache() { w.stall(w.operator) }
+
+func (w *world) stallDrainCache() { w.stall(w.drain) }
+
+func (w *world) stall(o *sharder) {
+	switch n := w.rng.IntN(3); {
 	case o == nil:
 	case n == 0:
-		o.staleReleases = w.until(time.Minute, "operator's releases are stale")
+		o.staleReleases = w.until(time.Minute, o.name+"'s releases are stale")
 	case n == 1:
-		o.staleLeases = w.until(90*time.Second, "operator's Leases are stale")
+		o.staleLeases = w.until(90*time.Second, o.name+"'s Leases are stale")
 	default:
-		o.staleWorkload = w.until(time.Minute, "operator's Deployments are stale")
+		o.staleWorkload = w.until(time.Minute, o.name+"'s Deployments are stale")
 	}
 }
 

@@ -4,10 +4,8 @@ import (
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/release"
+	"flux-sharder/internal/kinds/helm"
+	"flux-sharder/internal/object"
 )
 
 // process is one run of helm-controller.
@@ -23,7 +21,7 @@ type process struct {
 	seenAt time.Time
 
 	// cache holds the releases with its key, by index, as of position in the events.
-	cache    map[int]*release.Release
+	cache    map[int]*version
 	position int
 	queue    []int
 	jobs     []*job
@@ -78,8 +76,8 @@ func (p *process) elect() bool {
 		p.renewed = p.now
 	}
 	if !p.leading {
-		p.logf("%s leads", fleet.Where(p.key))
-		p.leading, p.cache, p.position = true, map[int]*release.Release{}, len(p.events)
+		p.logf("%s leads", object.Where(p.key))
+		p.leading, p.cache, p.position = true, map[int]*version{}, len(p.events)
 		for index, o := range p.objects {
 			p.see(index, o.current)
 		}
@@ -93,7 +91,7 @@ func (p *process) watch() {
 	}
 }
 
-func (p *process) see(index int, r *release.Release) {
+func (p *process) see(index int, r *version) {
 	if r == nil || r.Key != p.key {
 		delete(p.cache, index)
 		return
@@ -111,12 +109,12 @@ func (p *process) enqueue(index int) {
 }
 
 // patch writes conditions under an optimistic lock, with the version in the cache.
-func (p *process) patch(index int, change func(*release.Release)) bool {
-	cached, current := p.cache[index], p.objects[index].current
+func (p *process) patch(j *job, change func(status)) bool {
+	cached, current := p.cache[j.index], p.objects[j.index].current
 	if cached == nil || current == nil || cached.ResourceVersion != current.ResourceVersion {
 		return false
 	}
-	p.update(index, change)
+	p.update(j.index, func(r *helm.Release) { change(status{r, j.generation, p.clock()}) })
 	p.watch()
 	return true
 }
@@ -145,10 +143,7 @@ func (p *process) advance(j *job) bool {
 
 func (p *process) prepare(j *job) bool {
 	j.generation = p.cache[j.index].Generation
-	j.prepared = p.patch(j.index, func(r *release.Release) {
-		r.Phase, r.PhaseSince, r.Action = release.Preparing, p.clock().Unix(), ""
-		r.HasConditions, r.HasFinalizer, r.HasWork = true, true, r.Generation != j.generation
-	})
+	j.prepared = p.patch(j, status.preparing)
 	return j.prepared
 }
 
@@ -156,9 +151,7 @@ func (p *process) prepare(j *job) bool {
 func (p *process) decide(j *job) bool {
 	switch o := p.objects[j.index]; {
 	case p.pod.image == blindImage:
-		p.patch(j.index, func(r *release.Release) {
-			r.Ready, r.ReadyReason, r.FetchFailure = metav1.ConditionFalse, "ArtifactFailed", "http://source-controller"
-		})
+		p.patch(j, status.cannotFetch)
 		return false
 	case o.applied >= j.generation:
 		j.prepared = false
@@ -166,10 +159,7 @@ func (p *process) decide(j *job) bool {
 	case p.oneIn(3):
 		return true // the download takes a round
 	}
-	marked := p.patch(j.index, func(r *release.Release) {
-		r.Phase, r.Action, r.ActionTimeout = release.Running, "upgrade", 5*time.Minute
-		r.Ready, r.ReadyReason, r.FetchFailure = metav1.ConditionUnknown, "Progressing", ""
-	})
+	marked := p.patch(j, status.running)
 	if marked {
 		p.begin(j)
 	}
@@ -177,7 +167,7 @@ func (p *process) decide(j *job) bool {
 }
 
 func (p *process) begin(j *job) {
-	p.logf("%s begins an action on %s", fleet.Where(p.key), p.cache[j.index].ID)
+	p.logf("%s begins an action on %s", object.Where(p.key), p.cache[j.index].ID)
 	p.checkAlone(j.index, p)
 	j.acting, j.ends = true, p.now.Add(p.objects[j.index].takes)
 	p.tally.actions++
@@ -207,15 +197,10 @@ func (p *process) act(j *job) bool {
 }
 
 func (p *process) conclude(j *job) bool {
-	return p.patch(j.index, func(r *release.Release) {
-		r.Phase, r.Action, r.FetchFailure = release.AtRest, "", ""
-		r.Ready, r.ReadyReason = metav1.ConditionTrue, "UpgradeSucceeded"
-		r.HasHistory, r.Observed = true, r.Generation == j.generation
-		if p.objects[j.index].fails {
-			// A chart that does not render leaves the marker in place.
-			r.Phase, r.Action, r.Ready, r.ReadyReason = release.Running, "upgrade", metav1.ConditionFalse, "UpgradeFailed"
-		}
-	})
+	if p.objects[j.index].fails {
+		return p.patch(j, status.failed)
+	}
+	return p.patch(j, status.succeeded)
 }
 
 // running reports whether the process has a Helm action under way on a release.

@@ -10,8 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/shard"
+	"flux-sharder/internal/object"
 )
 
 // An image's name says how it behaves in a shard. The main controller runs them all well.
@@ -22,16 +21,16 @@ const (
 	blindImage = "blind/helm-controller:v1.6.0"
 )
 
-func source(image string) *appsv1.Deployment {
+func mainDeployment(image string) *appsv1.Deployment {
 	labels := map[string]string{"app": "helm-controller"}
 	return &appsv1.Deployment{
-		ObjectMeta: metav1.ObjectMeta{Namespace: fluxNamespace, Name: "helm-controller", UID: "source"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: fluxNamespace, Name: "helm-controller", UID: "main"},
 		Spec: appsv1.DeploymentSpec{
 			Selector: &metav1.LabelSelector{MatchLabels: labels},
 			Template: corev1.PodTemplateSpec{
 				ObjectMeta: metav1.ObjectMeta{Labels: labels},
 				Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "manager", Image: image, Args: []string{
-					"--watch-label-selector=!" + shard.KeyLabel,
+					"--watch-label-selector=!" + object.KeyLabel,
 					"--concurrent=" + strconv.Itoa(workers),
 					"--leader-election-lease-duration=" + leaseDuration.String(),
 					"--leader-election-retry-period=" + round.String(),
@@ -132,7 +131,7 @@ func (s *slot) crash(why string) {
 	if s.process() == nil {
 		return
 	}
-	s.logf("%s crashes: %s", fleet.Where(s.key), why)
+	s.logf("%s crashes: %s", object.Where(s.key), why)
 	s.pod.process, s.pod.restartAt = nil, s.now.Add(s.pod.backoff)
 	s.pod.backoff = min(max(2*s.pod.backoff, 10*time.Second), 40*time.Second)
 }

@@ -9,8 +9,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/liveness"
+	"flux-sharder/internal/clone"
+	"flux-sharder/internal/events"
 )
 
 var (
@@ -50,7 +50,7 @@ func anything(w *world) {
 		w.settings.FallbackAfter = 0
 	}
 	w.populate(1 + w.rng.IntN(3))
-	common := w.sometimes(16, w.hurtShard, w.stallOperatorCache, w.stallShardCache, w.slowAPI, w.restartOperator)
+	common := w.sometimes(16, w.hurtShard, w.stallOperatorCache, w.stallShardCache, w.slowAPI, w.flakyAPI, w.restartOperator)
 	rare := w.sometimes(60, w.loseAPI, w.resize, w.upgradeFlux, w.breakFlux, w.poison)
 	w.run(w.upTo(3*time.Minute), func() { w.work(); common(); rare() })
 	w.repair()
@@ -60,14 +60,14 @@ func anything(w *world) {
 
 func TestNoReleaseRunsTwiceAndAllRecoverWhateverHappens(t *testing.T) {
 	total := simulate(t, 1000, anything)
-	if *seed == 0 && min(total.fencedMoves, total.conflicts, total.rolls) == 0 {
+	if *seed == 0 && min(total.fencedMoves, total.conflicts, total.failedWrites, total.rolls) == 0 {
 		t.Errorf("the histories are too tame to show anything: %s", total)
 	}
 }
 
 // Random faults seldom end at the one moment at which only the fence is in the way.
 func TestShardThatReturnsAsItIsEmptiedRunsNothingTwice(t *testing.T) {
-	dead := liveness.Timing{Duration: leaseDuration, Retry: round}.DeadAfter()
+	dead := clone.Timing{Duration: leaseDuration, Retry: round}.DeadAfter()
 	simulate(t, 200, func(w *world) {
 		w.populate(2)
 		s := w.anyShard()
@@ -84,8 +84,33 @@ func TestShardThatReturnsAsItIsEmptiedRunsNothingTwice(t *testing.T) {
 				o.staleLeases = w.until(4*round, "operator's Leases are stale")
 			}
 		}
-		often, seldom := w.sometimes(3, lag), w.sometimes(20, w.slowAPI, w.restartOperator)
+		often, seldom := w.sometimes(3, lag), w.sometimes(20, w.slowAPI, w.flakyAPI, w.restartOperator)
 		w.run(dead+6*round, func() { w.work(); often(); seldom() })
+		w.settle(1)
+	})
+}
+
+// The shard is back and at work by the time it is found dead, or the fence cannot be written.
+func TestShardThatReturnsUnseenKeepsWhatItRuns(t *testing.T) {
+	dead := clone.Timing{Duration: leaseDuration, Retry: round}.DeadAfter()
+	simulate(t, 200, func(w *world) {
+		w.populate(2)
+		s := w.anyShard()
+		s.mute = w.now.Add(w.upTo(dead - leaseDuration + 4*round))
+		s.crash("kill -9")
+		w.run(dead-w.upTo(2*round), func() {})
+		for index, o := range w.objects {
+			if o.current.Key == s.key {
+				w.edit(index)
+				o.takes = time.Minute
+			}
+		}
+		if w.oneIn(2) {
+			w.operator.staleLeases = w.now.Add(6 * round)
+		} else {
+			w.flaky = w.now.Add(6 * round)
+		}
+		w.run(8*round, w.sometimes(4, w.slowAPI))
 		w.settle(1)
 	})
 }
@@ -94,7 +119,7 @@ func TestOutagesRestartsAndSkewMoveNothing(t *testing.T) {
 	simulate(t, 250, func(w *world) {
 		w.populate(1 + w.rng.IntN(3))
 		moves := w.tally.moves
-		w.run(2*time.Minute, w.sometimes(15, w.loseAPI, w.slowAPI, w.restartOperator, w.stallOperatorCache))
+		w.run(2*time.Minute, w.sometimes(15, w.loseAPI, w.slowAPI, w.flakyAPI, w.restartOperator, w.stallOperatorCache))
 		w.run(w.outage.Sub(w.now), func() {})
 		w.settle(8)
 		if w.tally.moves != moves {
@@ -107,15 +132,15 @@ func TestPoisonTakesDownTwoShardsAtMostAndBlocksNoOtherRelease(t *testing.T) {
 	simulate(t, 200, func(w *world) {
 		w.populate(2 + w.rng.IntN(3))
 		w.poison()
-		poison := w.objects[slices.IndexFunc(w.objects, func(o *object) bool { return o.poison })]
+		poison := w.objects[slices.IndexFunc(w.objects, func(o *release) bool { return o.poison })]
 		noise := w.sometimes(30, w.restartOperator, w.slowAPI)
 		w.run(w.upTo(3*time.Minute), func() { w.work(); noise() })
 		w.settle(3)
 		if len(poison.killed) > 2 || slices.Contains(poison.killed, "") {
 			w.failf("%s took down %q", poison.current.ID, poison.killed)
 		}
-		if w.broken == "" && !slices.ContainsFunc(w.operator.last.Notices, func(n fleet.Notice) bool {
-			return n.Reason == "ReleaseQuarantined" && n.Release.ID == poison.current.ID
+		if w.broken == "" && !slices.ContainsFunc(w.operator.last.Events, func(e events.Event) bool {
+			return e.Reason == "ReleaseQuarantined" && e.Object.ID == poison.current.ID
 		}) {
 			w.failf("%s is not named", poison.current.ID)
 		}
@@ -130,7 +155,7 @@ func TestBadImageReachesOneShardAndACorrectedOneAll(t *testing.T) {
 		w.breakFlux()
 		// A shard whose releases are all deleted has no chart to fail on.
 		w.noDeletions = imageOf(&w.deployments[0]) == blindImage
-		noise := w.sometimes(30, w.restartOperator, w.slowAPI)
+		noise := w.sometimes(30, w.restartOperator, w.slowAPI, w.flakyAPI)
 		w.run(3*time.Minute, func() {
 			w.work()
 			noise()
@@ -147,7 +172,7 @@ func TestBadImageReachesOneShardAndACorrectedOneAll(t *testing.T) {
 func TestDeadShardIsEmptiedOfAllButSuspectsAtOnce(t *testing.T) {
 	// The defaults leave 15 s between DeadAfter and the promised minute. Four turns
 	// come on top here, each up to a round: hear, judge, send and land.
-	dead := liveness.Timing{Duration: leaseDuration, Retry: round}.DeadAfter()
+	dead := clone.Timing{Duration: leaseDuration, Retry: round}.DeadAfter()
 	limit := dead + 4*round
 	simulate(t, 200, func(w *world) {
 		w.populate(2 + w.rng.IntN(2))
@@ -161,7 +186,7 @@ func TestDeadShardIsEmptiedOfAllButSuspectsAtOnce(t *testing.T) {
 		// A write that loses to an edit costs a whole round here, and a second in the operator.
 		w.run(limit-dead, func() {})
 		for _, o := range w.objects {
-			if r := o.current; r != nil && r.Key == s.key && w.operator.last.Suspects[r.ID].Killed == "" {
+			if r := o.current; r != nil && r.Key == s.key && w.operator.last.Suspects.All[r.ID].Killed == "" {
 				w.failf("%s is still on %s, %s after that fell silent", r.ID, s.key, limit)
 			}
 		}

@@ -10,8 +10,10 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/release"
-	"flux-sharder/internal/shard"
+	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/kinds/helm"
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/snapshot"
 )
 
 const (
@@ -36,20 +38,21 @@ type world struct {
 	broken string
 
 	version int
-	objects []*object
+	objects []*release
 	// events are all versions of all releases. A cache is a position in them.
 	events []event
-	// deployments is replaced on each write, since caches share it. The first is the source.
+	// deployments is replaced on each write, since caches share it. The first is the main controller.
 	deployments []appsv1.Deployment
-	record      fleet.Record
-	// outage and slow are when the API server is back, and when it is quick again.
-	outage, slow time.Time
-	inFlight     []labelWrite
+	record      snapshot.Record
+	// outage, slow and flaky are when the API server is back, quick again, and done with failing writes.
+	outage, slow, flaky time.Time
+	inFlight            []request
 
-	noDeletions bool
+	noDeletions, draining bool
 
 	settings fleet.Settings
-	operator *operator
+	// operator and drain are nil while they do not run.
+	operator, drain *sharder
 	// operatorDown is when a killed operator starts again.
 	operatorDown time.Time
 	main         *slot
@@ -58,10 +61,11 @@ type world struct {
 	tally        tally
 }
 
-// object is a HelmRelease, and what only its chart knows.
-type object struct {
+// release is a HelmRelease, and what only its chart knows.
+type release struct {
 	// current is nil once it is gone.
-	current *release.Release
+	current    *version
+	keyWritten int64
 	// applied is the last generation whose action ran to its end.
 	applied int64
 	takes   time.Duration
@@ -71,27 +75,34 @@ type object struct {
 	killed []string
 }
 
+// version is one version of a release, and the facts that the product reads from it.
+// The models and the checks use only those that are plain metadata.
+type version struct {
+	object.Object
+	document helm.Release
+}
+
 type event struct {
 	index   int
-	id      release.ID
-	release *release.Release
+	id      object.ID
+	release *version
 }
 
 // tally counts what happened, so that a test can tell that its histories were not trivial.
 type tally struct {
-	rounds, moves, fencedMoves, conflicts, rolls, actions int
+	rounds, moves, fencedMoves, conflicts, failedWrites, rolls, actions int
 }
 
 func newWorld(seed uint64, trace func(string)) *world {
 	w := &world{rng: rand.New(rand.NewPCG(seed, 0)), now: epoch, trace: trace} //nolint:gosec // a history must be repeatable
-	w.settings = fleet.Settings{Namespace: fluxNamespace, IdleWait: time.Minute, FallbackAfter: time.Minute}
+	w.settings = fleet.Settings{Settings: inventory.Settings{Program: helm.Kind.Program, Namespace: fluxNamespace}, IdleWait: time.Minute, FallbackAfter: time.Minute}
 	w.settings.Policy.Threshold = 0.25
-	w.putDeployment(source(goodImage))
+	w.putDeployment(mainDeployment(goodImage))
 	w.main = &slot{world: w, pod: &pod{name: "main", image: goodImage}}
-	w.actors = []func(){w.main.turn, w.operate, w.move, w.land}
+	w.actors = []func(){w.main.turn, w.operate, w.stepDrain, func() { w.operator.sweep() }, func() { w.drain.sweep() }, w.land}
 	for i := range w.shards {
-		key := shard.Key(i)
-		w.shards[i] = &slot{world: w, key: key, name: shard.Name(i), leaseName: shard.LeaseName(shard.Selector(key))}
+		key := object.DefaultPool.Key(i)
+		w.shards[i] = &slot{world: w, key: key, name: helm.Kind.ShardName(key), leaseName: helm.Kind.LeaseName(object.Selector(key))}
 		w.actors = append(w.actors, w.shards[i].turn)
 	}
 	return w
@@ -162,13 +173,14 @@ func (w *world) nextVersion() string {
 }
 
 // update writes the next version of a release.
-func (w *world) update(index int, change func(*release.Release)) *release.Release {
-	next := *w.objects[index].current
-	change(&next)
-	next.ResourceVersion = w.nextVersion()
-	w.objects[index].current = &next
-	w.events = append(w.events, event{index, next.ID, &next})
-	return &next
+func (w *world) update(index int, change func(*helm.Release)) {
+	r := w.objects[index]
+	next := &version{document: r.current.document}
+	change(&next.document)
+	next.document.Metadata.ResourceVersion = w.nextVersion()
+	next.Object = *next.document.Object()
+	next.KeyWritten, r.current = r.keyWritten, next
+	w.events = append(w.events, event{index, next.ID, next})
 }
 
 func (w *world) remove(index int) {
@@ -176,8 +188,8 @@ func (w *world) remove(index int) {
 	w.objects[index].current = nil
 }
 
-func (w *world) indexOf(id release.ID) int {
-	return slices.IndexFunc(w.objects, func(o *object) bool { return o.current != nil && o.current.ID == id })
+func (w *world) indexOf(id object.ID) int {
+	return slices.IndexFunc(w.objects, func(o *release) bool { return o.current != nil && o.current.ID == id })
 }
 
 func (w *world) deployment(name string) *appsv1.Deployment {
@@ -208,49 +220,8 @@ func (w *world) deleteDeployment(name string) {
 
 // slot returns where the controller for a key runs.
 func (w *world) slot(key string) *slot {
-	if i, ok := shard.Index(key); ok {
+	if i, ok := object.DefaultPool.Index(key); ok {
 		return w.shards[i]
 	}
 	return w.main
-}
-
-// labelWrite is a change of key on its way to the API server. It outlives the operator that sent it.
-type labelWrite struct {
-	over   *release.Release
-	to     string
-	reason string
-	fenced bool
-	lands  time.Time
-	sender *operator
-}
-
-// land applies the label writes that are due, each only over the version that was judged.
-func (w *world) land() {
-	w.inFlight = slices.DeleteFunc(w.inFlight, func(write labelWrite) bool {
-		if w.during(write.lands) {
-			return false
-		}
-		switch i := w.indexOf(write.over.ID); {
-		case w.during(w.outage):
-		case i < 0 || w.objects[i].current.ResourceVersion != write.over.ResourceVersion:
-			w.tally.conflicts++
-		default:
-			w.relabel(i, write)
-		}
-		return true
-	})
-}
-
-func (w *world) relabel(index int, write labelWrite) {
-	w.logf("move %s from %s to %s: %s", write.over.ID, fleet.Where(write.over.Key), fleet.Where(write.to), write.reason)
-	w.checkMove(index, write)
-	next := w.update(index, func(r *release.Release) {
-		if r.Key, r.KeyWritten = write.to, 0; write.to != "" {
-			r.KeyWritten = w.now.Unix()
-		}
-	})
-	if w.tally.moves++; write.fenced {
-		w.tally.fencedMoves++
-	}
-	write.sender.store.Relabelled(write.over, write.to, next.ResourceVersion, write.sender.clock())
 }

@@ -1,0 +1,159 @@
+package clone
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strconv"
+
+	"flux-sharder/internal/events"
+	"flux-sharder/internal/object"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Options are the ways in which shards differ from the main controller by choice.
+type Options struct {
+	Pool object.Pool
+	// Concurrent is the number of workers in each shard; 0 inherits it.
+	Concurrent int
+	// Resources overrides one inherited value with each entry.
+	Resources corev1.ResourceRequirements
+}
+
+// Surroundings is what cloning needs to know of the cluster.
+type Surroundings struct {
+	// Services are those of Flux's namespace. Ours is ignored.
+	Services []corev1.Service
+	// APIServerIP is the cluster IP of the kubernetes Service. If it is "",
+	// the kubelet fills it in when a shard starts.
+	APIServerIP string
+}
+
+// Address is a place where shards fetch artifacts or send alerts.
+type Address struct {
+	Purpose string `json:"purpose"`
+	Address string `json:"address"`
+	// Service is the Service in Flux's namespace that Address names, if any.
+	Service string `json:"service,omitempty"`
+	// Created says that the Service is Template.Service.
+	Created bool `json:"created"`
+}
+
+// Template is what all shards of one main controller have in common.
+type Template struct {
+	// Revision is a hash of the pod template. It is the same for every shard,
+	// and changes exactly when shards have to roll.
+	Revision string
+	// Service leads shards to the main controller's pod. It is nil if none is needed.
+	Service *corev1.Service
+	// Addresses are those that the main controller's Deployment shows. In a standard
+	// install, where artifacts come from is known only to source-controller.
+	Addresses []Address
+
+	first   *appsv1.Deployment
+	program *Program
+	// selectorArg is the index of --watch-label-selector in the container's args.
+	selectorArg int
+	// needsMainPod says that some address leads to the main controller's pod.
+	needsMainPod bool
+}
+
+// Clone derives the shards of m. It returns either a Template or every
+// error that stands in the way of one.
+func Clone(m *Main, around Surroundings, opts Options) (*Template, []events.Event) {
+	original, _, line := m.container()
+	first, ours := opts.Pool.Key(0), m.program.ServiceName(opts.Pool)
+	services := installServices(around.Services, m.Deployment.Namespace, ours)
+	routes := newRouter(m, services, ours)
+	own := original.DeepCopy()
+	own.Env = routes.routeArtifacts(line.env)
+	routes.routeEvents(&line)
+	routes.checkProxies(line.env)
+
+	metricsPort := openPorts(own, &line)
+	line.set(flagSelector, object.Selector(first))
+	line.set(flagConcurrent, strconv.Itoa(cmp.Or(opts.Concurrent, m.Workers)))
+	line.set(flagLeaderElection, "true")
+	own.Command, own.Args = line.command, line.args()
+
+	resourceProblems := m.overrideResources(&own.Resources, opts.Resources)
+	podLabels, labelProblems := m.shardPodLabels(services, first)
+	if problems := slices.Concat(routes.problems, resourceProblems, labelProblems); len(problems) > 0 {
+		return nil, problems
+	}
+
+	pod := isolatePod(&m.Deployment.Spec.Template.Spec, own, opts)
+	for _, c := range containersOf(pod) {
+		leaveHostNetwork(c, append(routes.directHosts, cmp.Or(around.APIServerIP, apiServerReference)))
+	}
+	schedule(pod, m.Deployment, podLabels)
+	template := corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{Labels: podLabels, Annotations: shardPodAnnotations(m.Deployment, pod, metricsPort)},
+		Spec:       *pod,
+	}
+	t := &Template{
+		Revision:     hash(&template, 5),
+		Service:      routes.service(podLabels),
+		Addresses:    routes.addresses,
+		selectorArg:  slices.Index(own.Args, selectorArg(first)),
+		program:      m.program,
+		needsMainPod: routes.rerouted,
+	}
+	t.first = firstShard(m.Deployment, &template, t.Revision)
+	return t, nil
+}
+
+// Deployment returns the shard for a key, which the caller may change.
+func (t *Template) Deployment(key string) *appsv1.Deployment {
+	d := t.first.DeepCopy()
+	d.Name = t.program.ShardName(key)
+	d.Labels[nameLabel] = d.Name
+	d.Spec.Selector.MatchLabels[nameLabel] = d.Name
+	d.Spec.Template.Labels[nameLabel] = d.Name
+	d.Spec.Template.Spec.Containers[0].Args[t.selectorArg] = selectorArg(key)
+	return d
+}
+
+func selectorArg(key string) string { return "--" + flagSelector + "=" + object.Selector(key) }
+
+// firstShard has no owner: shards must outlive a main Deployment that is recreated.
+func firstShard(main *appsv1.Deployment, template *corev1.PodTemplateSpec, revision string) *appsv1.Deployment {
+	annotations := inheritable(main.Annotations)
+	maps.Copy(annotations, map[string]string{RoleLabel: roleShard, pruneAnnotation: "disabled", RevisionAnnotation: revision})
+	return &appsv1.Deployment{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: main.Namespace, Labels: shardLabels(main.Labels, main), Annotations: annotations},
+		Spec: appsv1.DeploymentSpec{
+			Replicas: new(int32(1)),
+			// A second pod would only wait for the first one's Lease.
+			Strategy:                appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType},
+			Selector:                &metav1.LabelSelector{MatchLabels: map[string]string{}},
+			Template:                *template,
+			RevisionHistoryLimit:    new(int32(10)),
+			ProgressDeadlineSeconds: new(int32(600)),
+		},
+	}
+}
+
+func hash(template *corev1.PodTemplateSpec, bytes int) string {
+	encoded, _ := json.Marshal(template) // API types always encode
+	sum := sha256.Sum256(encoded)
+	return hex.EncodeToString(sum[:bytes])
+}
+
+// RestartedAt is what `kubectl rollout restart` sets on a pod template. On a shard it is no drift.
+const RestartedAt = "kubectl.kubernetes.io/restartedAt"
+
+// TemplateHash identifies a Deployment's pod template.
+func TemplateHash(d *appsv1.Deployment) string {
+	template := d.Spec.Template
+	template.Annotations = maps.Clone(template.Annotations)
+	delete(template.Annotations, RestartedAt)
+	return hash(&template, 8)
+}

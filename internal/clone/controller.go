@@ -1,0 +1,175 @@
+package clone
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"flux-sharder/internal/object"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+)
+
+// Controller is how one pod spec runs the controller. Flags that are not
+// given have the controller's defaults.
+type Controller struct {
+	Container, Image string
+	// SelectorText is --watch-label-selector, and Selector what it matches.
+	SelectorText  string
+	Selector      labels.Selector
+	AllNamespaces bool
+	Workers       int
+	// LeaderElection says whether the Lease called LeaseName is used at all.
+	LeaderElection bool
+	LeaseName      string
+	Timing         Timing
+}
+
+// Timing is a controller's leader election settings: how long its Lease lasts, and how often it is renewed.
+type Timing struct{ Duration, Retry time.Duration }
+
+// DefaultTiming is that of Flux's controllers.
+var DefaultTiming = Timing{Duration: 35 * time.Second, Retry: 5 * time.Second}
+
+// DeadAfter is the silence after which the holder has exited by itself: 45 s by default.
+func (t Timing) DeadAfter() time.Duration { return t.Duration + 2*t.Retry }
+
+// Inspect reads how pod runs the controller. It returns nil and no error if
+// no container does, and an error if the arguments cannot be read.
+func (p *Program) Inspect(pod *corev1.PodSpec) (*Controller, error) {
+	i := p.controllerIndex(pod)
+	if i < 0 {
+		return nil, nil
+	}
+	container := &pod.Containers[i]
+	line, err := p.readCommandLine(container)
+	if err != nil {
+		return nil, fmt.Errorf("container %s: %w", container.Name, err)
+	}
+	var errs []error
+	selector := line.get(flagSelector, "")
+	c := &Controller{
+		Container:      container.Name,
+		Image:          container.Image,
+		SelectorText:   selector,
+		Selector:       parseFlag(&line, flagSelector, "", parseSelector, &errs),
+		AllNamespaces:  parseFlag(&line, flagAllNamespaces, "true", strconv.ParseBool, &errs),
+		Workers:        parseFlag(&line, flagConcurrent, "4", parseWorkers, &errs),
+		LeaderElection: parseFlag(&line, flagLeaderElection, "false", strconv.ParseBool, &errs),
+		LeaseName:      p.LeaseName(selector),
+	}
+	c.Timing.Duration = parseFlag(&line, flagLeaseDuration, DefaultTiming.Duration.String(), time.ParseDuration, &errs)
+	c.Timing.Retry = parseFlag(&line, flagRetryPeriod, DefaultTiming.Retry.String(), time.ParseDuration, &errs)
+	if len(errs) > 0 {
+		return nil, fmt.Errorf("container %s: %w", container.Name, errors.Join(errs...))
+	}
+	return c, nil
+}
+
+// parseSelector goes through metav1.LabelSelector as the controller does,
+// which rejects some of what labels.Parse accepts, such as "a!=b".
+func parseSelector(text string) (labels.Selector, error) {
+	parsed, err := metav1.ParseToLabelSelector(text)
+	if err != nil {
+		return nil, err
+	}
+	return metav1.LabelSelectorAsSelector(parsed)
+}
+
+// parseWorkers follows controller-runtime, which runs at least one worker.
+func parseWorkers(text string) (int, error) {
+	n, err := strconv.ParseInt(text, 0, 32)
+	return max(int(n), 1), err
+}
+
+// Watches reports whether the selector could match an object with this key,
+// where "" means no key label. It judges only the requirements on object.KeyLabel.
+func (c *Controller) Watches(key string) bool {
+	set := labels.Set{}
+	if key != "" {
+		set[object.KeyLabel] = key
+	}
+	for _, r := range c.requirements() {
+		if r.Key() == object.KeyLabel && !r.Matches(set) {
+			return false
+		}
+	}
+	return true
+}
+
+// Keys returns the keys that the selector names with = or in, sorted.
+func (c *Controller) Keys() []string {
+	var keys []string
+	for _, r := range c.requirements() {
+		if op := r.Operator(); r.Key() == object.KeyLabel && (op == selection.Equals || op == selection.DoubleEquals || op == selection.In) {
+			keys = append(keys, r.ValuesUnsorted()...)
+		}
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}
+
+// OtherRequirements returns what the selector asks of labels other than the key.
+func (c *Controller) OtherRequirements() labels.Requirements {
+	return slices.DeleteFunc(slices.Clone(c.requirements()), func(r labels.Requirement) bool { return r.Key() == object.KeyLabel })
+}
+
+func (c *Controller) requirements() labels.Requirements {
+	if c.Selector == nil {
+		return nil
+	}
+	requirements, _ := c.Selector.Requirements()
+	return requirements
+}
+
+// IsShard reports whether d runs a controller that is not the main one:
+// it is marked as a shard, is ours, or cannot see an object without a key.
+func (p *Program) IsShard(d *appsv1.Deployment) bool {
+	pod := &d.Spec.Template.Spec
+	if p.controllerIndex(pod) < 0 {
+		return false
+	}
+	if d.Labels[RoleLabel] == roleShard || d.Annotations[RoleLabel] == roleShard || d.Labels[ManagedByLabel] == object.Manager {
+		return true
+	}
+	c, err := p.Inspect(pod)
+	return err == nil && !c.Watches("")
+}
+
+// controllerIndex returns the container that most surely runs the controller,
+// or -1. Vendors and mirrors rename the image, so there are several signs.
+func (p *Program) controllerIndex(pod *corev1.PodSpec) int {
+	best, bestRank, program := -1, 0, p.Say.Program
+	for i := range pod.Containers {
+		c := &pod.Containers[i]
+		image, _ := splitImage(c.Image)
+		rank := 0
+		switch {
+		case image == program:
+			rank = 3
+		case c.Name == program, len(c.Command) > 0 && path.Base(c.Command[0]) == program:
+			rank = 2
+		case strings.Contains(image, program):
+			rank = 1
+		}
+		if rank > bestRank {
+			best, bestRank = i, rank
+		}
+	}
+	return best
+}
+
+// splitImage returns the last element of an image's repository, and its tag.
+func splitImage(image string) (name, tag string) {
+	image, _, _ = strings.Cut(image, "@")
+	name, tag, _ = strings.Cut(path.Base(image), ":")
+	return name, tag
+}

@@ -1,0 +1,155 @@
+package clone
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"flux-sharder/internal/events"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// policy is one direction of a NetworkPolicy.
+type policy struct {
+	name      string
+	direction networkingv1.PolicyType
+	pods      labels.Selector
+	rules     []policyRule
+}
+
+type policyRule struct {
+	peers []networkingv1.NetworkPolicyPeer
+	ports []networkingv1.NetworkPolicyPort
+}
+
+// network is the policies of Flux's namespace, and the two pods to compare.
+type network struct {
+	namespace   string
+	policies    []policy
+	main, shard labels.Set
+}
+
+// CheckPolicies warns where the NetworkPolicies of Flux's namespace let the
+// main controller's pod through but not a shard's, or keep shards from the main controller's pod.
+// It goes by pod labels, and cannot tell what an ipBlock covers.
+func CheckPolicies(m *Main, t *Template, policies []networkingv1.NetworkPolicy) []events.Event {
+	n := network{namespace: m.Deployment.Namespace, main: m.Deployment.Spec.Template.Labels, shard: t.first.Spec.Template.Labels}
+	for i := range policies {
+		if p := &policies[i]; p.Namespace == "" || p.Namespace == n.namespace {
+			n.policies = append(n.policies, directionsOf(p)...)
+		}
+	}
+	slices.SortStableFunc(n.policies, func(a, b policy) int { return strings.Compare(a.name, b.name) })
+
+	var warnings []events.Event
+	warn := func(name, what, where string) {
+		warnings = append(warnings, m.program.Say.NetworkPolicy(fmt.Sprintf("NetworkPolicy %s/%s %s", n.namespace, name, what),
+			fmt.Sprintf("add a NetworkPolicy like it with %s=%s %s", RoleLabel, roleShard, where)))
+	}
+	for _, p := range n.policies {
+		if n.allowsOnlyMain(p) {
+			warn(p.name, "allows "+strings.ToLower(string(p.direction))+" for the main controller's pod by a label that shards do not have", "as its podSelector")
+		}
+		if n.admitsOnlyMain(p) {
+			warn(p.name, "admits the main controller's pod by a label that shards do not have", "among the pods it admits")
+		}
+	}
+	// Policies do not apply to a pod on the host's network.
+	if t.needsMainPod && !m.Deployment.Spec.Template.Spec.HostNetwork && len(warnings) == 0 {
+		if name := n.closesMain(); name != "" {
+			warn(name, m.program.Say.Sprintf("keeps shards from the main controller's pod, where they fetch {artifact}s or send alerts"), "among the pods it admits")
+		}
+	}
+	return warnings
+}
+
+func directionsOf(p *networkingv1.NetworkPolicy) []policy {
+	in := policy{name: p.Name, direction: networkingv1.PolicyTypeIngress, pods: asSelector(&p.Spec.PodSelector)}
+	out := policy{name: p.Name, direction: networkingv1.PolicyTypeEgress, pods: in.pods}
+	for _, r := range p.Spec.Ingress {
+		in.rules = append(in.rules, policyRule{r.From, r.Ports})
+	}
+	for _, r := range p.Spec.Egress {
+		out.rules = append(out.rules, policyRule{r.To, r.Ports})
+	}
+	return slices.DeleteFunc([]policy{in, out}, func(d policy) bool {
+		if len(p.Spec.PolicyTypes) == 0 { // as the API server defaults them
+			return d.direction == networkingv1.PolicyTypeEgress && len(d.rules) == 0
+		}
+		return !slices.Contains(p.Spec.PolicyTypes, d.direction)
+	})
+}
+
+// applying returns the policies that isolate pod in one direction.
+func (n *network) applying(direction networkingv1.PolicyType, pod labels.Set) []policy {
+	return slices.DeleteFunc(slices.Clone(n.policies), func(p policy) bool { return p.direction != direction || !p.pods.Matches(pod) })
+}
+
+func anyRule(policies []policy, test func(policyRule) bool) bool {
+	return slices.ContainsFunc(policies, func(p policy) bool { return slices.ContainsFunc(p.rules, test) })
+}
+
+// allowsOnlyMain reports whether p gives the main controller a rule that an isolated shard lacks.
+func (n *network) allowsOnlyMain(p policy) bool {
+	isolating := n.applying(p.direction, n.shard)
+	if len(isolating) == 0 || !p.pods.Matches(n.main) {
+		return false
+	}
+	return slices.ContainsFunc(p.rules, func(wanted policyRule) bool {
+		return !anyRule(isolating, func(r policyRule) bool { return covers(r.peers, wanted.peers) && covers(r.ports, wanted.ports) })
+	})
+}
+
+// admitsOnlyMain reports whether the pods that p protects accept the main controller but no shard.
+func (n *network) admitsOnlyMain(p policy) bool {
+	if p.direction != networkingv1.PolicyTypeIngress {
+		return false
+	}
+	samePods := slices.DeleteFunc(slices.Clone(n.policies), func(o policy) bool {
+		return o.direction != p.direction || (!o.pods.Empty() && o.pods.String() != p.pods.String())
+	})
+	return slices.ContainsFunc(p.rules, func(wanted policyRule) bool {
+		return n.admits(wanted, n.main) &&
+			!anyRule(samePods, func(r policyRule) bool { return n.admits(r, n.shard) && covers(r.ports, wanted.ports) })
+	})
+}
+
+// closesMain names a policy that isolates the main controller's pod, unless one admits shards to it.
+func (n *network) closesMain() string {
+	isolating := n.applying(networkingv1.PolicyTypeIngress, n.main)
+	if len(isolating) == 0 || anyRule(isolating, func(r policyRule) bool { return n.admits(r, n.shard) }) {
+		return ""
+	}
+	return isolating[0].name
+}
+
+func (n *network) admits(r policyRule, pod labels.Set) bool {
+	return len(r.peers) == 0 || slices.ContainsFunc(r.peers, func(peer networkingv1.NetworkPolicyPeer) bool {
+		return peer.IPBlock == nil && n.mayBeOwnNamespace(peer.NamespaceSelector) &&
+			(peer.PodSelector == nil || asSelector(peer.PodSelector).Matches(pod))
+	})
+}
+
+// mayBeOwnNamespace judges by the one label of the namespace that is known.
+func (n *network) mayBeOwnNamespace(selector *metav1.LabelSelector) bool {
+	requirements, _ := asSelector(selector).Requirements()
+	return !slices.ContainsFunc(requirements, func(r labels.Requirement) bool {
+		return r.Key() == corev1.LabelMetadataName && !r.Matches(labels.Set{corev1.LabelMetadataName: n.namespace})
+	})
+}
+
+// covers reports whether a rule's peers or ports include all the wanted ones.
+// An empty list stands for everything.
+func covers[T any](have, wanted []T) bool {
+	if len(have) == 0 || len(wanted) == 0 {
+		return len(have) == 0
+	}
+	return !slices.ContainsFunc(wanted, func(w T) bool {
+		return !slices.ContainsFunc(have, func(h T) bool { return equality.Semantic.DeepEqual(h, w) })
+	})
+}

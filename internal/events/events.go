@@ -1,0 +1,99 @@
+// Package events has one constructor for each thing that flux-sharder tells people: in a
+// Kubernetes event, a log line, or the output of a command. docs/events.md is made from them.
+package events
+
+import (
+	"fmt"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"flux-sharder/internal/object"
+)
+
+// Severity is how much an Event matters.
+type Severity string
+
+// The severities.
+const (
+	Info    Severity = "info"
+	Warning Severity = "warning"
+	Error   Severity = "error" // flux-sharder cannot do its job until someone acts
+)
+
+// The reasons that other packages look for.
+const (
+	ReasonNoMain       = "NoSource"
+	ReasonPaused       = "Paused"
+	ReasonParked       = "SourceScaledToZero"
+	ReasonMainNotReady = "MainNotReady"
+	ReasonStrayKeys    = "KeysOnlyMainWatches"
+)
+
+// Event is something that a person should know.
+type Event struct {
+	Severity Severity `json:"severity"`
+	Text
+	// Deployment or Object is what it is about. Both may be nil.
+	Deployment *appsv1.Deployment `json:"-"`
+	Object     *object.Object     `json:"-"`
+	// Remark marks what follows from the main controller's manifest alone, and is no news after a restart.
+	Remark bool `json:"-"`
+}
+
+// Text holds no age or other figure that changes by itself, since a changed text is reported again.
+type Text struct {
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+	Fix     string `json:"fix"`
+}
+
+// Words are how people speak of one kind.
+type Words struct {
+	// Program is its controller, and Kind, Resource and Short its names in the API.
+	Program, Kind, Resource, Short string
+	// Object is one of them in prose, Artifact what it downloads, and Inputs what it is built from.
+	Object, Artifact, Inputs string
+}
+
+// Sprintf is fmt.Sprintf for a format with words such as {object} in it. The arguments stay as they are.
+func (w Words) Sprintf(format string, args ...any) string {
+	for _, word := range [][2]string{
+		{"{program}", w.Program}, {"{Kind}", w.Kind}, {"{resource}", w.Resource}, {"{object}", w.Object}, {"{artifact}", w.Artifact}, {"{inputs}", w.Inputs},
+	} {
+		format = strings.ReplaceAll(format, word[0], word[1])
+	}
+	return fmt.Sprintf(format, args...)
+}
+
+type deployment = *appsv1.Deployment
+
+func (w Words) event(severity Severity, reason string, d deployment, format string, args ...any) Event {
+	return Event{Severity: severity, Text: Text{Reason: reason, Message: w.Sprintf(format, args...)}, Deployment: d}
+}
+
+func (e Event) fix(text string) Event {
+	e.Fix = text
+	return e
+}
+
+func (e Event) about(o *object.Object) Event {
+	e.Object = o
+	return e
+}
+
+// Name is a Deployment's in a sentence.
+func Name(d deployment) string { return "Deployment " + d.Namespace + "/" + d.Name }
+
+// Describe returns the command that shows what is wrong with a Deployment.
+func Describe(d deployment) string {
+	return "kubectl -n " + d.Namespace + " describe deployment/" + d.Name
+}
+
+// Some lists the first few of many names.
+func Some(names []string, most int) string {
+	if len(names) <= most {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+}

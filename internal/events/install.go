@@ -1,0 +1,144 @@
+package events
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// NoMain reports that no Deployment, or not the named one, runs the main controller.
+func (w Words) NoMain(namespace, name string) Event {
+	if name != "" {
+		return w.event(Error, ReasonNoMain, nil, "there is no Deployment %s/%s that runs {program}", namespace, name).
+			fix("correct --source-deployment or --flux-namespace, or leave out --source-deployment to have it found")
+	}
+	return w.event(Error, ReasonNoMain, nil, "no Deployment in namespace %s runs the main {program}", namespace).
+		fix("install Flux there, or name its namespace with --flux-namespace")
+}
+
+// ManyMains reports that several Deployments could be the main controller.
+func (w Words) ManyMains(namespace string, names []string) Event {
+	return w.event(Error, "ManySources", nil, "several Deployments in namespace %s run {program} and are no shards: %s", namespace, strings.Join(names, ", ")).
+		fix("name the main one with --source-deployment")
+}
+
+// UnreadableMain reports that the main controller's arguments cannot be read, or the one named is a shard.
+func (w Words) UnreadableMain(message, fix string) Event {
+	return w.event(Error, "UnreadableSource", nil, "%s", message).fix(fix)
+}
+
+// TooOld reports that the main controller is too old for safe moves.
+func (w Words) TooOld(main deployment, image, oldest, flux string) Event {
+	return w.event(Error, "TooOld", main, "%s runs %s, but {object}s can be moved safely only with {program} %s or later", Name(main), image, oldest).
+		fix("upgrade to Flux " + flux + " or later")
+}
+
+// SelectorOverlap reports that the main controller would run the shards' objects too.
+func (w Words) SelectorOverlap(main deployment, has string, keys []string, patch string) Event {
+	return w.event(Error, "SelectorOverlap", main, "%s has %s, so it would also run the {object}s of %s; change it, also in whatever installs Flux",
+		Name(main), has, Some(keys, 8)).fix(patch)
+}
+
+// RequestAboveLimit reports that a shard would request more CPU or memory than its limit.
+func (w Words) RequestAboveLimit(main deployment, resource, request, limit string) Event {
+	return w.event(Error, "RequestAboveLimit", main, "a shard's %s request (%s) would be above its limit (%s)", resource, request, limit).
+		fix(fmt.Sprintf("lower --shard-%[1]s-request or raise --shard-%[1]s-limit", resource))
+}
+
+// UnreachableAddress reports that the main controller uses a loopback address that no shard could reach.
+func (w Words) UnreachableAddress(main deployment, message, fix string) Event {
+	return w.event(Error, "UnreachableAddress", main, "%s", message).fix(fix)
+}
+
+// SelectsShards reports that the main Deployment's pod selector matches labels that a shard needs.
+func (w Words) SelectsShards(main deployment, selector string) Event {
+	return w.event(Error, "SelectsShards", main, "the pod selector of %s (%s) would select the shards' pods too", Name(main), selector).
+		fix("recreate it with a selector on a label of its own, such as app=" + w.Program)
+}
+
+// NoCrossShardDependsOn reports that this version of the controller follows dependsOn only within a shard.
+func (w Words) NoCrossShardDependsOn(main deployment, image, flux string) Event {
+	return w.event(Warning, "NoCrossShardDependsOn", main, "%s cannot follow dependsOn to a {object} on another shard", image).
+		fix(w.Sprintf("upgrade to Flux %s or later, or keep {object}s that depend on each other in one group", flux))
+}
+
+// NarrowedToleration reports that shards tolerate fewer taints than the main controller.
+func (w Words) NarrowedToleration(main deployment) Event {
+	return w.event(Warning, "NarrowedToleration", main, "%s tolerates every taint; shards do not, so that they leave a dead node", Name(main)).
+		fix("if shards stay Pending, add a toleration with the taint's key to the main controller")
+}
+
+// HiddenSetting reports that a setting is not in the main Deployment itself, so that shards inherit it unchecked.
+func (w Words) HiddenSetting(main deployment, names []string) Event {
+	return w.event(Warning, "HiddenSetting", main, "%s does not show the values of %s, so shards inherit them unchecked", Name(main), strings.Join(names, ", ")).
+		fix("if they hold a loopback or node-local address, write it into the container's env or args instead")
+}
+
+// DroppedContainer reports that shards lack a container that the controller may rely on.
+func (w Words) DroppedContainer(main deployment, name string) Event {
+	return w.event(Warning, "DroppedContainer", main, "container %s can write to a volume that {program} mounts, but shards do not run it", name).
+		fix(w.Sprintf("if {program} needs its files, write them from an init container that mounts no other volume claim"))
+}
+
+// SharedVolume reports that shards share a volume claim with the main controller.
+func (w Words) SharedVolume(main deployment, claim string) Event {
+	return w.event(Warning, "SharedVolume", main, "{program} mounts the claim %s, so every shard does, which may tie them to one node", claim).
+		fix(w.Sprintf("give {program} an emptyDir, or make the claim ReadWriteMany"))
+}
+
+// NetworkPolicy reports, in plan and render only, that a NetworkPolicy may cut shards off or could not be read.
+func (w Words) NetworkPolicy(message, fix string) Event {
+	return w.event(Warning, "NetworkPolicy", nil, "%s", message).fix(fix)
+}
+
+// MainScaledToZero reports that the main controller has no replicas, and the shards follow it.
+func (w Words) MainScaledToZero(main deployment, wait time.Duration) Event {
+	return w.event(Warning, ReasonParked, main, "%s has no replicas: the shards follow it as they become idle, or else after %s, and no {object} moves", main.Name, wait).
+		fix("scale it up again, and the shards return")
+}
+
+// MainRollingOut reports that an old pod of the main controller would still run the shards' objects.
+func (w Words) MainRollingOut(main deployment, pod string) Event {
+	return w.event(Warning, "SourceRollingOut", main, "pod %s still has a --watch-label-selector that matches the shards' {object}s: nothing is labelled", pod).
+		fix("wait for the rollout of " + main.Name + " to finish")
+}
+
+// OtherOperator reports that another operator is sharding this cluster, so that this one changes nothing.
+func (w Words) OtherOperator(main deployment, name, lease, fix string) Event {
+	return w.event(Error, "OtherOperator", main,
+		"%s is running, as its Lease %s is being renewed: nothing is changed, since two operators would undo each other", name, lease).fix(fix)
+}
+
+// OtherWebhook reports that another operator's webhook is still registered.
+func (w Words) OtherWebhook(main deployment, name, webhook string) Event {
+	return w.event(Warning, "OtherWebhook", main, "the webhook of %s is still registered: with nothing behind it, it can delay each new {object} by 5 s", name).
+		fix("once that operator is gone, run kubectl delete mutatingwebhookconfiguration " + webhook)
+}
+
+// ForeignService reports that the Service which the shards need is someone else's.
+func (w Words) ForeignService(main deployment, name string) Event {
+	return w.event(Warning, "ForeignService", main, "the Service %s is not ours and is left as it is, but the shards depend on it", name).
+		fix("delete it to have flux-sharder create its own")
+}
+
+// Paused reports that the command `pause` is in force.
+func (w Words) Paused() Event {
+	return w.event(Warning, ReasonPaused, nil, "flux-sharder is paused: it labels new {object}s, and moves, rolls and deletes nothing").fix("run flux-sharder resume")
+}
+
+// Drained reports that the command `drain --all` is in force.
+func (w Words) Drained() Event {
+	return w.event(Warning, "Drained", nil, "all shards are drained: every {object} goes to the main controller and stays there").
+		fix("uninstall flux-sharder, or run flux-sharder drain --all --undo")
+}
+
+// NoOperator reports, in status only, that no operator has stored its settings.
+func (w Words) NoOperator(namespace string) Event {
+	return w.event(Info, "NoOperator", nil, "no operator is sharding namespace %s", namespace).fix("see what one would do with flux-sharder plan --shards=N")
+}
+
+// OperatorDown reports, in status only, that no replica of the operator holds its Lease.
+func (w Words) OperatorDown() Event {
+	return w.event(Warning, "OperatorDown", nil, "no replica of the operator holds its Lease: the shards run on, but nothing is placed or moved").
+		fix("see the operator's pods and their logs")
+}

@@ -1,0 +1,130 @@
+package events
+
+import "time"
+
+// ShardsResized reports that --shards=auto has changed the count.
+func (w Words) ShardsResized(main deployment, from, to int, why string) Event {
+	return w.event(Info, "ShardsResized", main, "going from %d to %d shards: %s", from, to, why)
+}
+
+// ShardCreated reports that a shard's Deployment was created.
+func (w Words) ShardCreated(shard deployment, key, main string) Event {
+	return w.event(Info, "ShardCreated", shard, "created %s from %s", key, main)
+}
+
+// ShardDeleted reports that a surplus shard was empty, and was deleted.
+func (w Words) ShardDeleted(shard deployment, key string) Event {
+	return w.event(Info, "ShardDeleted", shard, "deleted %s, which is surplus and empty", key)
+}
+
+// ShardRetired reports that an adopted Deployment which could not become a shard was empty, and was deleted.
+func (w Words) ShardRetired(shard deployment) Event {
+	return w.event(Info, "ShardRetired", shard, "deleted %s, whose {object}s have all moved to the shards", shard.Name)
+}
+
+// RetiringShardDown reports that a Deployment which is being replaced is down, and cannot be fenced.
+func (w Words) RetiringShardDown(shard deployment) Event {
+	return w.event(Warning, "RetiringShardDown", shard,
+		"Deployment %s is not Ready and cannot be fenced: the {object}s that it left marked as running stay on it", shard.Name).fix("scale it to zero, and they move")
+}
+
+// ShardParked reports that a shard has followed the main controller to zero replicas.
+func (w Words) ShardParked(shard deployment, key string) Event {
+	return w.event(Info, "ShardParked", shard, "scaled %s to zero, as the main controller is", key)
+}
+
+// ShardDeclared reports that a shard is left alone because Git or a chart still declares it.
+func (w Words) ShardDeclared(shard deployment, by string) Event {
+	return w.event(Warning, "ShardDeclared", shard, "Deployment %s is still declared in Git or a chart, as its %s shows: it and its {object}s are left alone", shard.Name, by).
+		fix("turn pruning off for it, remove it from there, then take " + by + " off it and use --adopt-shards")
+}
+
+// ForeignShard reports that someone else's Deployment has the name or the key of one of our shards.
+func (w Words) ForeignShard(shard deployment, adoptable bool) Event {
+	if adoptable {
+		return w.event(Warning, "ForeignShard", shard, "Deployment %s is a shard that is not ours: it and its {object}s are left alone", shard.Name).
+			fix("pass --adopt-shards to take it over in place")
+	}
+	return w.event(Warning, "ForeignShard", shard, "Deployment %s has the name or the key of one of our shards and cannot be taken over: it and those {object}s are left alone", shard.Name).
+		fix("delete it, or give it another name and selector")
+}
+
+// ShardDrained reports that the command `drain` keeps a shard empty.
+func (w Words) ShardDrained(shard deployment, key string) Event {
+	return w.event(Warning, "ShardDrained", shard, "%s is drained and takes no {object}s", key).fix("run flux-sharder drain " + key + " --undo")
+}
+
+// ShardSwitchedOff reports that someone paused a shard's Deployment or scaled it to zero.
+func (w Words) ShardSwitchedOff(shard deployment, key string) Event {
+	return w.event(Warning, "ShardSwitchedOff", shard, "someone paused %s or scaled it to zero: it stays so, and its {object}s move to other shards", key).
+		fix("undo that with kubectl rollout resume or kubectl scale --replicas=1 on deployment/" + shard.Name)
+}
+
+// ShardDead reports that a shard has stopped renewing its Lease, and is being emptied.
+func (w Words) ShardDead(shard deployment, key string, silence time.Duration, fix string) Event {
+	return w.event(Warning, "ShardDead", shard, "%s has shown no sign of life for %s: its {object}s move away", key, silence).fix(fix)
+}
+
+// ShardFlapping reports that a shard keeps restarting, and is being emptied.
+func (w Words) ShardFlapping(shard deployment, key, fix string) Event {
+	return w.event(Warning, "ShardFlapping", shard, "%s keeps restarting: its {object}s move away", key).fix(fix)
+}
+
+// ShardCannotFetch reports that a shard cannot download artifacts, and is being emptied.
+func (w Words) ShardCannotFetch(shard deployment, key, address string) Event {
+	return w.event(Warning, "ShardCannotFetch", shard, "{object}s that were Ready cannot get their {artifact}s from %s on %s: they move away", address, key).
+		fix("check that the Service, the NetworkPolicies and the proxy settings let a shard's pod reach that address")
+}
+
+// ShardFenced reports that the operator has taken a dead shard's Lease, to keep it from starting.
+func (w Words) ShardFenced(shard deployment, key string) Event {
+	return w.event(Info, "ShardFenced", shard, "took the Lease of %s, so that it cannot start while its {object}s leave", key)
+}
+
+// ShardRecovering reports that a dead shard is back, and on probation.
+func (w Words) ShardRecovering(shard deployment, key string) Event {
+	return w.event(Info, "ShardRecovering", shard, "%s holds its Lease again, and gets work once it has stayed alive for a while", key)
+}
+
+// ShardRecovered reports that a shard takes work again.
+func (w Words) ShardRecovered(shard deployment, key, was string) Event {
+	return w.event(Info, "ShardRecovered", shard, "%s is no longer in the state %s, and takes work again", key, was)
+}
+
+// FallbackToMain reports that no shard takes work, so that the objects go back to the main controller.
+func (w Words) FallbackToMain(main deployment) Event {
+	return w.event(Warning, "FallbackToMain", main, "no shard can take work: the {object}s go back to the main controller, suspects excepted, and return when the shards do").
+		fix("see flux-sharder status for what is wrong with each shard")
+}
+
+// FallbackEnded reports that a shard takes work again after a fallback.
+func (w Words) FallbackEnded(main deployment) Event {
+	return w.event(Info, "FallbackEnded", main, "{object}s no longer go back to the main controller")
+}
+
+// ShardRolling reports that a shard was given a new pod template.
+func (w Words) ShardRolling(shard deployment, key, revision, why string) Event {
+	return w.event(Info, "ShardRolling", shard, "rolling %s to revision %s: %s", key, revision, why)
+}
+
+// ShardRolled reports that a shard's new pod has passed its trial.
+func (w Words) ShardRolled(shard deployment, key string) Event {
+	return w.event(Info, "ShardRolled", shard, "the new pod of %s has taken and kept its Lease", key)
+}
+
+// ShardEmptying reports that a shard which is never idle is being emptied for its roll.
+func (w Words) ShardEmptying(shard deployment, key string, wait time.Duration) Event {
+	return w.event(Info, "ShardEmptying", shard, "%s was not idle within %s: its {object}s move away so that it can roll", key, wait)
+}
+
+// RolloutWaiting reports that a shard is never idle, and no other can take its objects.
+func (w Words) RolloutWaiting(shard deployment, key string, wait time.Duration) Event {
+	return w.event(Warning, "RolloutWaiting", shard, "%s was not idle within %s, and no other shard can take its {object}s: it rolls once it is idle", key, wait).
+		fix(w.Sprintf("raise --shards, or suspend the {object}s that keep it busy"))
+}
+
+// RolloutHalted reports that a rollout has stopped at a shard whose new pod does not work.
+func (w Words) RolloutHalted(shard deployment, key, revision, why, main string) Event {
+	return w.event(Warning, "RolloutHalted", shard, "the rollout of revision %s stops at %s: %s", revision, key, why).
+		fix("see " + Describe(shard) + "; correct " + main + " or the --shard-* flags, and the rollout resumes")
+}

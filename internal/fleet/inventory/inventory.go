@@ -1,0 +1,120 @@
+// Package inventory finds out who runs what: the main controller, the shards and their
+// owners, other operators, and how much all that lets us do.
+package inventory
+
+import (
+	"time"
+
+	"flux-sharder/internal/clone"
+	"flux-sharder/internal/events"
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/snapshot"
+)
+
+// Settings say where to look, and what counts as ours.
+type Settings struct {
+	Program *clone.Program
+	// Namespace is Flux's. MainName names the main Deployment, or is "" to find it.
+	Namespace, MainName string
+	// Clone.Pool is the pool to look after, and Pools are all that the kind has.
+	Clone clone.Options
+	Pools object.Pools
+	// AdoptShards takes over the shard Deployments that others made. The one called LegacyShard always is.
+	AdoptShards bool
+	LegacyShard string
+	Rivals      []Rival
+	// Unelected marks an operator without leader election, which gives way to one with it.
+	Unelected bool
+	// Preview decides as if the shards that do not exist yet were live, and as if
+	// whatever makes the operator wait had passed. Its decisions are not for applying.
+	Preview bool
+	// Only restricts what is done to emptying the shard with this key.
+	Only string
+}
+
+// Mode is how much the state of the install lets us do.
+type Mode uint8
+
+// The modes.
+const (
+	Frozen      Mode = iota // nothing at all
+	Parked                  // the main controller has no replicas: shards follow it, and nothing moves
+	Overlapping             // the main controller would run our objects too: keys come off, and nothing else happens
+	NoTemplate              // the main Deployment is gone or cannot be cloned: the shards are used, and none is changed
+	Normal
+)
+
+// Inventory is who runs what. Its zero value allows nothing.
+type Inventory struct {
+	Settings *Settings
+	Say      events.Words
+	// Main and Template are nil when the Events say why.
+	Main     *clone.Main
+	Template *clone.Template
+	Mode     Mode
+	// Blocked means that the install cannot be sharded as it is, and Overlap that the main controller's selector is why.
+	Blocked, Overlap bool
+	// Yielding means that another operator is sharding this cluster, and Outranked
+	// that it is a flux-sharder, so that the ConfigMap is its to write.
+	Yielding, Outranked bool
+	// MainReady means that the main controller can take objects.
+	MainReady bool
+	// Paused and Drained are what the commands pause and drain --all have asked for.
+	Paused, Drained bool
+	// Count is how many shards are wanted.
+	Count  int
+	Shards []*Shard
+	// Version changes whenever a Deployment or Service does.
+	Version   string
+	Events    []events.Event
+	workloads workloads
+}
+
+// Timing is the shards' leader election settings, which are the main controller's.
+func (inv *Inventory) Timing() clone.Timing {
+	if inv.Main == nil {
+		return clone.DefaultTiming
+	}
+	return inv.Main.Timing
+}
+
+// MainWatches reports whether the main controller is known to select a key.
+func (inv *Inventory) MainWatches(key string) bool { return inv.Main != nil && inv.Main.Watches(key) }
+
+// Taker takes inventories. It remembers what it has read, and what it has seen of other operators.
+type Taker struct {
+	workloads workloads
+	install   install
+	rivals    map[string]renewal
+	drained   bool
+}
+
+// Take makes the inventory for a count of shards.
+func (t *Taker) Take(now time.Time, settings *Settings, snap *snapshot.Snapshot, count int) *Inventory {
+	t.workloads, t.install = t.workloads.read(settings.Program, snap), t.install.read(settings, snap)
+	inv := &Inventory{
+		Settings: settings, Say: settings.Program.Say, Count: count,
+		Main: t.install.main, Template: t.install.template, Version: t.install.version, workloads: t.workloads,
+	}
+	t.obey(inv, snap.Record)
+	inv.findShards(now, snap)
+	inv.judgeInstall(now, &t.install)
+	t.yieldToRivals(now, inv, snap)
+	inv.reportForeign()
+	return inv
+}
+
+// obey reads what the commands pause and drain --all have asked for. A preview only mentions it.
+func (t *Taker) obey(inv *Inventory, record snapshot.Record) {
+	// An uninstall may delete the ConfigMap while we still run. Only an undo ends a drain.
+	if t.drained = record.Entries[snapshot.DrainedEntry] == "true" || record.Version == "" && t.drained; t.drained {
+		inv.Events = append(inv.Events, inv.Say.Drained())
+	}
+	paused := record.Entries[snapshot.PausedEntry] == "true"
+	if paused {
+		inv.Events = append(inv.Events, inv.Say.Paused())
+	}
+	if inv.Paused, inv.Drained = paused && !inv.Settings.Preview, t.drained && !inv.Settings.Preview; inv.Drained {
+		inv.Count = 0
+	}
+}

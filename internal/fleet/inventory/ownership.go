@@ -1,0 +1,107 @@
+package inventory
+
+import (
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"flux-sharder/internal/clone"
+	"flux-sharder/internal/object"
+)
+
+// Ownership is whose a shard's Deployment is.
+type Ownership uint8
+
+// The kinds of ownership.
+const (
+	Foreign  Ownership = iota // someone else's, which is left alone
+	Retiring                  // someone else's that cannot become one of ours: it is emptied, then deleted
+	Adopting                  // someone else's that becomes ours with its first roll
+	Owned
+)
+
+// ownKey returns the key that we run a Deployment for, if we do.
+func (s *Settings) ownKey(d *appsv1.Deployment) (string, bool) {
+	manager, labelled := d.Labels[clone.ManagedByLabel]
+	if _, stored := d.Annotations[StoredAnnotation]; manager != object.Manager && (labelled || !stored) {
+		return "", false
+	}
+	if key, ok := strings.CutPrefix(d.Annotations[AdoptedAnnotation], d.Name+"="); ok && s.Clone.Pool.Has(key) {
+		return key, true
+	}
+	return s.Program.KeyOfName(s.Clone.Pool, d.Name)
+}
+
+// StandingCount is the count that the shards' Deployments show.
+func (s *Settings) StandingCount(deployments []appsv1.Deployment) (n int) {
+	for i := range deployments {
+		key, ours := s.ownKey(&deployments[i])
+		if !ours {
+			key, _ = s.Program.KeyOfName(s.Clone.Pool, deployments[i].Name)
+		}
+		index, ok := s.Clone.Pool.Index(key)
+		if _, surplus := deployments[i].Annotations[SurplusAnnotation]; ok && !surplus && index < clone.Max {
+			n = max(n, index+1)
+		}
+	}
+	return n
+}
+
+// declaredBy returns the label or annotation by which a GitOps tool claims a Deployment, or "".
+func declaredBy(d *appsv1.Deployment) string {
+	for _, name := range []string{
+		"kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name", "meta.helm.sh/release-name",
+		"fluxcd.controlplane.io/name", "resourceset.fluxcd.controlplane.io/name", "instance.timoni.sh/name",
+		"argocd.argoproj.io/tracking-id", "argocd.argoproj.io/instance",
+	} {
+		if d.Labels[name] != "" || d.Annotations[name] != "" {
+			return name
+		}
+	}
+	return ""
+}
+
+// ownershipOf says whose a Deployment is, and for which keys it stands.
+func (inv *Inventory) ownershipOf(w workload) (Ownership, []string) {
+	s, declared := inv.Settings, declaredBy(w.Deployment) != ""
+	if key, ok := s.ownKey(w.Deployment); ok && !declared {
+		return Owned, []string{key}
+	}
+	otherPools := func(key string) bool { return s.Pools.Has(key) && !s.Clone.Pool.Has(key) }
+	switch {
+	case inv.Main == nil:
+		return Foreign, nil
+	case len(w.keys) == 0 || declared || !s.AdoptShards && w.Name != s.LegacyShard || slices.ContainsFunc(w.keys, otherPools):
+		return Foreign, inv.keysBlockedBy(w)
+	case len(w.keys) == 1 && s.Clone.Pool.Has(w.keys[0]):
+		return Adopting, w.keys
+	default:
+		return Retiring, w.keys
+	}
+}
+
+// keysBlockedBy returns the shard keys that someone else's Deployment selects.
+func (inv *Inventory) keysBlockedBy(w workload) []string {
+	pool, keys := inv.Settings.Clone.Pool, slices.Clone(w.keys)
+	for i := 0; len(w.keys) == 0 && i < inv.Count; i++ {
+		if w.watches(pool.Key(i)) {
+			keys = append(keys, pool.Key(i))
+		}
+	}
+	return slices.DeleteFunc(keys, func(key string) bool { return !pool.Has(key) })
+}
+
+// reportForeign names each controller that we leave alone and might not have to.
+func (inv *Inventory) reportForeign() {
+	for _, w := range inv.workloads.deployments {
+		blocks := slices.ContainsFunc(inv.Shards, func(sh *Shard) bool { return sh.Foreign() && sh.Wanted && sh.Deployment == w.Deployment })
+		switch by, isShard := declaredBy(w.Deployment), len(w.keys) > 0; {
+		case inv.Main == nil || inv.Count == 0 || w.UID == inv.Main.Deployment.UID:
+		case by != "" && (blocks || isShard && inv.Settings.AdoptShards):
+			inv.Events = append(inv.Events, inv.Say.ShardDeclared(w.Deployment, by))
+		case blocks:
+			inv.Events = append(inv.Events, inv.Say.ForeignShard(w.Deployment, isShard && !inv.Settings.AdoptShards))
+		}
+	}
+}

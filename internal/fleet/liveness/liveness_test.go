@@ -1,0 +1,229 @@
+package liveness_test
+
+import (
+	"testing"
+	"time"
+
+	"flux-sharder/internal/clone"
+	"flux-sharder/internal/fleet/liveness"
+)
+
+var (
+	epoch  = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	timing = clone.Timing{Duration: 35 * time.Second, Retry: 5 * time.Second}
+)
+
+// watch shows a Tracker two shards, one look a second. The first is under test.
+type watch struct {
+	tracker     liveness.Tracker
+	now         time.Time
+	shard, peer liveness.Sign
+	// skew is that of the clock in the first shard's Lease.
+	skew    time.Duration
+	status  liveness.Status
+	crashes int
+}
+
+// who says what gives signs of life during a period.
+type who struct{ shard, peer, probe bool }
+
+var (
+	both     = who{shard: true, peer: true}
+	peerOnly = who{peer: true}
+	apiOnly  = who{probe: true}
+	nobody   = who{}
+)
+
+func newWatch() *watch {
+	return &watch{
+		now:   epoch,
+		shard: liveness.Sign{Key: "shard0", Timing: timing, Holder: "pod0_a", Renewed: epoch},
+		peer:  liveness.Sign{Key: "shard1", Timing: timing, Holder: "pod1_a", Renewed: epoch},
+	}
+}
+
+func (w *watch) pass(seconds int, heard who) *watch {
+	for range seconds {
+		w.now = w.now.Add(time.Second)
+		if w.now.Sub(epoch)%timing.Retry == 0 {
+			w.renew(heard)
+		}
+		w.status = w.tracker.Observe(w.now, []liveness.Sign{w.shard, w.peer})[0]
+		if w.status.Crashed {
+			w.crashes++
+		}
+	}
+	return w
+}
+
+func (w *watch) renew(heard who) {
+	if heard.shard {
+		w.shard.Renewed = w.now.Add(w.skew)
+	}
+	if heard.peer {
+		w.peer.Renewed = w.now
+	}
+	if heard.probe {
+		w.tracker.Answered(w.now, timing)
+	}
+}
+
+func (w *watch) heldBy(holder string) *watch {
+	w.shard.Holder = holder
+	return w
+}
+
+func (w *watch) patient(patience time.Duration) *watch {
+	w.shard.Patience = patience
+	return w
+}
+
+func (w *watch) skewed(skew time.Duration) *watch {
+	w.skew = skew
+	return w
+}
+
+func (w *watch) want(t *testing.T, state liveness.State) {
+	t.Helper()
+	if w.status.State != state {
+		t.Fatalf("after %s the shard is %s, want %s", w.now.Sub(epoch), w.status.State, state)
+	}
+}
+
+func TestShardIsDeadOnlyIfItCouldHaveRenewed(t *testing.T) {
+	for _, tc := range []struct {
+		name    string
+		history func(*watch)
+		want    liveness.State
+		crashes int
+	}{
+		{name: "renewing", want: liveness.Live, history: func(w *watch) { w.pass(600, both) }},
+		{name: "two renewals missed", want: liveness.Live, history: func(w *watch) { w.pass(15, peerOnly) }},
+		{name: "silent for 44 s", want: liveness.Silent, history: func(w *watch) { w.pass(44, peerOnly) }},
+		{name: "silent for 45 s", want: liveness.Dead, crashes: 1, history: func(w *watch) { w.pass(45, peerOnly) }},
+		{name: "dead for long", want: liveness.Dead, crashes: 1, history: func(w *watch) { w.pass(600, peerOnly) }},
+		{name: "outage", want: liveness.Silent, history: func(w *watch) { w.patient(time.Minute).pass(3600, nobody) }},
+		{name: "last back from an outage", want: liveness.Silent, history: func(w *watch) { w.pass(600, nobody).pass(345, peerOnly) }},
+		{name: "never back from an outage", want: liveness.Dead, crashes: 1, history: func(w *watch) { w.pass(600, nobody).pass(350, peerOnly) }},
+		{name: "never back from a short outage", want: liveness.Dead, crashes: 1, history: func(w *watch) { w.pass(30, nobody).pass(85, peerOnly) }},
+		{name: "restarted by an outage", want: liveness.Live, history: func(w *watch) {
+			w.pass(60, nobody).pass(30, peerOnly).heldBy("pod0_b").pass(5, both)
+		}},
+		{name: "API server that answers now and then", want: liveness.Silent, history: func(w *watch) {
+			for range 20 {
+				w.pass(20, nobody).pass(10, peerOnly)
+			}
+		}},
+		{name: "a write was refused", want: liveness.Silent, history: func(w *watch) {
+			w.pass(40, peerOnly).tracker.Outage()
+			w.pass(40, peerOnly)
+		}},
+		{name: "alone, without patience", want: liveness.Silent, history: func(w *watch) { w.pass(3600, apiOnly) }},
+		{name: "alone, within patience", want: liveness.Silent, history: func(w *watch) { w.patient(5*time.Minute).pass(299, apiOnly) }},
+		{name: "alone, past patience", want: liveness.Dead, crashes: 1, history: func(w *watch) { w.patient(5*time.Minute).pass(300, apiOnly) }},
+		{name: "clock an hour behind", want: liveness.Live, history: func(w *watch) { w.skewed(-time.Hour).pass(600, both) }},
+		{name: "clock an hour ahead, then silent", want: liveness.Dead, crashes: 1, history: func(w *watch) {
+			w.skewed(time.Hour).pass(10, both).pass(45, peerOnly)
+		}},
+		{name: "rolled", want: liveness.Live, history: func(w *watch) { w.heldBy("").pass(40, peerOnly).heldBy("pod2_a").pass(5, both) }},
+		{name: "restarted once", want: liveness.Live, crashes: 1, history: func(w *watch) { w.pass(35, peerOnly).heldBy("pod0_b").pass(5, both) }},
+		{name: "restarted twice", want: liveness.Flapping, crashes: 2, history: func(w *watch) {
+			w.pass(35, peerOnly).heldBy("pod0_b").pass(5, both).pass(35, peerOnly).heldBy("pod0_c").pass(5, both)
+		}},
+		{name: "restarted twice in an hour", want: liveness.Live, crashes: 2, history: func(w *watch) {
+			w.heldBy("pod0_b").pass(3600, both).heldBy("pod0_c").pass(5, both)
+		}},
+		{name: "our fence is renewed", want: liveness.Dead, crashes: 1, history: func(w *watch) {
+			w.pass(45, peerOnly).heldBy(liveness.FenceHolder).pass(120, both)
+		}},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			w := newWatch().pass(10, both)
+			tc.history(w)
+			w.want(t, tc.want)
+			if w.crashes != tc.crashes {
+				t.Errorf("%d crashes reported, want %d", w.crashes, tc.crashes)
+			}
+		})
+	}
+}
+
+func TestProbationDoublesWithEachFallAndIsForgivenInTime(t *testing.T) {
+	w := newWatch().pass(10, both)
+	fallAndServe := func(minutes int) {
+		t.Helper()
+		w.pass(60, peerOnly).want(t, liveness.Dead)
+		w.pass(60*minutes, both).want(t, liveness.Recovering)
+		w.pass(5, both).want(t, liveness.Live)
+	}
+	for _, minutes := range []int{1, 2, 4, 8, 16, 32, 32} {
+		fallAndServe(minutes)
+	}
+	w.pass(2*3600, both)
+	fallAndServe(1)
+}
+
+func TestShardThatStartsSlowlyServesNoProbation(t *testing.T) {
+	w := newWatch().heldBy("")
+	w.pass(30, peerOnly).want(t, liveness.Starting)
+	w.pass(30, peerOnly).want(t, liveness.Dead)
+	w.heldBy("pod0_a").pass(1, both).want(t, liveness.Live)
+}
+
+func TestFirstLookTrustsOnlyARecentRenewalAndWhatWasRecorded(t *testing.T) {
+	for _, tc := range []struct {
+		name     string
+		holder   string
+		age      time.Duration
+		recorded liveness.State
+		want     liveness.State
+		down     bool
+	}{
+		{name: "recent", holder: "pod0_a", age: 5 * time.Second, want: liveness.Live},
+		{name: "old", holder: "pod0_a", age: time.Hour, want: liveness.Silent},
+		{name: "from the future", holder: "pod0_a", age: -time.Hour, want: liveness.Silent},
+		{name: "given up", want: liveness.Starting, down: true},
+		{name: "fenced", holder: liveness.FenceHolder, want: liveness.Dead, down: true},
+		{name: "was dead, no holder", recorded: liveness.Dead, want: liveness.Dead, down: true},
+		{name: "was dead, renews", holder: "pod0_a", recorded: liveness.Dead, want: liveness.Recovering},
+		{name: "was on probation", holder: "pod0_a", recorded: liveness.Recovering, want: liveness.Recovering},
+		{name: "was flapping", holder: "pod0_a", recorded: liveness.Flapping, want: liveness.Flapping},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			w := newWatch().heldBy(tc.holder)
+			w.shard.Renewed = epoch.Add(-tc.age)
+			if tc.recorded != "" {
+				w.tracker.Restore(map[string]liveness.State{"shard0": tc.recorded})
+			}
+			w.pass(1, nobody).want(t, tc.want)
+			if w.status.Down != tc.down || w.status.Crashed {
+				t.Errorf("got %+v, want Down=%t and no crash", w.status, tc.down)
+			}
+		})
+	}
+}
+
+func TestShardWithoutALeaseLivesByReadiness(t *testing.T) {
+	w := newWatch()
+	w.shard = liveness.Sign{Key: "shard0", Timing: timing, Leaseless: true, Ready: true}
+	w.pass(600, peerOnly).want(t, liveness.Live)
+	w.shard.Ready = false
+	w.pass(44, peerOnly).want(t, liveness.Silent)
+	w.pass(1, peerOnly).want(t, liveness.Dead)
+}
+
+func TestReadinessIsNoWitnessAgainstAnotherShard(t *testing.T) {
+	w := newWatch()
+	w.peer = liveness.Sign{Key: "shard1", Timing: timing, Leaseless: true, Ready: true}
+	w.pass(10, both).pass(600, nobody).want(t, liveness.Silent)
+}
+
+func TestProbeIsNeededOnlyWhileNoShardIsHeard(t *testing.T) {
+	w := newWatch().pass(14, peerOnly)
+	if w.tracker.NeedsProbe(w.now, timing) {
+		t.Error("a probe is asked for between two renewals")
+	}
+	if w.pass(5, nobody); !w.tracker.NeedsProbe(w.now, timing) {
+		t.Error("no probe is asked for after a missed renewal")
+	}
+}

@@ -1,0 +1,102 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+
+	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/handover"
+	"flux-sharder/internal/object"
+)
+
+// finish turns homes into moves.
+func (p *planner) finish() {
+	plan := p.plan
+	plan.Homes, plan.Groups = make(map[string]string, len(p.groups)), len(p.groups)
+	plan.Moves = slices.Grow(plan.Moves, p.countAway())
+	for _, g := range p.groups {
+		if len(g.members) > plan.LargestSize {
+			plan.Largest, plan.LargestSize = g.name, len(g.members)
+		}
+		if g.home != nil {
+			plan.Homes[g.name] = g.home.Key
+			g.home.Groups++
+			g.home.Objects += len(g.members)
+		}
+		if g.origin != nil && g.origin != g.home {
+			plan.Transfers = append(plan.Transfers, Transfer{Group: g.name, From: g.origin.Key, To: g.home.Key, Reason: g.reason})
+		}
+		p.route(g)
+	}
+	for _, b := range p.bins {
+		plan.Loads[b.Key] = b.Load
+	}
+	slices.SortFunc(plan.Claims, object.Compare)
+	plan.bins = p.bins
+}
+
+// countAway counts the objects that are not on their group's shard.
+func (p *planner) countAway() (n int) {
+	for _, g := range p.groups {
+		for _, m := range g.members {
+			if g.home != nil && m.on != g.home {
+				n++
+			}
+		}
+	}
+	return n
+}
+
+// route adds the moves that take a group's objects home, or to the main controller.
+func (p *planner) route(g *group) {
+	plan := p.plan
+	first, unfinished := len(plan.Moves), false
+	for _, m := range g.members {
+		claim := m.claim
+		switch {
+		case m.ending, g.home != nil && g.home == m.on:
+		case g.home != nil && g.home.openOrExpected():
+			if unfinished = true; g.home.open() {
+				plan.Moves = append(plan.Moves, handover.Move{Object: m.object, To: g.home.Key, Reason: reasonToMove(g, m)})
+			}
+		case p.mayReturn(m):
+			plan.Moves = append(plan.Moves, handover.Move{Object: m.object, Reason: p.ToMain})
+			// Under a profile it may be the key that puts an object in scope.
+			claim = claim || p.Scope.GroupBy.Profile != nil
+		}
+		if claim {
+			plan.Claims = append(plan.Claims, m.object.ID)
+		}
+	}
+	if unfinished {
+		plan.Intents[g.name] = Intent{To: g.home.Key, Reason: cmp.Or(g.reason, handover.Regroup)}
+	}
+	sortMoves(plan.Moves[first:])
+}
+
+func reasonToMove(g *group, m member) handover.Reason {
+	switch {
+	case m.on == nil && m.owned:
+		return handover.NoShard
+	case m.on == nil:
+		return handover.Place
+	case m.on.Role == shardstate.Leaving:
+		return m.on.Why
+	case g.reason == "" || g.reason == handover.Place:
+		return handover.Regroup
+	default:
+		return g.reason
+	}
+}
+
+// mayReturn reports whether an object with no shard to go to goes back to the main controller.
+func (p *planner) mayReturn(m member) bool {
+	if key := m.object.Key; p.ToMain == "" || key == "" || p.Scope.Adopts(key) && p.MainWatches(key) {
+		return false
+	}
+	return m.on == nil || m.on.Role == shardstate.Leaving
+}
+
+func sortMoves(moves []handover.Move) {
+	slices.SortFunc(moves, func(a, b handover.Move) int { return object.Compare(a.Object.ID, b.Object.ID) })
+}

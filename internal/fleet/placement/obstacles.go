@@ -1,0 +1,92 @@
+package placement
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/handover"
+	"flux-sharder/internal/object"
+)
+
+// report says what the plan does, and what keeps it from being carried out.
+func (r *Result) report(in Input) {
+	inv := in.Inventory
+	if inv.Mode == inventory.Frozen {
+		return
+	}
+	main := inv.Main.Deployment
+	r.reportPins(in)
+	for _, pin := range r.BadPins[:min(len(r.BadPins), 20, inv.Count*20)] {
+		r.Events = append(r.Events, inv.Say.PinIgnored(main, pin.Group, pin.Key, inv.Count))
+	}
+	var unselected []string
+	for _, m := range r.Moves {
+		if m.To == "" && !r.Scope.Main.Matches(m.Object.Labels) {
+			unselected = append(unselected, m.Object.String())
+		}
+	}
+	if len(unselected) > 0 {
+		r.Events = append(r.Events, inv.Say.MainDoesNotSelect(main, inv.Main.SelectorText, unselected))
+	}
+	r.reportStrays(in)
+	r.reportTransfers(inv)
+	if !inv.MainReady && slices.ContainsFunc(r.Moves, func(m handover.Move) bool { return m.To == "" }) {
+		r.Events = append(r.Events, inv.Say.MainNotReady(main))
+	}
+}
+
+// reportStrays names the keys whose objects would have no controller once an overlap is mended.
+func (r *Result) reportStrays(in Input) {
+	inv := in.Inventory
+	other := func(d *appsv1.Deployment) bool { return d.UID != inv.Main.Deployment.UID }
+	var strays []string
+	for _, key := range slices.Sorted(maps.Keys(in.Survey.Activity)) {
+		if inv.Overlap && r.Scope.Disowns(key) && inv.MainWatches(key) && !slices.ContainsFunc(inv.Watchers(key), other) {
+			strays = append(strays, strconv.Quote(key))
+		}
+	}
+	if len(strays) > 0 {
+		r.Events = append(r.Events, inv.Say.KeysOnlyMainWatches(inv.Main.Deployment, strays))
+	}
+}
+
+func (r *Result) reportPins(in Input) {
+	names, first := map[string][]string{}, map[string]*object.Object{}
+	for _, o := range r.Pins {
+		if names[o.Key] = append(names[o.Key], fmt.Sprintf("%s (by %q)", o.ID, o.DeclaredBy)); first[o.Key] == nil {
+			first[o.Key] = o
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(names)) {
+		switch sh := in.States.Shard(key); {
+		case sh == nil || sh.Deployment == nil && !sh.Wanted:
+			r.Events = append(r.Events, in.Inventory.Say.PinWithoutShard(first[key], names[key]))
+		case sh.Role == shardstate.Leaving && sh.State != shardstate.Emptying:
+			r.Events = append(r.Events, in.Inventory.Say.ShardPinned(sh.Deployment, key, names[key]))
+		}
+	}
+}
+
+// reportTransfers gives one event for all groups that leave a shard for one reason.
+func (r *Result) reportTransfers(inv *inventory.Inventory) {
+	for _, sh := range inv.Shards {
+		fleeing := map[bool][]string{}
+		for _, t := range r.Transfers {
+			if flees := t.Reason == handover.Isolation; t.From == sh.Key {
+				fleeing[flees] = append(fleeing[flees], t.Group+" to "+t.To)
+			}
+		}
+		if fleeing[true] != nil {
+			r.Events = append(r.Events, inv.Say.NeighboursMoving(sh.Deployment, sh.Key, fleeing[true]))
+		}
+		if fleeing[false] != nil {
+			r.Events = append(r.Events, inv.Say.Rebalancing(sh.Deployment, sh.Key, fleeing[false]))
+		}
+	}
+}

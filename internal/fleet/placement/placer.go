@@ -1,0 +1,187 @@
+package placement
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"flux-sharder/internal/events"
+	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/isolation"
+	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/survey"
+	"flux-sharder/internal/handover"
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/snapshot"
+)
+
+// Input is the results of the phases before this one.
+type Input struct {
+	Inventory *inventory.Inventory
+	States    *shardstate.States
+	Survey    *survey.Survey
+	Pressure  isolation.Result
+	Holds     map[object.ID]string
+	Scope     *Scope
+	Objects   []*object.Object
+	// Emptying means that a shard is being emptied for a roll.
+	Emptying bool
+	// StoredClaims returns the claims that a restart would find.
+	StoredClaims func() []string
+}
+
+// Result is a plan, and how much of it may be carried out.
+type Result struct {
+	Plan
+	Scope *Scope
+	// Moves are those of the plan's that may be made.
+	Moves []handover.Move
+	// GroupsMoving counts the groups that are not yet whole on their shard, and GroupsSent those that this plan sent there.
+	GroupsMoving, GroupsSent int
+	// NamespaceLabels are the values of the profile's label to set, by namespace. "" removes it.
+	NamespaceLabels map[string]string
+	// Claimed lists, sorted and as namespace/name, the objects that are in scope for a key that they no longer carry.
+	Claimed []string
+	// Restless means that a move waits for its claim to be stored.
+	Restless bool
+	Events   []events.Event
+}
+
+// Placer remembers where the groups are going, and what is claimed.
+type Placer struct {
+	// Started is when worker time began to be measured.
+	Started time.Time
+	Claimed map[object.ID]bool
+	Last    Plan
+}
+
+// Scope returns what is to be sharded now.
+func (p *Placer) Scope(policy Policy, inv *inventory.Inventory, namespaces map[string]snapshot.Namespace) *Scope {
+	scope := &Scope{
+		Policy: policy, FluxNamespace: inv.Settings.Namespace, Pools: inv.Settings.Pools,
+		Namespaces: namespaces, Foreign: map[string]bool{}, Retiring: map[string]bool{}, Claimed: p.Claimed,
+	}
+	if inv.Main != nil {
+		scope.OwnNamespaceOnly, scope.Main = !inv.Main.AllNamespaces, labels.NewSelector().Add(inv.Main.OtherRequirements()...)
+	}
+	for _, sh := range inv.Shards {
+		scope.Foreign[sh.Key], scope.Retiring[sh.Key] = sh.Foreign(), sh.Ownership == inventory.Retiring
+	}
+	return scope
+}
+
+// Place makes a plan, and narrows its moves to what the install, a pause and a drain of one shard permit.
+func (p *Placer) Place(now time.Time, in Input) *Result {
+	inv := in.Inventory
+	problem := &Problem{
+		Scope: in.Scope, Objects: in.Objects, ToMain: in.States.ToMain, MainWatches: inv.MainWatches, Holds: in.Holds, Conduct: in.Pressure.Groups,
+		Rebalance: p.mayRebalance(now, in), Isolate: !inv.Paused && inv.Mode >= inventory.NoTemplate, Homes: p.Last.Homes, Intents: p.Last.Intents,
+	}
+	for _, sh := range in.States.Shards {
+		if !sh.Foreign() {
+			problem.Shards = append(problem.Shards, Shard{sh.Key, sh.Role, sh.Why, in.Pressure.Shards[sh.Key]})
+		}
+	}
+	r := &Result{Plan: *Compute(problem), Scope: in.Scope}
+	r.Moves = slices.DeleteFunc(slices.Clone(r.Plan.Moves), func(m handover.Move) bool { return !in.allows(m) })
+	for group, intent := range r.Intents {
+		if r.GroupsMoving++; p.Last.Intents[group].To != intent.To {
+			r.GroupsSent++
+		}
+	}
+	p.Last = r.Plan
+	r.labelNamespaces(in)
+	p.claim(in, r)
+	r.report(in)
+	return r
+}
+
+// mayRebalance holds off while any shard's fate is open, as its load would be missing
+// from the mean. After a start it also waits until worker time has been measured
+// again, unless a shard is new or empty.
+func (p *Placer) mayRebalance(now time.Time, in Input) bool {
+	const warmUp = 5 * time.Minute
+	if in.Inventory.Mode != inventory.Normal || in.Inventory.Paused || in.States.Count(shardstate.Holding) > 0 || in.Emptying {
+		return false
+	}
+	return now.Sub(p.Started) >= warmUp || slices.ContainsFunc(in.States.Shards, func(sh *shardstate.Shard) bool {
+		return sh.Role != shardstate.Leaving && !sh.Foreign() &&
+			(in.Survey.Empty(sh.Key) || sh.Deployment == nil || now.Sub(sh.Deployment.CreationTimestamp.Time) < 2*warmUp)
+	})
+}
+
+func (in *Input) allows(m handover.Move) bool {
+	mode := in.Inventory.Mode
+	return Permits(in.Inventory, m.Object, m.Reason) && (mode == inventory.Normal ||
+		mode == inventory.NoTemplate && (m.To != "" || m.Reason == handover.Fallback) || mode == inventory.Overlapping && in.Scope.Owns(m.Object.Key))
+}
+
+// Permits reports whether a pause, or a drain of one shard, leaves room for a move.
+// An object is new if it has never been installed, or has only a placeholder key.
+func Permits(inv *inventory.Inventory, o *object.Object, reason handover.Reason) bool {
+	return (inv.Settings.Only == "" || o.Key == inv.Settings.Only) && (!inv.Paused || reason == handover.Place && (!o.HasHistory || o.Key != ""))
+}
+
+// labelNamespaces keeps each group's namespace label in step with its shard. A hand-back takes the labels off.
+func (r *Result) labelNamespaces(in Input) {
+	profile, inv := in.Scope.GroupBy.Profile, in.Inventory
+	if profile == nil || inv.Paused || inv.Settings.Only != "" || inv.Mode < inventory.NoTemplate {
+		return
+	}
+	r.NamespaceLabels = map[string]string{}
+	for name, ns := range in.Scope.Namespaces {
+		if home := r.Homes[name]; home != ns.Labels.Get(profile.NamespaceLabel) && (in.States.View.Accepting[home] && home != "" || in.States.ToMain == handover.HandBack) {
+			r.NamespaceLabels[name] = home
+		}
+	}
+}
+
+// claim keeps the plan's claims, and all earlier ones while the install is not in order. It holds back
+// an object's move until its claim is stored, or the next process could find it out of scope.
+// Only a move to main that is urgent, or for good, does not wait.
+func (p *Placer) claim(in Input, r *Result) {
+	if normal := in.Inventory.Mode == inventory.Normal; normal || len(r.Moves) > 0 {
+		claimed := make(map[object.ID]bool, len(r.Claims))
+		for _, id := range r.Claims {
+			claimed[id] = true
+		}
+		if !normal {
+			maps.Copy(claimed, p.Claimed)
+		}
+		p.Claimed, r.Scope.Claimed = claimed, claimed
+	}
+	for _, id := range slices.SortedFunc(maps.Keys(p.Claimed), object.Compare) {
+		r.Claimed = append(r.Claimed, id.String())
+	}
+	if len(r.Claims) == 0 || in.Inventory.Settings.Preview {
+		return
+	}
+	stored := slices.Sorted(slices.Values(in.StoredClaims()))
+	r.Moves = slices.DeleteFunc(r.Moves, func(m handover.Move) bool {
+		_, found := slices.BinarySearch(stored, m.Object.String())
+		waits := !found && p.Claimed[m.Object.ID] && (m.To != "" || in.Inventory.Drained)
+		r.Restless = r.Restless || waits
+		return waits
+	})
+}
+
+// Fled lists the groups that this plan sends away from a saturated shard.
+func (r *Result) Fled() (groups []string) {
+	for _, t := range r.Transfers {
+		if t.Reason == handover.Isolation {
+			groups = append(groups, t.Group)
+		}
+	}
+	return groups
+}
+
+// Leaving returns the dead shards from which something can move now. suspects are those that one is yet to leave.
+func (r *Result) Leaving(states *shardstate.States, suspects map[string]bool) map[string]bool {
+	leaving := map[string]bool{}
+	for key, dead := range states.View.Unfenced {
+		leaving[key] = dead && (suspects[key] || slices.ContainsFunc(r.Moves, func(m handover.Move) bool { return m.Object.Key == key && states.View.Accepting[m.To] }))
+	}
+	return leaving
+}

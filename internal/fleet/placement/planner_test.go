@@ -1,0 +1,200 @@
+package placement_test
+
+import (
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"flux-sharder/internal/fleet/placement"
+	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/handover"
+	"flux-sharder/internal/object"
+)
+
+func wantMoves(t *testing.T, plan *placement.Plan, want ...string) {
+	t.Helper()
+	if diff := cmp.Diff(want, describe(plan.Moves)); diff != "" {
+		t.Errorf("moves (-want +got):\n%s", diff)
+	}
+}
+
+func TestEachMoveSaysWhy(t *testing.T) {
+	w := newWorld(shardstate.Open, shardstate.Leaving)
+	w.add("a", "")
+	w.add("b", placeholder)
+	w.add("c", "shard1")
+	w.add("d", "shard7")
+	w.add("kube-system", "shard0")
+	wantMoves(t, w.plan(), "r004 shard0> out-of-scope",
+		"r000 >shard0 place", "r001 tenants>shard0 place", "r002 shard1>shard0 shrink", "r003 shard7>shard0 no-shard")
+}
+
+func TestRebalancingStartsOnlyPastTheThreshold(t *testing.T) {
+	for name, tc := range map[string]struct {
+		heavy, light int
+		threshold    float64
+		moves        int
+	}{
+		"at the threshold":       {heavy: 45, light: 35, threshold: 0.25},
+		"past it":                {heavy: 46, light: 34, threshold: 0.25, moves: 6},
+		"a wider threshold":      {heavy: 46, light: 34, threshold: 0.5},
+		"a gap that cannot shut": {heavy: 2, light: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(open(2)...)
+			w.Scope.Threshold = tc.threshold
+			w.fill("shard0", tc.heavy, 1)
+			w.fill("shard1", tc.light, 1)
+			if moves := describe(w.plan().Moves); len(moves) != tc.moves {
+				t.Errorf("got %q, want %d moves", moves, tc.moves)
+			}
+		})
+	}
+}
+
+func TestGroupThatOutweighsTheRestStaysPut(t *testing.T) {
+	w := newWorld(open(2)...)
+	w.fill("shard0", 1, 50)
+	w.fill("shard1", 3, 1)
+	wantMoves(t, w.plan())
+}
+
+func TestFifthShardTakesAFifthAndNothingElseMoves(t *testing.T) {
+	w := newWorld(open(5)...)
+	for _, s := range w.Shards[:4] {
+		w.fill(s.Key, 10, 3)
+	}
+	moves := w.settle().Moves
+	for _, m := range moves {
+		if m.To != "shard4" || m.Reason != handover.Rebalance {
+			t.Errorf("plans %s", describe([]handover.Move{m}))
+		}
+	}
+	if diff := cmp.Diff(map[string]int{"shard0": 24, "shard1": 24, "shard2": 24, "shard3": 24, "shard4": 24}, w.counts()); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestShrinkingMovesOnlyTheSurplusShardsReleases(t *testing.T) {
+	w := newWorld(append(open(4), shardstate.Leaving)...)
+	for _, s := range w.Shards {
+		w.fill(s.Key, 8, 3)
+	}
+	if moves := w.settle().Moves; len(moves) != 24 {
+		t.Errorf("%d moves, want 24", len(moves))
+	}
+	if diff := cmp.Diff(map[string]int{"shard0": 30, "shard1": 30, "shard2": 30, "shard3": 30}, w.counts()); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestHalfMovedGroupIsFinishedFromItsLabelsAlone(t *testing.T) {
+	w := newWorld(open(2)...)
+	w.add("a", "shard0").KeyWritten = 100
+	w.add("a", "shard0").KeyWritten = 100
+	w.add("a", "shard1").KeyWritten = 200
+	wantMoves(t, w.plan(), "r000 shard0>shard1 regroup", "r001 shard0>shard1 regroup")
+}
+
+func TestClearedSuspectRejoinsItsGroupAndDoesNotDragItAlong(t *testing.T) {
+	w := newWorld(open(2)...)
+	w.add("a", "shard0").KeyWritten = 100
+	w.add("a", "shard1").KeyWritten = 200
+	w.Homes = map[string]string{"a": "shard0"}
+	wantMoves(t, w.plan(), "r001 shard1>shard0 regroup")
+}
+
+func TestReleaseWithoutAControllerDoesNotSitOutItsShardsProbation(t *testing.T) {
+	w := newWorld(shardstate.Holding, shardstate.Open)
+	w.Shards[0].Why = handover.Failover
+	w.add("a", "shard0")
+	wantMoves(t, w.plan())
+
+	w.add("a", "shard9")
+	wantMoves(t, w.plan(), "r000 shard0>shard1 regroup", "r001 shard9>shard1 no-shard")
+}
+
+func TestOneRelabelledReleaseDoesNotDragItsGroupAlong(t *testing.T) {
+	w := newWorld(open(2)...)
+	w.add("a", "shard1").KeyWritten = 100
+	w.add("a", "shard1").KeyWritten = 100
+	w.add("a", "shard0")
+	wantMoves(t, w.plan(), "r002 shard0>shard1 regroup")
+}
+
+func TestGroupFollowsItsPinUnlessThatShardIsLeaving(t *testing.T) {
+	w := newWorld(open(2)...)
+	w.add("a", "shard1").DeclaredBy = git
+	w.add("a", "shard0")
+	wantMoves(t, w.plan(), "r001 shard0>shard1 regroup")
+
+	w.Shards[1].Role = shardstate.Leaving
+	plan := w.plan()
+	wantMoves(t, plan)
+	if len(plan.Pins) != 1 || plan.Loads["shard1"].Objects != 1 {
+		t.Errorf("pins %v and loads %v do not show the pinned release", plan.Pins, plan.Loads)
+	}
+}
+
+func TestStartingShardsAreSavedTheirShare(t *testing.T) {
+	w := newWorld(shardstate.Open, shardstate.Expected, shardstate.Expected)
+	w.fill("", 9, 1)
+	w.Intents = w.settle().Intents
+	if diff := cmp.Diff(map[string]int{"shard0": 3, "": 6}, w.counts()); diff != "" {
+		t.Errorf("while they start (-want +got):\n%s", diff)
+	}
+	w.Shards[1].Role, w.Shards[2].Role = shardstate.Open, shardstate.Holding
+	w.settle()
+	if counts := w.counts(); counts["shard0"]+counts["shard1"] != 9 {
+		t.Errorf("once one has failed to start: %v", counts)
+	}
+}
+
+func TestReleasesStayWhileTheyHaveNowhereToGo(t *testing.T) {
+	w := newWorld(shardstate.Holding, shardstate.Leaving)
+	w.add("a", "shard0")
+	w.add("b", "shard1")
+	w.add("c", "")
+	wantMoves(t, w.plan())
+}
+
+func TestReleaseThatMainIsUninstallingIsLeftThere(t *testing.T) {
+	w := newWorld(open(1)...)
+	w.add("a", "").Deleted = 1
+	w.add("a", "shard7").Deleted = 1
+	wantMoves(t, w.plan(), "r001 shard7>shard0 no-shard")
+}
+
+func TestAdmitSpreadsNewGroupsAndKeepsEachTogether(t *testing.T) {
+	w := newWorld(shardstate.Open, shardstate.Open, shardstate.Expected)
+	w.add("old", "shard0")
+	plan := w.plan()
+	var got []string
+	for _, namespace := range []string{"a", "a", "old", "old", "b"} {
+		m, _ := plan.Admit(w.Scope, w.add(namespace, ""))
+		got = append(got, m.To)
+	}
+	if diff := cmp.Diff([]string{"shard1", "shard1", "shard0", "shard0", "shard1"}, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestAdmitLeavesTheDoubtfulToThePlan(t *testing.T) {
+	for name, change := range map[string]func(*object.Object){
+		"a shard's key":      func(r *object.Object) { r.Key = "shard0" },
+		"a foreign key":      func(r *object.Object) { r.Key = "theirs" },
+		"terminating":        func(r *object.Object) { r.Deleted = 1 },
+		"out of scope":       func(r *object.Object) { r.Target = "kube-system" },
+		"needs a claim":      func(r *object.Object) { r.Key, r.Target = placeholder, "kube-system" },
+		"its home is closed": func(r *object.Object) { r.Namespace = "held" },
+	} {
+		w := newWorld(shardstate.Open, shardstate.Holding)
+		w.add("held", "shard1")
+		plan := w.plan()
+		r := w.add("a", "")
+		change(r)
+		if m, ok := plan.Admit(w.Scope, r); ok {
+			t.Errorf("%s: admitted to %s", name, m.To)
+		}
+	}
+}

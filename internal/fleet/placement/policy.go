@@ -1,0 +1,217 @@
+package placement
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/snapshot"
+)
+
+// DefaultThreshold is the spread, as a share of the mean load, that starts a rebalance.
+const DefaultThreshold = 0.25
+
+// Policy is what the user chose.
+type Policy struct {
+	GroupBy GroupBy
+	// NamespaceSelector and ObjectSelector narrow the scope. Nil selects everything.
+	NamespaceSelector, ObjectSelector labels.Selector
+	// AdoptKeys are placeholder keys that mean "place me".
+	AdoptKeys []string
+	// Pins maps a group or a namespace to the key of its shard.
+	Pins      map[string]string
+	Threshold float64
+}
+
+// GroupBy says which objects stay together. Its zero value is by namespace.
+type GroupBy struct {
+	// Profile, if set, makes the groups.
+	Profile *Profile
+	kind    string
+	label   string
+}
+
+const (
+	byRelease = "release"
+	byLabel   = "label"
+)
+
+// ParseGroupBy reads the value of --group-by.
+func ParseGroupBy(text string, profiles ...*Profile) (GroupBy, error) {
+	if name, ok := strings.CutPrefix(text, "label:"); ok {
+		if problems := validation.IsQualifiedName(name); len(problems) > 0 {
+			return GroupBy{}, fmt.Errorf("%q is not a label name: write one such as label:example.com/team", name)
+		}
+		if name == object.KeyLabel {
+			return GroupBy{}, fmt.Errorf("%s is the label that flux-sharder writes: group by one of your own", name)
+		}
+		return GroupBy{kind: byLabel, label: name}, nil
+	}
+	ways := []string{"namespace", byRelease, "label:<key>"}
+	for _, p := range profiles {
+		if ways = append(ways, p.Name); p.Name == text {
+			return GroupBy{Profile: p}, nil
+		}
+	}
+	switch text {
+	case "namespace":
+		return GroupBy{}, nil
+	case byRelease:
+		return GroupBy{kind: text}, nil
+	default:
+		return GroupBy{}, fmt.Errorf("use %s or %s", strings.Join(ways[:len(ways)-1], ", "), ways[len(ways)-1])
+	}
+}
+
+// Group names the group of a object: "namespace", "namespace/name" or
+// "label=value". An object that lacks the label is grouped by its namespace.
+func (g GroupBy) Group(o *object.Object) string {
+	switch {
+	case g.Profile != nil:
+		return g.Profile.Group(o)
+	case g.kind == byRelease:
+		return o.String()
+	case g.kind == byLabel:
+		if value, ok := o.Labels.Lookup(g.label); ok {
+			return g.label + "=" + value
+		}
+	}
+	return o.Namespace
+}
+
+// Profile is how one distribution groups its objects into tenants, each named after its namespace.
+type Profile struct {
+	// Name is its value of --group-by.
+	Name  string
+	Group func(*object.Object) string
+	// Excludes takes the place of our own rules of scope. Phrases explain what it returns.
+	Excludes func(*object.Object) Exclusion
+	Phrases  map[Exclusion]string
+	// NoPinsBy is a field manager whose keys are no pins.
+	NoPinsBy string
+	// NamespaceLabel on each tenant's namespace is kept in step with the tenant's shard.
+	NamespaceLabel string
+}
+
+// Scope decides which objects are sharded. It is the policy and what the cluster adds to it.
+type Scope struct {
+	Policy
+	FluxNamespace string
+	Pools         object.Pools
+	// OwnNamespaceOnly is set when the main controller has --watch-all-namespaces=false.
+	OwnNamespaceOnly bool
+	// Main is the main controller's selector.
+	Main       labels.Selector
+	Namespaces map[string]snapshot.Namespace
+	// Foreign holds the shard<i> keys that a Deployment of someone else's watches.
+	Foreign map[string]bool
+	// Retiring holds the other keys that are ours to empty.
+	Retiring map[string]bool
+	// Claimed holds objects that are in scope for a key that they no longer carry.
+	Claimed map[object.ID]bool
+}
+
+// Adopts reports whether key is a placeholder.
+func (s *Scope) Adopts(key string) bool {
+	return key != "" && slices.Contains(s.AdoptKeys, key)
+}
+
+// Owns reports whether key is that of one of our shards, be there such a shard or
+// not, or of one that we retire.
+func (s *Scope) Owns(key string) bool {
+	ok := s.Pools.Has(key)
+	return ok && !s.Foreign[key] || !ok && s.Retiring[key] && !s.Adopts(key)
+}
+
+// Disowns reports whether key is someone else's: set, and neither ours nor a placeholder.
+func (s *Scope) Disowns(key string) bool {
+	return key != "" && !s.Adopts(key) && !s.Owns(key)
+}
+
+// Pinned reports whether something keeps declaring the object's key, so that
+// changing it would start a fight.
+func (s *Scope) Pinned(o *object.Object) bool {
+	return o.DeclaredBy != "" && !s.Adopts(o.Key) && (s.GroupBy.Profile == nil || o.DeclaredBy != s.GroupBy.Profile.NoPinsBy)
+}
+
+// Unseen reports whether o is in a namespace that no controller of this install watches.
+func (s *Scope) Unseen(o *object.Object) bool { return s.Exclusion(o) == OtherNamespace }
+
+func (s *Scope) hasPins() bool {
+	for _, ns := range s.Namespaces {
+		if ns.Pin != "" {
+			return true
+		}
+	}
+	return len(s.Pins) > 0
+}
+
+// PinOf returns the shard that the user asked for on behalf of o and its group, or
+// "". A flag outranks an annotation. Unlike a declared key, such a pin gives way
+// while its shard takes no work.
+func (s *Scope) PinOf(group string, o *object.Object) string {
+	if s.GroupBy.Profile != nil {
+		return cmp.Or(s.Pins[group], strings.TrimSpace(s.Namespaces[group].Pin))
+	}
+	return cmp.Or(s.Pins[group], s.Pins[o.Namespace], strings.TrimSpace(s.Namespaces[o.Namespace].Pin))
+}
+
+// Exclusion says why o is out of scope.
+func (s *Scope) Exclusion(o *object.Object) Exclusion {
+	switch {
+	case s.Disowns(o.Key):
+		return ForeignKey
+	case s.OwnNamespaceOnly && o.Namespace != s.FluxNamespace:
+		return OtherNamespace
+	case s.Adopts(o.Key) || s.Claimed[o.ID]:
+		return ""
+	default:
+		return s.excludes(o)
+	}
+}
+
+// excludes judges an object as if it had no placeholder key and no claim.
+func (s *Scope) excludes(o *object.Object) Exclusion {
+	switch {
+	case s.GroupBy.Profile != nil:
+		return cmp.Or(s.GroupBy.Profile.Excludes(o), s.unselected(o))
+	case s.Main != nil && !s.Main.Matches(o.Labels):
+		return NotMains
+	case o.Target == metav1.NamespaceSystem || o.Target == s.FluxNamespace:
+		// The main controller may be the only one that works without the pod network.
+		return System
+	case o.Sharder:
+		return OwnRelease
+	default:
+		return s.unselected(o)
+	}
+}
+
+func (s *Scope) unselected(o *object.Object) Exclusion {
+	if s.ObjectSelector != nil && !s.ObjectSelector.Matches(o.Labels) {
+		return NotSelected
+	}
+	if s.NamespaceSelector == nil {
+		return ""
+	}
+	switch ns, known := s.Namespaces[o.Namespace]; {
+	case !known:
+		return NamespaceUnknown
+	case !s.NamespaceSelector.Matches(ns.Labels):
+		return NamespaceLeftOut
+	default:
+		return ""
+	}
+}
+
+// needsClaim reports whether an object that is in scope would not be on a shard,
+// but for its placeholder key or a claim.
+func (s *Scope) needsClaim(o *object.Object) bool {
+	return (s.Adopts(o.Key) || s.Claimed[o.ID]) && s.excludes(o) != ""
+}

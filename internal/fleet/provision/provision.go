@@ -1,0 +1,210 @@
+// Package provision decides what happens to the shards' Deployments, Service and Leases.
+package provision
+
+import (
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"flux-sharder/internal/clone"
+	"flux-sharder/internal/events"
+	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/liveness"
+	"flux-sharder/internal/fleet/rollout"
+	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/survey"
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/snapshot"
+)
+
+// Action says what is done to a shard's Deployment.
+type Action string
+
+// The actions.
+const (
+	Create Action = "create"
+	Roll   Action = "roll"  // replaces the pod template
+	Amend  Action = "amend" // changes anything else
+	Delete Action = "delete"
+)
+
+// Precondition is what an uncached read must show just before a Change.
+type Precondition uint8
+
+// The preconditions.
+const (
+	IfEmpty Precondition = iota
+	IfIdle
+	IfDown // the Lease is still the version that was found silent
+	Always
+)
+
+// Change is one write to a shard's Deployment, over the very version that was judged.
+type Change struct {
+	Action Action
+	Shard  *inventory.Shard
+	// To is the wanted Deployment, and nil for Delete.
+	To   *appsv1.Deployment
+	Only Precondition
+	// Event is reported once it is made. A change without one is routine.
+	Event events.Event
+}
+
+// Input is what the shards should be, and what they are doing.
+type Input struct {
+	Snapshot  *snapshot.Snapshot
+	Inventory *inventory.Inventory
+	States    *shardstate.States
+	Survey    *survey.Survey
+	Rollout   rollout.Step
+	IdleWait  time.Duration
+	// Leaving holds the keys from which something can move now.
+	Leaving map[string]bool
+}
+
+// Plan is what to write. A shard gets at most one change.
+type Plan struct {
+	Changes []Change
+	// Service is to be created, or to replace the one of that name.
+	Service *corev1.Service
+	// UnusedService and UnusedLeases name what we made and no longer need.
+	UnusedService string
+	UnusedLeases  []string
+	// Fences are the keys whose Lease is to be held. Any other fence is given up.
+	Fences map[string]bool
+	Events []events.Event
+}
+
+// Provisioner keeps the timers, and what it need not work out again.
+type Provisioner struct {
+	// parkedAt is when the main controller was first seen without replicas.
+	parkedAt time.Time
+	// amended holds, for each shard that needed no amending, what it was judged by.
+	amended map[string]amendInputs
+	fenced  map[string]progress
+	// leases maps the name of each Lease that one of our shards could have to its key.
+	leases map[string]string
+}
+
+// Provision makes the plan.
+func (p *Provisioner) Provision(now time.Time, in Input) *Plan {
+	inv, plan := in.Inventory, &Plan{Fences: p.chooseFences(now, in)}
+	if inv.Mode != inventory.Parked {
+		p.parkedAt = time.Time{}
+	}
+	switch {
+	case inv.Mode == inventory.Parked:
+		p.park(now, in, plan)
+	case inv.Mode == inventory.Normal && inv.Settings.Only == "":
+		plan.createAndDelete(in)
+		plan.retire(in)
+		if sh := in.States.Shard(in.Rollout.Roll); sh != nil && in.Rollout.Roll != "" {
+			plan.Changes = append(plan.Changes, rollChange(inv, sh))
+		}
+		p.amendAll(in, plan)
+		plan.tendService(in)
+		p.sweep(in, plan)
+	}
+	if inv.Paused {
+		// What is missing is still put back, as that stops nothing that runs.
+		plan.Changes = slices.DeleteFunc(plan.Changes, func(c Change) bool { return c.Action != Create })
+		plan.UnusedService, plan.UnusedLeases = "", nil
+	}
+	return plan
+}
+
+func (plan *Plan) createAndDelete(in Input) {
+	inv := in.Inventory
+	// Deleting a shard whose unfinished trial is all that keeps a template from the others would let a bad one through.
+	rolling := slices.ContainsFunc(inv.Shards, func(sh *inventory.Shard) bool { return sh.Wanted && sh.Managed() && !sh.Current })
+	for _, sh := range inv.Shards {
+		switch {
+		case sh.Wanted && sh.Deployment == nil:
+			d := inv.Template.Deployment(sh.Key)
+			d.Annotations[inventory.StoredAnnotation] = clone.TemplateHash(d)
+			plan.Changes = append(plan.Changes, Change{Create, sh, d, Always, inv.Say.ShardCreated(d, sh.Key, inv.Main.Deployment.Name)})
+		case !sh.Wanted && sh.Managed() && in.Survey.Empty(sh.Key) && (!rolling || !sh.OnTrial() || !sh.Current):
+			plan.Changes = append(plan.Changes, Change{Delete, sh, nil, IfEmpty, inv.Say.ShardDeleted(sh.Deployment, sh.Key)})
+		}
+	}
+}
+
+// retire deletes each Deployment that cannot become a shard, once all its keys are empty.
+func (plan *Plan) retire(in Input) {
+	for i, sh := range in.States.Shards {
+		d := sh.Deployment
+		if sh.Ownership != inventory.Retiring || slices.ContainsFunc(in.States.Shards[:i], func(other *shardstate.Shard) bool { return other.Deployment == d }) {
+			continue
+		}
+		if sh.Health.State == liveness.Dead && !inventory.ScaledToZero(d) {
+			plan.Events = append(plan.Events, in.Inventory.Say.RetiringShardDown(d))
+		}
+		if d.DeletionTimestamp == nil && !slices.ContainsFunc(sh.Controller.Keys(), func(key string) bool { return !in.Survey.Empty(key) }) {
+			plan.Changes = append(plan.Changes, Change{Delete, sh.Shard, nil, IfEmpty, in.Inventory.Say.ShardRetired(d)})
+		}
+	}
+}
+
+// park takes the shards to zero replicas after the main controller. Stopping aborts what runs, so each
+// gets a while to become idle. But whoever stopped Flux wants it stopped, and an object that
+// keeps retrying is never idle. A short IdleWait is meant for rolls, which abort nothing.
+func (p *Provisioner) park(now time.Time, in Input, plan *Plan) {
+	inv, wait, only := in.Inventory, max(10*time.Minute, in.IdleWait), IfIdle
+	if plan.Events = append(plan.Events, inv.Say.MainScaledToZero(inv.Main.Deployment, wait)); inv.Paused || inv.Settings.Only != "" {
+		return
+	}
+	if p.parkedAt.IsZero() {
+		p.parkedAt = now
+	} else if now.Sub(p.parkedAt) >= wait {
+		only = Always
+	}
+	for _, sh := range inv.Shards {
+		if sh.Managed() && !sh.SwitchedOff() && !inventory.ScaledToZero(sh.Deployment) && (only == Always || in.Survey.Idle(sh.Key)) {
+			d := edit(sh)
+			d.Spec.Replicas, d.Annotations[inventory.ParkedAnnotation] = new(int32(0)), "true"
+			plan.Changes = append(plan.Changes, Change{Amend, sh, d, only, inv.Say.ShardParked(d, sh.Key)})
+		}
+	}
+}
+
+// sweep finds the Leases of shards that are gone, pods and all.
+func (p *Provisioner) sweep(in Input, plan *Plan) {
+	if settings := in.Inventory.Settings; p.leases == nil {
+		p.leases = make(map[string]string, clone.Max)
+		for i := range clone.Max {
+			key := settings.Clone.Pool.Key(i)
+			p.leases[settings.Program.LeaseName(object.Selector(key))] = key
+		}
+	}
+	for i := range in.Snapshot.Leases {
+		if name := in.Snapshot.Leases[i].Name; p.leases[name] != "" && in.Inventory.Shard(p.leases[name]) == nil {
+			plan.UnusedLeases = append(plan.UnusedLeases, name)
+		}
+	}
+}
+
+// progress is how many objects a fenced shard has left, and since when.
+type progress struct {
+	left  int
+	since time.Time
+}
+
+// chooseFences says which dead shards must be locked out now: those from which
+// something can still move. One from which nothing has moved for two minutes is let
+// go for as long, so that objects that cannot be labelled get their controller back.
+func (p *Provisioner) chooseFences(now time.Time, in Input) map[string]bool {
+	fences, fenced := map[string]bool{}, map[string]progress{}
+	for _, sh := range in.States.Shards {
+		if in.States.View.Unfenced[sh.Key] && sh.Health.Down && in.Leaving[sh.Key] {
+			last, limit := p.fenced[sh.Key], 24*sh.Timing.Retry
+			if left := in.Survey.On(sh.Key).Objects; left != last.left || now.Sub(last.since) >= 2*limit {
+				last = progress{left, now}
+			}
+			fenced[sh.Key], fences[sh.Key] = last, now.Sub(last.since) < limit
+		}
+	}
+	p.fenced = fenced
+	return fences
+}

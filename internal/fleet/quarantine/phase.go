@@ -1,0 +1,111 @@
+package quarantine
+
+import (
+	"iter"
+	"maps"
+	"slices"
+	"time"
+
+	"flux-sharder/internal/events"
+	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/liveness"
+	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/handover"
+	"flux-sharder/internal/object"
+)
+
+// Suspects are the objects under suspicion, and the keys on which a quarantined one stays.
+type Suspects struct {
+	All         map[object.ID]Suspect
+	Quarantines map[string]bool
+	Events      []events.Event
+}
+
+// Review adds the objects that were running at a crash, and drops those that proved harmless.
+func (t *Tracker) Review(now time.Time, inv *inventory.Inventory, health liveness.Health, store *object.Store) Suspects {
+	before, shards := maps.Clone(t.Suspects), map[string]Shard{}
+	for _, sh := range inv.Shards {
+		status := health.Shards[sh.Key]
+		if shards[sh.Key] = describe(sh.Key, status); status.Crashed && !sh.Foreign() {
+			t.Crashed(now, sh.Key, status.Heard, store.List())
+		}
+	}
+	t.Clear(now, store, shards, inv.Timing().Retry)
+	out := Suspects{All: maps.Clone(t.Suspects), Quarantines: map[string]bool{}}
+	for o, was := range inOrder(before, store) {
+		if is, still := t.Suspects[o.ID]; !still {
+			out.Events = append(out.Events, inv.Say.SuspectCleared(o))
+		} else if is.StaysOn == "" && was.StaysOn != "" {
+			out.Events = append(out.Events, inv.Say.QuarantineLifted(o))
+		}
+	}
+	for o, s := range inOrder(t.Suspects, store) {
+		if s.StaysOn == "" {
+			out.Events = append(out.Events, inv.Say.Suspected(o, s.Killed))
+		} else {
+			out.Quarantines[s.StaysOn], out.Events = true, append(out.Events, inv.Say.Quarantined(o, s.Killed, s.StaysOn))
+		}
+	}
+	return out
+}
+
+// inOrder yields the suspects that still exist, sorted.
+func inOrder(suspects map[object.ID]Suspect, store *object.Store) iter.Seq2[*object.Object, Suspect] {
+	return func(yield func(*object.Object, Suspect) bool) {
+		for _, id := range slices.SortedFunc(maps.Keys(suspects), object.Compare) {
+			if o := store.Get(id); o != nil && !yield(o, suspects[id]) {
+				return
+			}
+		}
+	}
+}
+
+func describe(key string, status liveness.Status) Shard {
+	s := Shard{Key: key, Failed: status.State == liveness.Dead || status.State == liveness.Flapping}
+	if status.Alive {
+		s.Heard = status.Heard
+	}
+	return s
+}
+
+// Input is where the suspects could go.
+type Input struct {
+	Inventory *inventory.Inventory
+	States    *shardstate.States
+	Objects   *object.Store
+	Pinned    func(*object.Object) bool
+	Load      func(key string) int
+}
+
+// Holds are the key that each suspect must have now, and the failed shards from which one can still leave.
+type Holds struct {
+	Keys    map[object.ID]string
+	Leaving map[string]bool
+	Events  []events.Event
+}
+
+// Hold takes the suspects out of their groups. When the user asks for everything back, only a
+// quarantined object stays; when the main controller runs our objects anyway, none does.
+func (t *Tracker) Hold(now time.Time, in Input) (h Holds) {
+	inv, shards := in.Inventory, map[string]Shard{}
+	if len(t.Suspects) == 0 || inv.Mode == inventory.Overlapping {
+		return h
+	}
+	for _, sh := range in.States.Shards {
+		s := describe(sh.Key, sh.Health)
+		s.Open, s.Load = sh.Accepting(), in.Load(sh.Key)
+		shards[sh.Key] = s
+	}
+	h.Keys, h.Leaving = t.Keys(now, in.Objects, shards, inv.Timing().Retry, in.Pinned)
+	maps.DeleteFunc(h.Leaving, func(key string, _ bool) bool {
+		return inv.Paused || inv.Settings.Only != "" && inv.Settings.Only != key || in.States.Count(shardstate.Open) == 0
+	})
+	for o, s := range inOrder(t.Suspects, in.Objects) {
+		if to, held := h.Keys[o.ID]; in.States.ToMain == handover.HandBack && s.StaysOn == "" {
+			delete(h.Keys, o.ID)
+		} else if held && o.Key != to && !inv.Paused {
+			h.Events = append(h.Events, inv.Say.SuspectMoving(o, s.Killed, to))
+		}
+	}
+	return h
+}

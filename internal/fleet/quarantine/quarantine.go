@@ -1,0 +1,190 @@
+// Package quarantine keeps an object that kills its controller from killing them all.
+//
+// The objects that were running when a shard crashed are suspects. They leave it
+// one at a time, and one that is running when a second shard crashes stays there.
+// The package is pure.
+package quarantine
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"flux-sharder/internal/handover"
+	"flux-sharder/internal/object"
+)
+
+// Suspect is what is stored about one object.
+type Suspect struct {
+	UID types.UID `json:"uid"`
+	// Killed is the shard that crashed while running it.
+	Killed string `json:"killed"`
+	// StaysOn is the second one, if there was one. Generation is the object's then.
+	StaysOn    string `json:"staysOn,omitempty"`
+	Generation int64  `json:"generation,omitempty"`
+}
+
+// Shard is what the Tracker needs to know of a shard.
+type Shard struct {
+	Key string
+	// Open takes work, and Failed is being emptied because it crashed.
+	Open, Failed bool
+	// Heard is its last sign of life, or zero unless it is alive now.
+	Heard time.Time
+	Load  int
+}
+
+// Tracker holds the suspects. Its zero value has none.
+type Tracker struct {
+	Suspects map[object.ID]Suspect
+	// next is the suspect whose turn it is to move.
+	next struct {
+		id    object.ID
+		to    string
+		since time.Time
+	}
+}
+
+// Crashed takes note of the objects on a shard that has crashed after it was last heard.
+func (t *Tracker) Crashed(now time.Time, key string, heard time.Time, objects []*object.Object) {
+	if t.Suspects == nil {
+		t.Suspects = map[object.ID]Suspect{}
+	}
+	var culprit *object.Object
+	for _, o := range objects {
+		if o.Key != key || !wasRunning(o, heard, now) || t.Suspects[o.ID].StaysOn == key {
+			continue
+		}
+		// Of several that were on trial here, the last to arrive is the likeliest.
+		if s, known := t.Suspects[o.ID]; known && s.Killed != key && (culprit == nil || later(o, culprit)) {
+			culprit = o
+		}
+	}
+	if culprit != nil {
+		s := t.Suspects[culprit.ID]
+		s.StaysOn, s.Generation = key, culprit.Generation
+		t.Suspects[culprit.ID] = s
+	}
+	for _, o := range objects {
+		if o.Key == key && wasRunning(o, heard, now) && t.Suspects[o.ID].StaysOn != key {
+			t.Suspects[o.ID] = Suspect{UID: o.UID, Killed: key}
+		}
+	}
+}
+
+func later(a, b *object.Object) bool {
+	return cmp.Or(a.Moved.Compare(b.Moved), object.Compare(a.ID, b.ID)) > 0
+}
+
+func wasRunning(o *object.Object, heard, now time.Time) bool {
+	// An object that was deleted well after the last renewal never began its removal.
+	if o.Terminating() && o.Reconciling == 0 && (heard.IsZero() || time.Unix(o.Deleted, 0).After(heard.Add(10*time.Second))) {
+		return false
+	}
+	return handover.Classify(o, now).Active()
+}
+
+// Clear drops the suspects that have proved harmless, and gives a quarantined
+// object whose spec has changed another chance. retry is how often Leases are renewed.
+func (t *Tracker) Clear(now time.Time, store *object.Store, shards map[string]Shard, retry time.Duration) {
+	for id, s := range t.Suspects {
+		switch o := store.Get(id); {
+		case o == nil || o.UID != s.UID || o.Key == "" || harmless(o, shards[o.Key], now, retry):
+			delete(t.Suspects, id)
+		case s.StaysOn != "" && (o.Generation != s.Generation || o.Key != s.StaysOn):
+			t.Suspects[id] = Suspect{UID: s.UID, Killed: s.StaysOn}
+		}
+	}
+}
+
+// harmless reports whether a controller has finished with the object and lives. A
+// failure must last, as it is also what shows between an unlock and the next crash.
+func harmless(o *object.Object, on Shard, now time.Time, retry time.Duration) bool {
+	if !on.Heard.After(o.Changed) || handover.Classify(o, now).Active() || o.HasWork {
+		return false
+	}
+	return o.Ready == "True" || o.Suspended || on.Heard.Sub(o.Changed) >= 12*retry
+}
+
+// Keys returns the key that each suspect must have now, and whether one is still
+// to leave each failed shard. pinned reports which objects cannot be moved at all.
+func (t *Tracker) Keys(now time.Time, store *object.Store, shards map[string]Shard, retry time.Duration,
+	pinned func(*object.Object) bool,
+) (holds map[object.ID]string, leaving map[string]bool) {
+	holds, leaving = map[object.ID]string{}, map[string]bool{}
+	var queue, onTrial []*object.Object
+	for o, s := range inOrder(t.Suspects, store) {
+		if pinned(o) {
+			continue
+		}
+		on, known := shards[o.Key]
+		switch {
+		case s.StaysOn != "":
+		case !known || on.Failed:
+			queue, leaving[o.Key] = append(queue, o), true
+		case s.Killed != o.Key && handover.Classify(o, now).Active():
+			onTrial = append(onTrial, o)
+		}
+		holds[o.ID] = o.Key
+	}
+	if o := t.turn(now, queue, onTrial, shards, retry); o != nil {
+		holds[o.ID] = t.next.to
+	}
+	return holds, leaving
+}
+
+// turn returns the suspect that may move now, or nil. One that has not managed to
+// within its turn gives way to the next.
+func (t *Tracker) turn(now time.Time, queue, onTrial []*object.Object, shards map[string]Shard, retry time.Duration) *object.Object {
+	if len(queue) == 0 {
+		return nil
+	}
+	i, found := slices.BinarySearchFunc(queue, t.next.id, func(o *object.Object, id object.ID) int { return object.Compare(o.ID, id) })
+	if found && shards[t.next.to].Open && now.Sub(t.next.since) < 6*retry {
+		return queue[i]
+	}
+	to := trialShard(onTrial, shards, retry)
+	if to == "" {
+		return nil
+	}
+	if found {
+		i++
+	}
+	o := queue[i%len(queue)]
+	t.next.id, t.next.to, t.next.since = o.ID, to, now
+	return o
+}
+
+// trialShard returns the shard for the next trial, or "" if it is too early. Each trial
+// under way must have left its shard alive for a renewal, and for six before that
+// shard gets a second suspect.
+func trialShard(onTrial []*object.Object, shards map[string]Shard, retry time.Duration) string {
+	survived := map[string]time.Duration{}
+	for _, o := range onTrial {
+		arrived := o.Moved
+		if arrived.IsZero() {
+			arrived = o.Changed
+		}
+		lasted := shards[o.Key].Heard.Sub(arrived)
+		if lasted < retry {
+			return ""
+		}
+		if shortest, ok := survived[o.Key]; !ok || lasted < shortest {
+			survived[o.Key] = lasted
+		}
+	}
+	var open []Shard
+	for _, s := range shards {
+		if lasted, taken := survived[s.Key]; s.Open && (!taken || lasted >= 6*retry) {
+			open = append(open, s)
+		}
+	}
+	if len(open) == 0 {
+		return ""
+	}
+	return slices.MinFunc(open, func(a, b Shard) int {
+		return cmp.Or(cmp.Compare(min(survived[a.Key], 1), min(survived[b.Key], 1)), cmp.Compare(a.Load, b.Load), cmp.Compare(a.Key, b.Key))
+	}).Key
+}

@@ -1,0 +1,210 @@
+package quarantine_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/liveness"
+	"flux-sharder/internal/fleet/quarantine"
+	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/object"
+)
+
+const retry = 5 * time.Second
+
+var (
+	epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+
+	running = object.Status{Generation: 1, Activity: object.Busy, Reconciling: 1, HasHistory: true, Action: "upgrade", Ready: "Unknown"}
+	ready   = object.Status{Generation: 1, Activity: object.AtRest, HasHistory: true, Ready: "True"}
+	failed  = object.Status{Generation: 1, Activity: object.AtRest, Reconciling: 1, HasHistory: true, Ready: "False"}
+
+	suspected   = quarantine.Suspect{UID: "uid", Killed: "shard0"}
+	quarantined = quarantine.Suspect{UID: "uid", Killed: "shard0", StaysOn: "shard1", Generation: 1}
+)
+
+func id(name string) object.ID { return object.ID{Namespace: "team", Name: name} }
+
+// court is a Tracker with its releases, three shards of which shard0 has failed, and a clock.
+type court struct {
+	quarantine.Tracker
+	store object.Store
+	now   time.Time
+}
+
+func (c *court) put(name, key string, status object.Status) {
+	c.store.Put(&object.Object{ID: id(name), UID: "uid", Placement: object.Placement{Key: key}, Status: status}, c.now)
+}
+
+func (c *court) crash(key string) { c.Crashed(c.now, key, c.now.Add(-45*time.Second), c.store.List()) }
+
+func (c *court) shards() map[string]quarantine.Shard {
+	return map[string]quarantine.Shard{
+		"shard0": {Key: "shard0", Failed: true},
+		"shard1": {Key: "shard1", Open: true, Heard: c.now, Load: 1},
+		"shard2": {Key: "shard2", Open: true, Heard: c.now, Load: 2},
+	}
+}
+
+// wantMoves lets time pass, and compares the suspects that are to change keys then.
+func (c *court) wantMoves(t *testing.T, after time.Duration, want map[string]string) {
+	t.Helper()
+	c.now = c.now.Add(after)
+	holds, _ := c.Keys(c.now, &c.store, c.shards(), retry, func(r *object.Object) bool { return r.Name == "pinned" })
+	got := map[string]string{}
+	for id, to := range holds {
+		if to != c.store.Get(id).Key {
+			got[id.Name] = to
+		}
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Fatalf("after %s (-want +got):\n%s", c.now.Sub(epoch), diff)
+	}
+}
+
+// afterCrash returns a court in which shard0 has crashed while running these releases.
+func afterCrash(names ...string) *court {
+	c := &court{now: epoch}
+	for _, name := range names {
+		c.put(name, "shard0", running)
+	}
+	c.crash("shard0")
+	return c
+}
+
+func TestOnlyWhatWasRunningAtACrashIsSuspected(t *testing.T) {
+	deleted := func(ago time.Duration) object.Status {
+		return object.Status{Activity: object.Busy, Deleted: epoch.Add(-ago).Unix()}
+	}
+	for _, tc := range []struct {
+		name, key string
+		status    object.Status
+		want      bool
+	}{
+		{name: "upgrading", key: "shard0", status: running, want: true},
+		{name: "loading its first chart", key: "shard0", status: object.Status{Activity: object.Starting, Reconciling: 1}, want: true},
+		{name: "uninstalling", key: "shard0", status: deleted(time.Minute), want: true},
+		{name: "deleted after the crash", key: "shard0", status: deleted(time.Second)},
+		{name: "at rest", key: "shard0", status: ready},
+		{name: "backing off", key: "shard0", status: failed},
+		{name: "on another shard", key: "shard1", status: running},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			c := &court{now: epoch}
+			c.put("a", tc.key, tc.status)
+			c.crash("shard0")
+			if _, got := c.Suspects[id("a")]; got != tc.want {
+				t.Errorf("suspected is %t, want %t", got, tc.want)
+			}
+		})
+	}
+}
+
+func TestSecondShardsCrashQuarantinesOnlyTheLastSuspectToArrive(t *testing.T) {
+	c := afterCrash("early", "late")
+	c.put("early", "shard1", running)
+	c.now = c.now.Add(time.Minute)
+	c.put("late", "shard1", running)
+	c.put("resident", "shard1", running)
+	c.crash("shard1")
+	c.crash("shard1")
+	bystander := quarantine.Suspect{UID: "uid", Killed: "shard1"}
+	want := map[object.ID]quarantine.Suspect{id("late"): quarantined, id("early"): bystander, id("resident"): bystander}
+	if diff := cmp.Diff(want, c.Suspects); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestSuspectsLeaveOneAtATime(t *testing.T) {
+	c := afterCrash("a", "b", "c")
+	c.wantMoves(t, 0, map[string]string{"a": "shard1"})
+	c.put("a", "shard1", running)
+	c.wantMoves(t, retry-time.Second, map[string]string{})
+	c.wantMoves(t, time.Second, map[string]string{"b": "shard2"})
+	c.put("b", "shard2", running)
+	c.wantMoves(t, 4*retry, map[string]string{})
+	c.wantMoves(t, retry, map[string]string{"c": "shard1"})
+}
+
+func TestSuspectThatCannotMoveBlocksNoOther(t *testing.T) {
+	c := afterCrash("pinned", "stuck", "waiting")
+	c.wantMoves(t, 0, map[string]string{"stuck": "shard1"})
+	c.wantMoves(t, 6*retry, map[string]string{"waiting": "shard1"})
+}
+
+func TestQuarantinedReleaseStaysOnItsFailedShard(t *testing.T) {
+	c := afterCrash("a")
+	c.Suspects[id("a")] = quarantine.Suspect{UID: "uid", Killed: "shard1", StaysOn: "shard0", Generation: 1}
+	c.wantMoves(t, time.Hour, map[string]string{})
+}
+
+func TestSuspicionEndsOnlyWithProofOrAChange(t *testing.T) {
+	edited := running
+	edited.Generation, edited.HasWork = 2, true
+	for _, tc := range []struct {
+		name, key string
+		status    object.Status
+		after     time.Duration
+		was, want quarantine.Suspect
+	}{
+		{name: "still running", key: "shard1", status: running, after: time.Hour, was: suspected, want: suspected},
+		{name: "Ready, and its shard heard since", key: "shard1", status: ready, after: retry, was: suspected},
+		{name: "Ready, and its shard not heard since", key: "shard1", status: ready, was: suspected, want: suspected},
+		{name: "failed a moment ago", key: "shard1", status: failed, after: 59 * time.Second, was: suspected, want: suspected},
+		{name: "failed for a minute", key: "shard1", status: failed, after: time.Minute, was: suspected},
+		{name: "created anew", key: "shard1", status: running, was: quarantine.Suspect{UID: "earlier", Killed: "shard0"}},
+		{name: "quarantined", key: "shard1", status: running, after: time.Hour, was: quarantined, want: quarantined},
+		{name: "quarantined and edited", key: "shard1", status: edited, was: quarantined, want: quarantine.Suspect{UID: "uid", Killed: "shard1"}},
+		{name: "quarantined and Ready", key: "shard1", status: ready, after: retry, was: quarantined},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			c := &court{now: epoch}
+			c.Suspects = map[object.ID]quarantine.Suspect{id("a"): tc.was, id("deleted"): suspected}
+			c.put("a", tc.key, tc.status)
+			c.now = c.now.Add(tc.after)
+			c.Clear(c.now, &c.store, c.shards(), retry)
+			if diff := cmp.Diff(tc.want, c.Suspects[id("a")]); diff != "" {
+				t.Errorf("(-want +got):\n%s", diff)
+			}
+			if _, kept := c.Suspects[id("deleted")]; kept {
+				t.Error("a deleted release is still a suspect")
+			}
+		})
+	}
+}
+
+func TestZeroHealthSuspectsAndClearsNothing(t *testing.T) {
+	c := afterCrash("a")
+	c.put("a", "shard0", ready)
+	c.put("b", "shard0", running)
+	inv := &inventory.Inventory{Shards: []*inventory.Shard{{Key: "shard0", Ownership: inventory.Owned}}}
+	got := c.Review(c.now.Add(time.Hour), inv, liveness.Health{}, &c.store)
+	if diff := cmp.Diff(map[object.ID]quarantine.Suspect{id("a"): suspected}, got.All); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestSuspectLeavesOnlyForAShardThatIsKnownToBeOpen(t *testing.T) {
+	dead := &shardstate.Shard{Shard: &inventory.Shard{Key: "shard0", Ownership: inventory.Owned}, Health: liveness.Status{State: liveness.Dead}}
+	other := &inventory.Shard{Key: "shard1", Ownership: inventory.Owned}
+	for name, tc := range map[string]struct {
+		shards []*shardstate.Shard
+		want   string
+	}{
+		"zero states": {nil, "shard0"},
+		"zero role":   {[]*shardstate.Shard{dead, {Shard: other}}, "shard0"},
+		"open":        {[]*shardstate.Shard{dead, {Shard: other, Role: shardstate.Open}}, "shard1"},
+	} {
+		c := afterCrash("a")
+		holds := c.Hold(c.now, quarantine.Input{
+			Inventory: &inventory.Inventory{Settings: &inventory.Settings{}, Mode: inventory.Normal}, States: &shardstate.States{Shards: tc.shards}, Objects: &c.store,
+			Pinned: func(*object.Object) bool { return false }, Load: func(string) int { return 0 },
+		})
+		if holds.Keys[id("a")] != tc.want || holds.Leaving["shard0"] != (tc.want != "shard0") {
+			t.Errorf("%s: %+v, want it on %s", name, holds, tc.want)
+		}
+	}
+}

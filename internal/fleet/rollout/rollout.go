@@ -1,0 +1,165 @@
+// Package rollout decides which shard gets a changed pod template next. It is
+// pure. Its progress is read from the shards, so it survives a restart; only the
+// timers are in memory, and starting them again delays and never hastens.
+package rollout
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"flux-sharder/internal/events"
+)
+
+// Shard is what a rollout needs to know of one shard.
+type Shard struct {
+	Key string
+	// Current means that it has the wanted template.
+	Current bool
+	// OnTrial means that it was rolled and its new pod has yet to prove itself.
+	OnTrial bool
+	// Kept is for how long that new pod has kept the Lease.
+	Kept time.Duration
+	// Fetching means that a reconcile has been waiting for its artifact for a while.
+	Fetching bool
+	// Fault says why the shard is no good although it may hold its Lease, or is "".
+	Fault string
+	// Alive means that it holds its Lease, and Down that no process of it can be working.
+	Alive, Down bool
+	// Idle means that stopping it would abort nothing.
+	Idle bool
+	// Empty means that it has no object, and so cannot show that it fetches artifacts.
+	Empty bool
+}
+
+// Limits are a rollout's periods.
+type Limits struct {
+	// Retry is how often a Lease is renewed. The first new pod must keep its Lease
+	// for six such periods, the others for two, and each gets 24 to take it.
+	Retry time.Duration
+	// IdleWait is how long to wait for a shard to be idle before emptying it.
+	IdleWait time.Duration
+}
+
+// Step is what to do now. Its fields are shard keys, or empty.
+type Step struct {
+	// Passed have finished their trial.
+	Passed []string
+	Roll   string
+	// Waiting is next, and not idle. Emptying has waited too long, and must be emptied by handover.
+	Waiting, Emptying string
+	// Halted stops the rollout, for the reason Why.
+	Halted, Why string
+	Events      []events.Event
+}
+
+// Roller keeps a rollout's timers. Its zero value is ready for use.
+type Roller struct {
+	trial, waiting timer
+}
+
+// timer measures for how long it has been asked about the same shard.
+type timer struct {
+	key   string
+	since time.Time
+}
+
+func (t *timer) elapsed(key string, now time.Time) time.Duration {
+	if t.key != key {
+		*t = timer{key, now}
+	}
+	return now.Sub(t.since)
+}
+
+// Restore tells a new Roller at which shard an earlier process had halted, if any.
+func (r *Roller) Restore(halted string) { r.trial = timer{key: halted} }
+
+// Next decides one step. It never has more than one shard on trial.
+func (r *Roller) Next(now time.Time, shards []Shard, limits Limits) Step {
+	proven := slices.ContainsFunc(shards, func(s Shard) bool { return s.Current && !s.OnTrial && s.Alive && s.Fault == "" })
+	if passed := passed(shards, proven, limits); len(passed) > 0 {
+		*r = Roller{}
+		return Step{Passed: passed}
+	}
+	outdated := slices.DeleteFunc(slices.Clone(shards), func(s Shard) bool { return s.Current })
+	for _, s := range shards {
+		if s.Current && (s.OnTrial || s.Fault != "" && len(outdated) > 0) {
+			r.waiting = timer{}
+			return r.watchTrial(now, s, limits)
+		}
+	}
+	r.trial = timer{}
+	if len(outdated) == 0 {
+		r.waiting = timer{}
+		return Step{}
+	}
+	return r.choose(now, candidates(outdated, proven), limits)
+}
+
+func passed(shards []Shard, proven bool, limits Limits) (keys []string) {
+	need := 6 * limits.Retry
+	if proven {
+		need = 2 * limits.Retry
+	}
+	for _, s := range shards {
+		if s.OnTrial && s.Kept >= need && !s.Fetching && s.Fault == "" {
+			keys = append(keys, s.Key)
+		}
+	}
+	return keys
+}
+
+func (r *Roller) watchTrial(now time.Time, s Shard, limits Limits) Step {
+	limit := 24 * limits.Retry
+	switch elapsed := r.trial.elapsed(s.Key, now); {
+	case s.Fault != "":
+		return Step{Halted: s.Key, Why: s.Fault}
+	case elapsed >= limit && s.Fetching:
+		return Step{Halted: s.Key, Why: "its new pod is still waiting for its downloads"}
+	case elapsed >= limit:
+		return Step{Halted: s.Key, Why: fmt.Sprintf("its new pod has not taken and kept its Lease within %s", limit)}
+	default:
+		return Step{}
+	}
+}
+
+// candidates narrows the outdated shards to those that may go next.
+func candidates(outdated []Shard, proven bool) []Shard {
+	// The shard that an earlier template broke takes the risk again, so that no second one goes down.
+	if i := slices.IndexFunc(outdated, func(s Shard) bool { return s.OnTrial }); i >= 0 {
+		return outdated[i : i+1]
+	}
+	// A shard that is down for reasons of its own would make a good template look bad.
+	alive := slices.DeleteFunc(slices.Clone(outdated), func(s Shard) bool { return !s.Alive })
+	if proven || len(alive) == 0 {
+		return outdated
+	}
+	if loaded := slices.DeleteFunc(slices.Clone(alive), func(s Shard) bool { return s.Empty }); len(loaded) > 0 {
+		return loaded
+	}
+	return alive
+}
+
+func (r *Roller) choose(now time.Time, shards []Shard, limits Limits) Step {
+	i := slices.IndexFunc(shards, func(s Shard) bool { return s.Alive && s.Idle })
+	if i < 0 {
+		i = slices.IndexFunc(shards, func(s Shard) bool { return s.Down })
+	}
+	if i >= 0 {
+		// The timer stays, so that an emptied shard takes no work before it has rolled.
+		return Step{Roll: shards[i].Key, Emptying: r.overdue(shards[i].Key, now, limits)}
+	}
+	if i = slices.IndexFunc(shards, func(s Shard) bool { return s.Alive }); i < 0 {
+		return Step{}
+	}
+	r.waiting.elapsed(shards[i].Key, now)
+	return Step{Waiting: shards[i].Key, Emptying: r.overdue(shards[i].Key, now, limits)}
+}
+
+// overdue returns key if that shard has been waited for too long, and else "".
+func (r *Roller) overdue(key string, now time.Time, limits Limits) string {
+	if r.waiting.key != key || now.Sub(r.waiting.since) < limits.IdleWait {
+		return ""
+	}
+	return key
+}

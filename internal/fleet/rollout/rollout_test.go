@@ -1,0 +1,150 @@
+package rollout_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
+
+	"flux-sharder/internal/clone"
+	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/liveness"
+	"flux-sharder/internal/fleet/rollout"
+	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/survey"
+)
+
+var (
+	epoch  = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	limits = rollout.Limits{Retry: 5 * time.Second, IdleWait: 10 * time.Minute}
+
+	idle   = rollout.Shard{Alive: true, Idle: true}
+	busy   = rollout.Shard{Alive: true}
+	down   = rollout.Shard{Down: true}
+	silent = rollout.Shard{Idle: true}
+	done   = rollout.Shard{Current: true, Alive: true, Idle: true}
+	failed = rollout.Shard{Current: true, OnTrial: true, Down: true}
+)
+
+func onTrial(kept time.Duration) rollout.Shard {
+	return rollout.Shard{Current: true, OnTrial: true, Alive: true, Kept: kept}
+}
+
+// fleet gives the shards the keys a, b, c.
+func fleet(shards ...rollout.Shard) []rollout.Shard {
+	for i := range shards {
+		shards[i].Key = "abc"[i : i+1]
+	}
+	return shards
+}
+
+type example struct {
+	name   string
+	shards []rollout.Shard
+	// after is for how long the shards have looked so.
+	after time.Duration
+	want  rollout.Step
+}
+
+func check(t *testing.T, examples []example) {
+	t.Helper()
+	for _, tc := range examples {
+		t.Run(tc.name, func(t *testing.T) {
+			var r rollout.Roller
+			r.Next(epoch, tc.shards, limits)
+			if diff := cmp.Diff(tc.want, r.Next(epoch.Add(tc.after), tc.shards, limits)); diff != "" {
+				t.Errorf("(-want +got):\n%s", diff)
+			}
+		})
+	}
+}
+
+func TestOneShardRollsAndOnlyIfThatAbortsNothing(t *testing.T) {
+	check(t, []example{
+		{name: "nothing to do", shards: fleet(done, done)},
+		{name: "one of several", shards: fleet(idle, idle), want: rollout.Step{Roll: "a"}},
+		{name: "an idle one first", shards: fleet(busy, idle), want: rollout.Step{Roll: "b"}},
+		{name: "all busy", shards: fleet(busy, busy), after: limits.IdleWait - time.Second, want: rollout.Step{Waiting: "a"}},
+		{name: "never idle", shards: fleet(busy, busy), after: limits.IdleWait, want: rollout.Step{Waiting: "a", Emptying: "a"}},
+		{name: "silent may still be working", shards: fleet(silent, silent), after: time.Hour},
+		{name: "a dead one is no test of a template", shards: fleet(down, busy), want: rollout.Step{Waiting: "b"}},
+		{name: "a dead one gets a proven template", shards: fleet(done, busy, down), want: rollout.Step{Roll: "c"}},
+		{name: "all dead", shards: fleet(down, down), want: rollout.Step{Roll: "a"}},
+	})
+}
+
+func TestNewPodMustKeepItsLeaseBeforeTheNextRolls(t *testing.T) {
+	passed := rollout.Step{Passed: []string{"a"}}
+	check(t, []example{
+		{name: "first, too soon", shards: fleet(onTrial(29*time.Second), idle)},
+		{name: "first", shards: fleet(onTrial(30*time.Second), idle), want: passed},
+		{name: "later, too soon", shards: fleet(onTrial(9*time.Second), done, idle)},
+		{name: "later", shards: fleet(onTrial(10*time.Second), done, idle), want: passed},
+		{name: "late, after a halt", shards: fleet(onTrial(30*time.Second), idle), after: time.Hour, want: passed},
+	})
+}
+
+func TestFailedTrialHaltsUntilMainIsCorrected(t *testing.T) {
+	fetching, faulty := onTrial(time.Minute), onTrial(time.Minute)
+	fetching.Fetching, faulty.Fault = true, "it cannot fetch charts"
+	check(t, []example{
+		{name: "still in time", shards: fleet(idle, failed), after: 119 * time.Second},
+		{
+			name: "no Lease", shards: fleet(idle, failed), after: 2 * time.Minute,
+			want: rollout.Step{Halted: "b", Why: "its new pod has not taken and kept its Lease within 2m0s"},
+		},
+		{
+			name: "no charts yet", shards: fleet(idle, fetching), after: 2 * time.Minute,
+			want: rollout.Step{Halted: "b", Why: "its new pod is still waiting for its downloads"},
+		},
+		{name: "a fault", shards: fleet(idle, faulty), want: rollout.Step{Halted: "b", Why: faulty.Fault}},
+		{name: "the broken shard tries the correction", shards: fleet(idle, rollout.Shard{OnTrial: true, Down: true}), want: rollout.Step{Roll: "b"}},
+	})
+}
+
+func TestEmptiedShardStaysClosedUntilItHasRolled(t *testing.T) {
+	var r rollout.Roller
+	r.Next(epoch, fleet(busy, done), limits)
+	got := r.Next(epoch.Add(limits.IdleWait), fleet(idle, done), limits)
+	if diff := cmp.Diff(rollout.Step{Roll: "a", Emptying: "a"}, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestEachShardGetsTheWholeWait(t *testing.T) {
+	var r rollout.Roller
+	r.Next(epoch, fleet(busy, busy), limits)
+	got := r.Next(epoch.Add(limits.IdleWait), fleet(done, busy), limits)
+	if diff := cmp.Diff(rollout.Step{Waiting: "b"}, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestNoShardRollsOnAZeroInputOrDuringAPause(t *testing.T) {
+	type input = *rollout.Input
+	for name, change := range map[string]func(input){
+		"due":                func(input) {},
+		"zero inventory":     func(in input) { in.Inventory = &inventory.Inventory{} },
+		"zero mode":          func(in input) { in.Inventory.Mode = 0 },
+		"zero template":      func(in input) { in.Inventory.Template = nil },
+		"zero states":        func(in input) { in.States = &shardstate.States{} },
+		"zero ownership":     func(in input) { in.States.Shards[0].Ownership = 0 },
+		"zero health":        func(in input) { in.States.Shards[0].Health = liveness.Status{} },
+		"zero survey":        func(in input) { in.Survey = &survey.Survey{} },
+		"paused":             func(in input) { in.Inventory.Paused = true },
+		"draining one shard": func(in input) { in.Inventory.Settings.Only = "b" },
+	} {
+		in := rollout.Input{
+			Inventory: &inventory.Inventory{Settings: &inventory.Settings{}, Mode: inventory.Normal, Template: &clone.Template{}},
+			States: &shardstate.States{Shards: []*shardstate.Shard{{
+				Shard: &inventory.Shard{Key: "a", Wanted: true, Ownership: inventory.Owned, Deployment: &appsv1.Deployment{}}, Health: liveness.Status{Alive: true},
+			}}},
+			Survey: &survey.Survey{Activity: map[string]*survey.Activity{}}, IdleWait: limits.IdleWait,
+		}
+		change(&in)
+		if step := new(rollout.Roller).Advance(epoch, in); (step.Roll != "") != (name == "due") || step.Emptying != "" {
+			t.Errorf("%s: %+v", name, step)
+		}
+	}
+}

@@ -1,0 +1,83 @@
+package rollout
+
+import (
+	"slices"
+	"time"
+
+	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/liveness"
+	"flux-sharder/internal/fleet/placement"
+	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/survey"
+)
+
+// Input is the shards, and what they are doing.
+type Input struct {
+	Inventory *inventory.Inventory
+	States    *shardstate.States
+	Survey    *survey.Survey
+	// Loads are what each shard keeps once all moves are made.
+	Loads    map[string]placement.Load
+	IdleWait time.Duration
+}
+
+// Advance takes one step towards every shard having the wanted template.
+func (r *Roller) Advance(now time.Time, in Input) Step {
+	inv := in.Inventory
+	if inv.Mode != inventory.Normal || inv.Template == nil || inv.Settings.Only != "" {
+		return Step{}
+	}
+	step := r.Next(now, in.shards(), Limits{Retry: inv.Timing().Retry, IdleWait: in.IdleWait})
+	switch sh := in.States.Shard(step.Halted + step.Waiting); {
+	case sh == nil:
+	case step.Halted != "":
+		step.Events = append(step.Events, inv.Say.RolloutHalted(sh.Deployment, sh.Key, inv.Template.Revision, step.Why, inv.Main.Deployment.Name))
+	case sh.State == shardstate.Emptying:
+		step.Events = append(step.Events, inv.Say.ShardEmptying(sh.Deployment, sh.Key, in.IdleWait))
+	case step.Emptying != "" && in.States.Count(shardstate.Open) < 2:
+		step.Events = append(step.Events, inv.Say.RolloutWaiting(sh.Deployment, sh.Key, in.IdleWait))
+	}
+	if inv.Paused {
+		return Step{Halted: step.Halted, Events: step.Events}
+	}
+	for _, key := range step.Passed {
+		step.Events = append(step.Events, inv.Say.ShardRolled(inv.Shard(key).Deployment, key))
+	}
+	return step
+}
+
+// shards lists those that are to be rolled, or still have a say.
+func (in Input) shards() (shards []Shard) {
+	for _, sh := range in.States.Shards {
+		stays := (sh.Wanted || in.Loads[sh.Key].Objects > 0) && sh.Managed() && !sh.SwitchedOff() && !inventory.ScaledToZero(sh.Deployment)
+		// Switching off or giving up a shard that fails its trial does not make the template good.
+		if stays || sh.Managed() && sh.OnTrial() && sh.Current {
+			shards = append(shards, in.describe(sh))
+		}
+	}
+	// During a rollout a shard that could not fetch artifacts is on trial until it has.
+	rolling := slices.ContainsFunc(shards, func(s Shard) bool { return !s.Current || s.OnTrial })
+	for i := range shards {
+		if health := in.States.Shard(shards[i].Key).Health; rolling && health.Fetch != liveness.Fetches {
+			shards[i].OnTrial, shards[i].Fetching = true, true
+			if health.Fetch == liveness.CannotFetch {
+				shards[i].Fault = in.Inventory.Say.Sprintf("it cannot fetch {artifact}s from %s", health.Fault.Address)
+			}
+		}
+	}
+	return shards
+}
+
+func (in Input) describe(sh *shardstate.Shard) Shard {
+	a := in.Survey.On(sh.Key)
+	s := Shard{
+		Key: sh.Key, Current: sh.Current, Down: sh.Health.Down, Idle: in.Survey.Idle(sh.Key), Empty: in.Survey.Empty(sh.Key),
+		Fetching: a.Fetching > 0 || a.Unfetched > 0 && 2*a.Unfetched >= a.Objects,
+		// The crashes of a quarantined object say nothing about the template.
+		OnTrial: sh.OnTrial() && !sh.Quarantine, Alive: sh.Health.Alive && !sh.Quarantine,
+	}
+	if sh.OnTrial() && !sh.Replacing() {
+		s.Kept = sh.Health.Held
+	}
+	return s
+}

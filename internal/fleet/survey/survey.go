@@ -1,0 +1,148 @@
+// Package survey counts where the objects are now, and what they are doing.
+package survey
+
+import (
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/handover"
+	"flux-sharder/internal/object"
+)
+
+// Activity counts what the objects with one key are doing.
+type Activity struct {
+	Objects int
+	// Busy hold a worker, and Waiting have work that no worker has begun.
+	Busy, Waiting int
+	// Active are busy or about to be, and Stuck have been busy with the same thing for long.
+	Active, Stuck int
+	// Fetching have long been before their first action, and Unfetched could not download their artifact.
+	Fetching, Unfetched int
+}
+
+// Add counts one object.
+func (a *Activity) Add(o *object.Object, verdict handover.Verdict, now time.Time) {
+	// Work that is not begun after this long is not about to be.
+	const soon, long = 3 * time.Second, 20 * time.Second
+	age := now.Sub(o.Changed)
+	if a.Objects++; o.FetchFailure != "" {
+		a.Unfetched++
+	}
+	if verdict.Busy() {
+		if a.Busy++; age >= long {
+			a.Stuck++
+		}
+	} else if o.HasWork && !o.Terminating() {
+		a.Waiting++
+	}
+	if verdict.Active() || o.HasWork && age < soon {
+		a.Active++
+	}
+	if (verdict.Activity == object.Starting || verdict.Activity == object.Preparing) && age >= soon {
+		a.Fetching++
+	}
+}
+
+// Work is what a group's objects are doing.
+type Work struct {
+	// Held is the share of a shard's workers that they hold, and Wanted the share that their waiting work would take.
+	Held, Wanted float64
+	// Active means that one is busy, and Waiting that one has work that no worker has begun.
+	Active, Waiting bool
+}
+
+// Survey is the count. One that was never taken shows no shard as idle or empty.
+type Survey struct {
+	// Activity is by key. "" is the main controller.
+	Activity map[string]*Activity
+	// Uncontrolled counts, by key, the objects that no live controller watches.
+	Uncontrolled map[string]int
+	// Work is by group, for the groups that have any.
+	Work map[string]Work
+	// Restless means that the passing of time alone can change the picture.
+	Restless bool
+}
+
+// On returns the activity under a key.
+func (s *Survey) On(key string) Activity {
+	if a := s.Activity[key]; a != nil {
+		return *a
+	}
+	return Activity{}
+}
+
+// Idle reports whether a key's controller could stop without aborting anything.
+func (s *Survey) Idle(key string) bool { return s.Activity != nil && s.On(key).Active == 0 }
+
+// Empty reports whether no object has a key.
+func (s *Survey) Empty(key string) bool { return s.Activity != nil && s.On(key).Objects == 0 }
+
+// WithoutController counts the objects that no live controller watches.
+func (s *Survey) WithoutController() (n int) {
+	for _, count := range s.Uncontrolled {
+		n += count
+	}
+	return n
+}
+
+// Input is what a survey is taken of.
+type Input struct {
+	Inventory *inventory.Inventory
+	States    *shardstate.States
+	Objects   []*object.Object
+	Group     func(*object.Object) string
+	// Unseen reports whether no controller of this install would ever see an object.
+	Unseen func(*object.Object) bool
+}
+
+// Take counts the objects.
+func Take(now time.Time, in Input) *Survey {
+	s := &Survey{Activity: map[string]*Activity{}, Uncontrolled: map[string]int{}, Work: map[string]Work{}}
+	controlled, workers := map[string]bool{}, map[string]int{}
+	for _, sh := range in.States.Shards {
+		if sh.Health.Alive {
+			workers[sh.Key] = sh.Workers
+		}
+	}
+	for _, o := range in.Objects {
+		a := s.Activity[o.Key]
+		if a == nil {
+			a = &Activity{}
+			s.Activity[o.Key], controlled[o.Key] = a, Controlled(in.Inventory, in.States, o.Key)
+		}
+		verdict := handover.Classify(o, now)
+		if a.Add(o, verdict, now); (verdict.Active() || o.HasWork) && workers[o.Key] > 0 {
+			s.addWork(in.Group(o), o, verdict, 1/float64(workers[o.Key]))
+		}
+		if !controlled[o.Key] && !in.Unseen(o) {
+			s.Uncontrolled[o.Key]++
+		}
+	}
+	s.Restless = slices.ContainsFunc(in.States.Shards, func(sh *shardstate.Shard) bool { return !s.Idle(sh.Key) })
+	return s
+}
+
+func (s *Survey) addWork(group string, o *object.Object, verdict handover.Verdict, share float64) {
+	work := s.Work[group]
+	if verdict.Busy() {
+		work.Held, work.Active = work.Held+share, work.Active || !o.Terminating()
+	} else {
+		work.Wanted, work.Waiting = work.Wanted+share, true
+	}
+	s.Work[group] = work
+}
+
+// Controlled reports whether a live controller watches a key.
+func Controlled(inv *inventory.Inventory, states *shardstate.States, key string) bool {
+	if inv.MainReady && inv.MainWatches(key) {
+		return true
+	}
+	if sh := states.Shard(key); sh != nil {
+		return sh.Health.Alive
+	}
+	return slices.ContainsFunc(inv.Watchers(key), func(d *appsv1.Deployment) bool { return d.Status.ReadyReplicas > 0 })
+}

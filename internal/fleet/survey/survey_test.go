@@ -1,0 +1,60 @@
+package survey_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/liveness"
+	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/survey"
+	"flux-sharder/internal/object"
+)
+
+var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+
+func TestSurveyThatWasNeverTakenShowsNoShardIdleOrEmpty(t *testing.T) {
+	if s := (survey.Survey{}); s.Idle("shard0") || s.Empty("shard0") {
+		t.Error("a zero survey allows a roll or a deletion")
+	}
+	if s := survey.Take(epoch, survey.Input{States: &shardstate.States{}}); !s.Idle("shard0") || !s.Empty("shard0") {
+		t.Error("a survey of no objects shows some")
+	}
+}
+
+func TestObjectsAreCountedByKeyAndTheirWorkByGroup(t *testing.T) {
+	in := survey.Input{
+		Inventory: &inventory.Inventory{},
+		States: &shardstate.States{Shards: []*shardstate.Shard{
+			{Shard: &inventory.Shard{Key: "live", Workers: 4}, Health: liveness.Status{Alive: true}},
+			{Shard: &inventory.Shard{Key: "dead", Workers: 4}},
+		}},
+		Group:  func(o *object.Object) string { return o.Namespace },
+		Unseen: func(o *object.Object) bool { return o.Namespace == "unseen" },
+	}
+	add := func(namespace, key string, age time.Duration, status object.Status) {
+		in.Objects = append(in.Objects, &object.Object{
+			ID: object.ID{Namespace: namespace}, Placement: object.Placement{Key: key}, Status: status, Seen: object.Seen{Changed: epoch.Add(-age)},
+		})
+	}
+	add("a", "live", time.Minute, object.Status{Activity: object.Busy})
+	add("a", "live", 5*time.Second, object.Status{Activity: object.Preparing})
+	add("b", "live", 0, object.Status{Activity: object.AtRest, HasWork: true})
+	add("c", "live", 0, object.Status{Activity: object.Busy, Deleted: 1})
+	add("d", "dead", time.Minute, object.Status{Activity: object.AtRest, HasWork: true, FetchFailure: "http://store"})
+	add("unseen", "dead", 0, object.Status{Activity: object.AtRest})
+	want := &survey.Survey{
+		Activity: map[string]*survey.Activity{
+			"live": {Objects: 4, Busy: 3, Waiting: 1, Active: 4, Stuck: 1, Fetching: 1},
+			"dead": {Objects: 2, Waiting: 1, Unfetched: 1},
+		},
+		Uncontrolled: map[string]int{"dead": 1},
+		Work:         map[string]survey.Work{"a": {Held: 0.5, Active: true}, "b": {Wanted: 0.25, Waiting: true}, "c": {Held: 0.25}},
+		Restless:     true,
+	}
+	if diff := cmp.Diff(want, survey.Take(epoch, in)); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}

@@ -1,0 +1,46 @@
+package handover
+
+import "flux-sharder/internal/object"
+
+// Reason says why an object moves. The values are metric labels and stay as they are.
+type Reason string
+
+// The reasons for a move.
+const (
+	Place       Reason = "place"        // it is on no shard
+	Regroup     Reason = "regroup"      // the rest of its group is elsewhere
+	Rebalance   Reason = "rebalance"    // the load is uneven
+	Shrink      Reason = "shrink"       // its shard is surplus
+	NoShard     Reason = "no-shard"     // its key names a shard that does not exist
+	Unavailable Reason = "unavailable"  // someone paused its shard or scaled it to zero
+	Rollout     Reason = "rollout"      // its shard must roll and is never idle
+	Failover    Reason = "failover"     // its shard is dead, flaps or holds a quarantined object
+	Suspect     Reason = "suspect"      // it was running when its shard crashed
+	CannotFetch Reason = "cannot-fetch" // its shard cannot download artifacts
+	Isolation   Reason = "isolation"    // a neighbour holds all of its shard's workers
+	Fallback    Reason = "fallback"     // no shard takes work
+	Drain       Reason = "drain"        // someone drained its shard
+	Pin         Reason = "pin"          // its group is pinned to another shard
+	Retire      Reason = "retire"       // its controller was made by someone else, and is being replaced
+	OutOfScope  Reason = "out-of-scope"
+	HandBack    Reason = "hand-back"
+	Overlap     Reason = "overlap" // the main controller watches its key too
+	Restore     Reason = "restore" // its key was taken off during an action
+)
+
+// Reasons lists them all.
+var Reasons = []Reason{
+	Place, Regroup, Rebalance, Shrink, NoShard, Unavailable, Rollout, Failover, Suspect, CannotFetch, Isolation,
+	Fallback, Drain, Pin, Retire, OutOfScope, HandBack, Overlap, Restore,
+}
+
+// Move is one change of key.
+type Move struct {
+	// Object is the version that the move was planned for.
+	Object *object.Object
+	// To is the new key, or "" for the main controller.
+	To     string
+	Reason Reason
+	// Admitted marks the move of a new object that was made without a plan.
+	Admitted bool
+}

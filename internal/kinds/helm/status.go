@@ -1,0 +1,103 @@
+package helm
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"github.com/fluxcd/pkg/apis/meta"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"flux-sharder/internal/object"
+)
+
+// phase is what the Reconciling condition says.
+type phase uint8
+
+const (
+	absent       phase = iota
+	preparing          // "Fulfilling prerequisites"
+	running            // the marker that helm-controller sets before a Helm action
+	retrying           // the reason ProgressingWithRetry
+	unrecognised       // anything else
+)
+
+// status is a release's facts, and what only Helm's rules need to classify them.
+type status struct {
+	*object.Object
+	phase                           phase
+	actionTimeout, uninstallTimeout time.Duration
+	// uninstallFailed is when an uninstall last failed, or 0.
+	uninstallFailed                      int64
+	hasConditions, hasFinalizer, stalled bool
+	// readyIsOld means that a reconcile has begun on a later generation than Ready speaks of.
+	readyIsOld bool
+	// retargeted means that the release name, a namespace or the chart differ from the history's.
+	retargeted bool
+}
+
+func (r *Release) read() *status {
+	conditions := r.Status.Conditions
+	s := &status{
+		Object: r.Metadata.Object(Controller), uninstallTimeout: timeout(cmp.Or(r.Spec.Uninstall.Timeout, r.Spec.Timeout)),
+		hasConditions: len(conditions) > 0, hasFinalizer: slices.Contains(r.Metadata.Finalizers, helmv2.HelmReleaseFinalizer),
+		stalled: apimeta.IsStatusConditionTrue(conditions, meta.StalledCondition),
+	}
+	s.Suspended, s.Observed = r.Spec.Suspend, r.Status.ObservedGeneration == s.Generation
+	r.readTarget(s)
+	// status.observedGeneration alone lags for as long as a dependency is missing.
+	seen := r.Status.ObservedGeneration
+	for _, c := range conditions {
+		seen = max(seen, c.ObservedGeneration)
+		if c.Status == metav1.ConditionFalse && (c.Reason == helmv2.UninstallFailedReason || c.Reason == "ConfigFactoryErr") {
+			s.uninstallFailed = max(s.uninstallFailed, c.LastTransitionTime.Unix())
+		}
+	}
+	requested := r.Metadata.Annotations.RequestedAt
+	s.HasWork = !s.Suspended && (seen < s.Generation || requested != "" && requested != r.Status.LastHandledReconcileAt)
+	s.readConditions(conditions)
+	return s
+}
+
+var (
+	marker       = regexp.MustCompile(`^Running '([^']{0,40})'(?: action with timeout of (\S+))?`)
+	artifactHost = regexp.MustCompile(`https?://[\w.:\[\]-]{1,260}`)
+)
+
+func (s *status) readConditions(conditions []metav1.Condition) {
+	var readyFor int64
+	if c := apimeta.FindStatusCondition(conditions, meta.ReadyCondition); c != nil {
+		readyFor, s.Ready, s.ReadyReason = c.ObservedGeneration, c.Status, c.Reason
+		if c.Status == metav1.ConditionFalse && c.Reason == helmv2.ArtifactFailedReason {
+			s.FetchFailure = strings.Clone(artifactHost.FindString(c.Message))
+		}
+	}
+	c := apimeta.FindStatusCondition(conditions, meta.ReconcilingCondition)
+	if c == nil || c.Status != metav1.ConditionTrue {
+		return
+	}
+	s.Reconciling, s.readyIsOld = c.LastTransitionTime.Unix(), readyFor != 0 && c.ObservedGeneration > readyFor
+	// A retry's message is copied from Ready, so the reason is judged first.
+	if c.Reason == meta.ProgressingWithRetryReason {
+		s.phase = retrying
+	} else if m := marker.FindStringSubmatch(c.Message); m != nil {
+		s.phase, s.Action, s.actionTimeout = running, strings.Clone(m[1]), timeout(m[2])
+	} else if s.phase = unrecognised; c.Message == "Fulfilling prerequisites" {
+		s.phase = preparing
+	}
+}
+
+// timeout reads a timeout, with helm-controller's default for none. The cap keeps
+// arithmetic on it from overflowing.
+func timeout(text string) time.Duration {
+	const longest = 365 * 24 * time.Hour
+	d, err := time.ParseDuration(cmp.Or(text, "5m"))
+	if err != nil {
+		return longest
+	}
+	return min(d, longest)
+}

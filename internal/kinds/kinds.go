@@ -1,0 +1,21 @@
+// Package kinds says what the engine must be told of a kind of Flux object. Each package below it has one Kind.
+package kinds
+
+import (
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"flux-sharder/internal/clone"
+	"flux-sharder/internal/object"
+)
+
+// Kind is all that is known of one controller and the objects that it runs.
+type Kind struct {
+	// Program is how the controller is recognised and cloned, and has the kind's names.
+	*clone.Program
+	API schema.GroupVersion
+	// New returns a value to decode one object's JSON into.
+	New func() Document
+}
+
+// Document is the part of one object's JSON that its facts are made from.
+type Document interface{ Object() *object.Object }

@@ -1,0 +1,41 @@
+package kinds_test
+
+import (
+	"encoding/json"
+	"slices"
+	"testing"
+	"time"
+
+	"flux-sharder/internal/handover"
+	"flux-sharder/internal/kinds"
+	"flux-sharder/internal/kinds/helm"
+)
+
+var all = []kinds.Kind{helm.Kind}
+
+func TestEveryKindHasAllItsNamesAndVersions(t *testing.T) {
+	for _, k := range all {
+		say := k.Say
+		if slices.Contains([]string{
+			k.API.Group, k.API.Version, k.Lease, k.Service, k.Oldest.Flux, k.CrossShard.Flux,
+			say.Program, say.Kind, say.Resource, say.Short, say.Object, say.Artifact, say.Inputs,
+		}, "") {
+			t.Errorf("%v lacks one: %+v", k.API, *k.Program)
+		}
+	}
+}
+
+func TestEveryKindReadsANewObjectAsMovable(t *testing.T) {
+	for _, k := range all {
+		document := k.New()
+		if err := json.Unmarshal([]byte(`{"metadata":{"namespace":"team","name":"app","generation":1,"labels":{"sharding.fluxcd.io/key":"shard1"}}}`), document); err != nil {
+			t.Fatal(err)
+		}
+		if o := document.Object(); o.String() != "team/app" || o.Key != "shard1" || !o.HasWork || !handover.Classify(o, time.Unix(1000, 0)).Movable() {
+			t.Errorf("%s: got %+v", k.Say.Kind, *o)
+		}
+		if o := k.New().Object(); o.Key != "" {
+			t.Errorf("%s: the next document starts with the key %q", k.Say.Kind, o.Key)
+		}
+	}
+}

@@ -1,0 +1,109 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"flux-sharder/internal/object"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// mergePatch sets the entries of its maps, and removes those that are nil.
+type mergePatch struct {
+	Metadata struct {
+		ResourceVersion string             `json:"resourceVersion,omitempty"`
+		Labels          map[string]*string `json:"labels,omitempty"`
+		Annotations     map[string]*string `json:"annotations,omitempty"`
+	} `json:"metadata,omitzero"`
+	Data map[string]*string `json:"data,omitempty"`
+}
+
+// orRemove returns the entry of a mergePatch that sets a value, or removes it for "".
+func orRemove(name, value string) map[string]*string {
+	if value == "" {
+		return map[string]*string{name: nil}
+	}
+	return map[string]*string{name: &value}
+}
+
+func (p mergePatch) text() []byte {
+	text, _ := json.Marshal(p) // strings always encode
+	return text
+}
+
+func (c *Client) merge(ctx context.Context, o client.Object, p mergePatch) error {
+	return c.Patch(ctx, o, client.RawPatch(types.MergePatchType, p.text()))
+}
+
+// WriteKey sets the key label, or removes it for "", provided that the object still has
+// this resourceVersion. It returns the new one. There is no other write of a key.
+func (c *Client) WriteKey(ctx context.Context, id object.ID, version, key string) (string, error) {
+	// This keeps the spec and the status out of the reply.
+	const metadataOnly = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
+	var patch, reply mergePatch
+	patch.Metadata.ResourceVersion, patch.Metadata.Labels = version, orRemove(object.KeyLabel, key)
+	// A retry inside client-go would be sent long after the guard was asked.
+	result := c.objects.Patch(types.MergePatchType).Namespace(id.Namespace).Resource(c.kind.Say.Resource).Name(id.Name).
+		Param("fieldManager", object.Manager).Param("fieldValidation", metav1.FieldValidationIgnore).
+		SetHeader("Accept", metadataOnly).MaxRetries(0).Body(patch.text()).Do(ctx)
+	if err := result.Error(); err != nil {
+		return "", err
+	}
+	raw, _ := result.Raw()
+	if err := json.Unmarshal(raw, &reply); err != nil {
+		return "", fmt.Errorf("reading the reply: %w", err)
+	}
+	if stored := ptr.Deref(reply.Metadata.Labels[object.KeyLabel], ""); stored != key {
+		return "", fmt.Errorf("an admission policy or webhook changed the key to %q", stored)
+	}
+	return reply.Metadata.ResourceVersion, nil
+}
+
+// Put creates an object, or replaces the version of it that it has. It is updated to what was stored.
+func (c *Client) Put(ctx context.Context, o client.Object) error {
+	if o.GetResourceVersion() == "" {
+		return c.Create(ctx, o)
+	}
+	return c.Update(ctx, o)
+}
+
+// Remove deletes an object, unless it is gone already.
+func (c *Client) Remove(ctx context.Context, o client.Object) error {
+	return client.IgnoreNotFound(c.Delete(ctx, o))
+}
+
+// ChangeDeployment writes to over the very version from. A nil from creates it, and a nil to deletes it.
+func (c *Client) ChangeDeployment(ctx context.Context, from, to *appsv1.Deployment) error {
+	switch {
+	case from == nil:
+		return c.Create(ctx, to)
+	case to == nil:
+		return c.Delete(ctx, from, client.Preconditions{UID: &from.UID, ResourceVersion: &from.ResourceVersion}, client.PropagationPolicy(metav1.DeletePropagationBackground))
+	default:
+		// A patch, because an update would drop the fields that this binary does not know.
+		return c.Patch(ctx, to, client.MergeFromWithOptions(from, client.MergeFromWithOptimisticLock{}))
+	}
+}
+
+// Annotate sets an annotation of a Deployment, or removes it for "".
+func (c *Client) Annotate(ctx context.Context, d *appsv1.Deployment, name, value string) error {
+	var patch mergePatch
+	patch.Metadata.Annotations = orRemove(name, value)
+	if err := c.merge(ctx, d.DeepCopy(), patch); err != nil {
+		return fmt.Errorf("annotating Deployment %s: %w", d.Name, err)
+	}
+	return nil
+}
+
+// LabelNamespace sets a label of a namespace, or removes it for "".
+func (c *Client) LabelNamespace(ctx context.Context, namespace, name, value string) error {
+	var patch mergePatch
+	patch.Metadata.Labels = orRemove(name, value)
+	return client.IgnoreNotFound(c.merge(ctx, namespaceNamed(namespace), patch))
+}

@@ -1,0 +1,142 @@
+package metrics_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/prometheus/client_golang/prometheus"
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/handover"
+	"flux-sharder/internal/kinds/helm"
+	"flux-sharder/internal/metrics"
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/snapshot"
+	"flux-sharder/test/fixture"
+)
+
+var now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// cluster returns a Decider, and a snapshot with its shards. Only shard0 holds its Lease.
+func cluster(shards int) (*fleet.Decider, *snapshot.Snapshot) {
+	settings, snap := fleet.Settings{Shards: shards}, &snapshot.Snapshot{Objects: &object.Store{}, ServerClock: true}
+	settings.Program, settings.Namespace = helm.Kind.Program, "flux-system"
+	deploy := func(d *appsv1.Deployment) {
+		d.UID, d.Status.ReadyReplicas = types.UID(d.Name), 1
+		snap.Deployments = append(snap.Deployments, *d)
+	}
+	deploy(fixture.Standard(settings.Namespace))
+	for _, change := range fleet.NewDecider(settings).Step(now, snap).Provision.Changes {
+		deploy(change.To)
+	}
+	snap.Leases = []coordinationv1.Lease{{
+		ObjectMeta: metav1.ObjectMeta{Name: helm.Kind.LeaseName(object.Selector("shard0"))},
+		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("pod"), RenewTime: &metav1.MicroTime{Time: now}},
+	}}
+	return fleet.NewDecider(settings), snap
+}
+
+// scrape gives each series by its name without the prefix, followed by its labels' values. A histogram is its sum.
+func scrape(t *testing.T, m *metrics.Metrics) map[string]float64 {
+	t.Helper()
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(m)
+	families, err := registry.Gather()
+	if err != nil {
+		t.Fatal(err)
+	}
+	series := map[string]float64{}
+	for _, family := range families {
+		for _, metric := range family.GetMetric() {
+			name := []string{strings.TrimPrefix(family.GetName(), "flux_sharder_")}
+			for _, label := range metric.GetLabel() {
+				name = append(name, label.GetValue())
+			}
+			series[strings.Join(name, " ")] = metric.GetGauge().GetValue() + metric.GetCounter().GetValue() + metric.GetHistogram().GetSampleSum()
+		}
+	}
+	return series
+}
+
+func wantSeries(t *testing.T, m *metrics.Metrics, want map[string]float64) {
+	t.Helper()
+	all := scrape(t, m)
+	for name, value := range want {
+		if got, ok := all[name]; !ok || got != value {
+			t.Errorf("%s is %v (present: %t), want %v", name, got, ok, value)
+		}
+	}
+}
+
+func TestCountersStartAtZeroAndGaugesWaitForADecision(t *testing.T) {
+	want := map[string]float64{"moves_deferred_total": 0, "moves_failed_total": 0, "plans_total": 0, "time_to_label_seconds": 0}
+	for _, reason := range handover.Reasons {
+		want["moves_total "+string(reason)] = 0
+	}
+	if diff := cmp.Diff(want, scrape(t, metrics.New())); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestGaugesShowTheLatestDecision(t *testing.T) {
+	decider, snap := cluster(2)
+	put := func(name, key string, status object.Status) {
+		snap.Objects.Put(&object.Object{ID: fixture.ObjectKey(name), Placement: object.Placement{Key: key}, Status: status}, now)
+	}
+	put("a/busy", "shard0", object.Status{Activity: object.Busy})
+	put("a/waiting", "shard0", object.Status{Activity: object.AtRest, HasWork: true})
+	put("a/new", "", object.Status{Activity: object.AtRest})
+	put("b/stray", "elsewhere", object.Status{Activity: object.AtRest})
+	m := metrics.New()
+	m.Decided(decider.Step(now, snap))
+	wantSeries(t, m, map[string]float64{
+		"shard_alive shard0": 1, "shard_accepting shard0": 1, "shard_alive shard1": 0, "shard_accepting shard1": 0,
+		"shard_releases shard0": 2, "shard_workers shard0": 4, "shard_busy shard0": 1, "shard_waiting shard0": 1, "shard_saturated shard0": 0,
+		"shards_wanted": 2, "releases": 3, "releases_without_controller": 1, "moves_pending": 1,
+		"rollout_halted": 0, "main_overlap": 0, "paused": 0, "blocked": 0, "fallback": 0,
+	})
+
+	fixture.SetFlag(&snap.Deployments[0], "watch-label-selector", "")
+	snap.Deployments[0].ResourceVersion, snap.Record.Entries = "2", map[string]string{snapshot.PausedEntry: "true"}
+	m.Decided(decider.Step(now, snap))
+	wantSeries(t, m, map[string]float64{"main_overlap": 1, "paused": 1, "blocked": 1})
+}
+
+func TestShardThatIsGoneLeavesNoSeries(t *testing.T) {
+	m := metrics.New()
+	for _, shards := range []int{2, 1} {
+		decider, snap := cluster(shards)
+		m.Decided(decider.Step(now, snap))
+		if _, shown := scrape(t, m)["shard_alive shard1"]; shown != (shards == 2) {
+			t.Errorf("with %d shards, shard1 has a series: %t", shards, shown)
+		}
+	}
+}
+
+func TestOnlyAStepThatPlansIsCounted(t *testing.T) {
+	m := metrics.New(metrics.PerPlan("more_total", "A profile's.", func(*fleet.Decision) int { return 3 }))
+	decider, snap := cluster(1)
+	for range 3 {
+		m.Decided(decider.Step(now, snap))
+	}
+	wantSeries(t, m, map[string]float64{"plans_total": 1, "more_total": 3})
+}
+
+func TestMovesAreCountedByReasonAndOnlyNewObjectsAreTimed(t *testing.T) {
+	m, o := metrics.New(), &object.Object{Seen: object.Seen{Changed: now}}
+	m.Moved(handover.Move{Object: o, Reason: handover.Place, Admitted: true}, now.Add(time.Second/4))
+	m.Moved(handover.Move{Object: o, Reason: handover.Place}, now.Add(time.Hour))
+	m.Moved(handover.Move{Object: o, Reason: handover.Drain}, now.Add(time.Hour))
+	m.Deferred()
+	m.Deferred()
+	m.Failed()
+	wantSeries(t, m, map[string]float64{
+		"moves_total place": 2, "moves_total drain": 1, "time_to_label_seconds": .25, "moves_deferred_total": 2, "moves_failed_total": 1,
+	})
+}

@@ -1,0 +1,61 @@
+package object
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	// KeyLabel says which shard runs an object.
+	KeyLabel = "sharding.fluxcd.io/key"
+	// Manager is our name as a field manager, an event source and the owner of what we create.
+	Manager = "flux-sharder"
+	// EmptyKey stands for a key label that is present with an empty value. No
+	// selector treats that as a missing label, and no real value is spelled so.
+	EmptyKey = "(empty)"
+)
+
+// Pool is a set of shards, named by what their keys start with.
+type Pool string
+
+// DefaultPool has the keys shard0, shard1 and so on.
+const DefaultPool Pool = ""
+
+// Key returns the value of KeyLabel on the objects of shard i.
+func (p Pool) Key(i int) string { return string(p) + "shard" + strconv.Itoa(i) }
+
+// Index is the inverse of Key. It accepts only what Key returns for a non-negative int.
+func (p Pool) Index(key string) (int, bool) {
+	digits, ok := strings.CutPrefix(key, string(p)+"shard")
+	// Atoi's error allocates, and foreign keys are asked about for every object.
+	if !ok || digits != "0" && digits < "1" || strings.ContainsFunc(digits, func(r rune) bool { return r < '0' || r > '9' }) {
+		return 0, false
+	}
+	n, err := strconv.Atoi(digits)
+	if err != nil {
+		return 0, false
+	}
+	return n, true
+}
+
+// Has reports whether key is that of one of the pool's shards, be there such a shard or not.
+func (p Pool) Has(key string) bool {
+	_, ok := p.Index(key)
+	return ok
+}
+
+// Pools are those of one kind beside DefaultPool.
+type Pools []Pool
+
+// Has reports whether key belongs to any of them, or to DefaultPool.
+func (all Pools) Has(key string) bool {
+	return DefaultPool.Has(key) || slices.ContainsFunc(all, func(p Pool) bool { return p.Has(key) })
+}
+
+// Selector returns the label selector of the objects with a key.
+func Selector(key string) string { return KeyLabel + "=" + key }
+
+// Where names where an object with a key runs, for people.
+func Where(key string) string { return cmp.Or(key, "main") }

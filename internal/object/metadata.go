@@ -1,0 +1,61 @@
+package object
+
+import (
+	"cmp"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Metadata is the part of an object's JSON that all kinds share. Decoding into it skips most of the managed fields.
+type Metadata struct {
+	Name              string            `json:"name"`
+	Namespace         string            `json:"namespace"`
+	UID               types.UID         `json:"uid"`
+	ResourceVersion   string            `json:"resourceVersion"`
+	Generation        int64             `json:"generation"`
+	DeletionTimestamp *metav1.Time      `json:"deletionTimestamp"`
+	Labels            map[string]string `json:"labels"`
+	Finalizers        []string          `json:"finalizers"`
+	Annotations       struct {
+		RequestedAt string `json:"reconcile.fluxcd.io/requestedAt"`
+	} `json:"annotations"`
+	ManagedFields []struct {
+		Manager   string                            `json:"manager"`
+		Operation metav1.ManagedFieldsOperationType `json:"operation"`
+		Time      metav1.Time                       `json:"time"`
+		Fields    struct {
+			Metadata struct {
+				Labels struct {
+					Key *struct{} `json:"f:sharding.fluxcd.io/key"`
+				} `json:"f:labels"`
+			} `json:"f:metadata"`
+		} `json:"fieldsV1"`
+	} `json:"managedFields"`
+}
+
+// Object returns the facts that the metadata holds. A key is declared by any manager that
+// applies it, and by templater, which writes its manifests again without applying them.
+func (m *Metadata) Object(templater string) *Object {
+	o := &Object{ID: ID{Namespace: m.Namespace, Name: m.Name}, UID: m.UID, ResourceVersion: m.ResourceVersion, Labels: NewLabels(m.Labels)}
+	if o.Generation = m.Generation; m.DeletionTimestamp != nil {
+		o.Deleted = m.DeletionTimestamp.Unix()
+	}
+	key, labelled := m.Labels[KeyLabel]
+	if !labelled {
+		return o
+	}
+	o.Key = cmp.Or(key, EmptyKey)
+	for _, entry := range m.ManagedFields {
+		switch {
+		case entry.Fields.Metadata.Labels.Key == nil:
+		case entry.Manager == Manager:
+			o.KeyWritten = entry.Time.Unix()
+		case entry.Manager == templater:
+			o.DeclaredBy = cmp.Or(o.DeclaredBy, templater)
+		case entry.Operation == metav1.ManagedFieldsOperationApply:
+			o.DeclaredBy = entry.Manager
+		}
+	}
+	return o
+}

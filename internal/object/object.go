@@ -1,0 +1,117 @@
+// Package object holds the few facts that sharding needs of a Flux object, whatever its kind.
+//
+// An Object is a few hundred bytes whatever the size of its spec and status, and
+// is never changed once it is in a Store, so it can be shared without a lock.
+package object
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// ID names an object.
+type ID = types.NamespacedName
+
+// Compare orders IDs by namespace, then name.
+func Compare(a, b ID) int {
+	if a.Namespace != b.Namespace {
+		return strings.Compare(a.Namespace, b.Namespace)
+	}
+	return strings.Compare(a.Name, b.Name)
+}
+
+// Object is one version of an object.
+type Object struct {
+	ID
+	UID             types.UID
+	ResourceVersion string
+	Labels          Labels
+	Placement
+	Status
+	Seen
+}
+
+// Placement is what decides where an object belongs, labels aside.
+type Placement struct {
+	// Key is the value of the key label, or "" without one.
+	Key string
+	// DeclaredBy is a field manager that will write Key again if it is changed.
+	DeclaredBy string
+	// KeyWritten is when flux-sharder wrote Key, in Unix seconds by the API
+	// server's clock, or 0 if it did not.
+	KeyWritten int64
+	// Target is the namespace of this cluster that it installs into, or "" for another cluster.
+	Target string
+	// Sharder marks the object that installs flux-sharder itself.
+	Sharder bool
+}
+
+// Activity is what an object's controller is doing with it.
+type Activity uint8
+
+// The activities. The first two hold a worker, and the object must stay.
+const (
+	Busy      Activity = iota // an action runs
+	Preparing                 // a reconcile runs, and has yet to choose an action
+	Starting                  // its first reconcile runs, which has nothing to harm yet
+	AtRest
+)
+
+// Status is what an object shows of its controller's work. Times are Unix seconds by the cluster's clocks.
+type Status struct {
+	Generation int64
+	// Deleted is the deletion timestamp, or 0.
+	Deleted int64
+	// State is the kind's own word for Activity. WaitsFor ends "it waits for …" if that holds a worker.
+	State, WaitsFor string
+	// Expires is when an Activity that may have ended without a trace is no longer believed,
+	// and ExpiresAfter the same counted from the last change of the status. Zero is never.
+	Expires      int64
+	ExpiresAfter time.Duration
+	// Settle is for how long after a change of the status an unlocked write may follow.
+	Settle time.Duration
+	// Action is the one that the status names, and ActionExpires is 0 unless it may still run.
+	Action        string
+	ActionExpires int64
+	// Reconciling is since when the status has said so, or 0 if it does not.
+	Reconciling int64
+	Ready       metav1.ConditionStatus
+	ReadyReason string
+	// FetchFailure is the address from which its artifact could not be downloaded.
+	FetchFailure string
+	Activity     Activity
+	// HasHistory means that it has been installed, and HasWork that a change or a request waits for a worker.
+	HasHistory, HasWork bool
+	// Observed means that status.observedGeneration is the generation.
+	Observed, Suspended bool
+}
+
+// Seen is what only watching an object can tell. Times are by our own clock.
+type Seen struct {
+	// Changed is when Status last changed, or when the object was first seen.
+	Changed time.Time
+	// Moved is when Key last changed, and Left what it was before. Moved is zero
+	// if no change was seen.
+	Moved time.Time
+	Left  string
+}
+
+// Terminating reports whether the object is being deleted.
+func (o *Object) Terminating() bool { return o.Deleted != 0 }
+
+// SamePlacement reports whether a plan made for o holds for other too.
+func (o *Object) SamePlacement(other *Object) bool {
+	a, b := o.Placement, other.Placement
+	a.KeyWritten, b.KeyWritten = 0, 0
+	return o.UID == other.UID && a == b && slices.Equal(o.Labels, other.Labels)
+}
+
+// WaitFor is the WaitsFor of an object on which an action runs.
+func WaitFor(action string) string {
+	return "the running " + strconv.Quote(action) + " action to finish"
+}

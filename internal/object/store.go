@@ -1,0 +1,117 @@
+package object
+
+import (
+	"slices"
+	"sync"
+	"time"
+)
+
+// Store holds the latest known version of every object. It is safe for
+// concurrent use, and its zero value is empty.
+type Store struct {
+	mu sync.RWMutex
+	// objects are sorted by ID, which lets a plan walk them group by group.
+	objects []*Object
+	version uint64
+}
+
+// Get returns an object, or nil.
+func (s *Store) Get(id ID) *Object {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	_, o := s.find(id)
+	return o
+}
+
+// find returns where an object is or would be, and the object or nil.
+func (s *Store) find(id ID) (int, *Object) {
+	i, found := slices.BinarySearchFunc(s.objects, id, func(o *Object, id ID) int { return Compare(o.ID, id) })
+	if !found {
+		return i, nil
+	}
+	return i, s.objects[i]
+}
+
+// List returns all objects, sorted by ID.
+func (s *Store) List() []*Object {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.Clone(s.objects)
+}
+
+// Version changes whenever a fact of any object does. An update that changes
+// nothing but the resourceVersion leaves it as it is.
+func (s *Store) Version() uint64 {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.version
+}
+
+// Put stores o, fills in o.Seen, and returns the version that it replaces, or nil
+// for an object that is new.
+func (s *Store) Put(o *Object, now time.Time) *Object {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.put(o, now)
+}
+
+func (s *Store) put(o *Object, now time.Time) *Object {
+	i, old := s.find(o.ID)
+	if old == nil {
+		s.objects = slices.Insert(s.objects, i, o)
+	} else if s.objects[i] = o; old.UID != o.UID {
+		old = nil
+	}
+	o.Seen = Seen{Changed: now}
+	if old != nil {
+		// The first version's names lie together in memory, and so stay quick to compare.
+		o.ID, o.Seen = old.ID, old.Seen
+		if old.Status != o.Status {
+			o.Changed = now
+		}
+		if old.Key != o.Key {
+			o.Moved, o.Left = now, old.Key
+		}
+	}
+	if old == nil || old.Status != o.Status || !old.SamePlacement(o) {
+		s.version++
+	}
+	return old
+}
+
+// Relabelled records our own write of key over o before the watch shows it, so
+// that a stale cache never causes a second move.
+func (s *Store) Relabelled(o *Object, key, resourceVersion string, now time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, current := s.find(o.ID); current == nil || current.ResourceVersion != o.ResourceVersion {
+		return
+	}
+	next := *o
+	next.ResourceVersion, next.Key, next.DeclaredBy, next.KeyWritten = resourceVersion, key, "", 0
+	if key != "" {
+		next.KeyWritten = now.Unix()
+	}
+	s.put(&next, now)
+}
+
+// Delete forgets an object.
+func (s *Store) Delete(id ID) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if i, o := s.find(id); o != nil {
+		s.objects = slices.Delete(s.objects, i, i+1)
+	}
+	s.version++
+}
+
+// Retain forgets every object that is not in listed.
+func (s *Store) Retain(listed map[ID]struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.objects = slices.DeleteFunc(s.objects, func(o *Object) bool {
+		_, ok := listed[o.ID]
+		return !ok
+	})
+	s.version++
+}

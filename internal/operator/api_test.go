@@ -1,0 +1,203 @@
+package operator_test
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"flux-sharder/internal/kube"
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/snapshot"
+)
+
+// api is an operator.API in memory, with optimistic locks. Its watches have no delay unless they are stalled.
+type api struct {
+	clock       clock.PassiveClock
+	version     int
+	deployments map[string]appsv1.Deployment
+	leases      map[string]coordinationv1.Lease
+	services    map[string]corev1.Service
+	objects     map[object.ID]object.Object
+	record      snapshot.Record
+	watcher     kube.Watcher
+
+	// stale is what the cache shows, if that is not the present.
+	stale *snapshot.Snapshot
+	// writes lists those that were tried, as in "lease <name>". One that starts with a key of refuse fails.
+	writes []string
+	refuse map[string]error
+	// admit changes a Deployment that is being stored.
+	admit func(*appsv1.Deployment)
+}
+
+func (a *api) nextVersion() string {
+	a.version++
+	return strconv.Itoa(a.version)
+}
+
+func (a *api) try(write string) error {
+	a.writes = append(a.writes, write)
+	for prefix, err := range a.refuse {
+		if strings.HasPrefix(write, prefix) {
+			return err
+		}
+	}
+	return nil
+}
+
+func sorted[T any](byName map[string]T) (all []T) {
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		all = append(all, byName[name])
+	}
+	return all
+}
+
+func (a *api) snapshot() *snapshot.Snapshot {
+	return &snapshot.Snapshot{Deployments: sorted(a.deployments), Leases: sorted(a.leases), Services: sorted(a.services), Record: a.record}
+}
+
+func (a *api) storeDeployment(d *appsv1.Deployment) {
+	d.UID, d.ResourceVersion, d.Status = types.UID(d.Name), a.nextVersion(), appsv1.DeploymentStatus{ReadyReplicas: 1, UpdatedReplicas: 1}
+	a.deployments[d.Name] = *d.DeepCopy()
+}
+
+// storeUnseen changes an object, and the watch has yet to tell.
+func (a *api) storeUnseen(o object.Object) object.Object {
+	o.ResourceVersion = a.nextVersion()
+	a.objects[o.ID] = o
+	return o
+}
+
+func (a *api) storeObject(o object.Object) {
+	if o = a.storeUnseen(o); a.watcher.Objects != nil {
+		a.watcher.ObjectChanged(a.watcher.Objects.Put(&o, a.clock.Now()), &o)
+	}
+}
+
+func (a *api) CanRead(context.Context) error                      { return a.refuse["read"] }
+func (a *api) CheckAccess(context.Context) error                  { return a.try("access") }
+func (a *api) APIServerIP(context.Context) (string, error)        { return "10.96.0.1", nil }
+func (a *api) Webhooks(context.Context, []string) []string        { return nil }
+func (a *api) Gather(context.Context) (*snapshot.Snapshot, error) { return a.snapshot(), nil }
+
+func (a *api) Leases(context.Context) ([]coordinationv1.Lease, error) { return sorted(a.leases), nil }
+
+func (a *api) Cached(context.Context) (*snapshot.Snapshot, error) {
+	if a.stale != nil {
+		return new(*a.stale), nil
+	}
+	return a.snapshot(), nil
+}
+
+func (a *api) Watch(_ context.Context, w kube.Watcher) error {
+	a.watcher = w
+	for _, o := range a.objects {
+		w.NamespaceChanged(o.Namespace, &snapshot.Namespace{})
+		w.Objects.Put(&o, a.clock.Now())
+	}
+	return nil
+}
+
+func (a *api) ListObjects(_ context.Context, opts metav1.ListOptions, each func(*object.Object)) (metav1.ListMeta, error) {
+	selector, err := labels.Parse(opts.LabelSelector)
+	for _, o := range a.objects {
+		if err == nil && selector.Matches(labels.Set{object.KeyLabel: o.Key}) {
+			each(&o)
+		}
+	}
+	return metav1.ListMeta{}, err
+}
+
+func (a *api) WriteKey(_ context.Context, id object.ID, version, key string) (string, error) {
+	o := a.objects[id]
+	if err := a.try("key " + id.String()); err != nil {
+		return "", err
+	} else if o.ResourceVersion != version {
+		return "", errConflict
+	}
+	if o.Key, o.KeyWritten = key, 0; key != "" {
+		o.KeyWritten = a.clock.Now().Unix()
+	}
+	a.storeObject(o)
+	return a.objects[id].ResourceVersion, nil
+}
+
+func (a *api) Put(_ context.Context, o client.Object) error {
+	lease, isLease := o.(*coordinationv1.Lease)
+	if !isLease {
+		o.SetResourceVersion(a.nextVersion())
+		a.services[o.GetName()] = *o.(*corev1.Service).DeepCopy()
+		return a.try("service")
+	}
+	if err := a.try("lease " + lease.Name); err != nil {
+		return err
+	} else if a.leases[lease.Name].ResourceVersion != lease.ResourceVersion {
+		return errConflict
+	}
+	lease.ResourceVersion = a.nextVersion()
+	a.leases[lease.Name] = *lease.DeepCopy()
+	return nil
+}
+
+func (a *api) Remove(_ context.Context, o client.Object) error {
+	delete(a.leases, o.GetName())
+	delete(a.services, o.GetName())
+	return a.try("remove " + o.GetName())
+}
+
+func (a *api) ChangeDeployment(_ context.Context, from, to *appsv1.Deployment) error {
+	name, version := cmp.Or(from, to).Name, cmp.Or(from, to).ResourceVersion
+	switch err := a.try("deployment " + name); {
+	case err != nil:
+		return err
+	case a.deployments[name].ResourceVersion != version:
+		return errConflict
+	case to == nil:
+		delete(a.deployments, name)
+	default:
+		a.admit(to)
+		a.storeDeployment(to)
+	}
+	return nil
+}
+
+func (a *api) Annotate(_ context.Context, d *appsv1.Deployment, name, value string) error {
+	d = new(a.deployments[d.Name]).DeepCopy()
+	metav1.SetMetaDataAnnotation(&d.ObjectMeta, name, value)
+	a.storeDeployment(d)
+	return a.try("annotate " + d.Name)
+}
+
+func (a *api) LabelNamespace(_ context.Context, namespace, name, value string) error {
+	a.watcher.NamespaceChanged(namespace, &snapshot.Namespace{Labels: object.NewLabels(map[string]string{name: value})})
+	return a.try("namespace " + namespace + " " + value)
+}
+
+func (a *api) setEntries(entries map[string]string) {
+	a.record = snapshot.Record{Entries: labels.Merge(a.record.Entries, entries), Version: a.nextVersion()}
+	maps.DeleteFunc(a.record.Entries, func(_, value string) bool { return value == "" })
+}
+
+func (a *api) WriteRecord(_ context.Context, entries map[string]string) error {
+	a.setEntries(entries)
+	return a.try("record")
+}
+
+func (a *api) DropRecord(_ context.Context, unneeded func(snapshot.Record) bool) error {
+	if unneeded(a.record) {
+		a.record = snapshot.Record{}
+	}
+	return nil
+}

@@ -1,0 +1,219 @@
+package operator_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr/funcr"
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clocktesting "k8s.io/utils/clock/testing"
+
+	"flux-sharder/internal/clone"
+	"flux-sharder/internal/events"
+	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/fleet/liveness"
+	"flux-sharder/internal/fleet/placement"
+	"flux-sharder/internal/handover"
+	"flux-sharder/internal/kinds/helm"
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/operator"
+	"flux-sharder/internal/snapshot"
+	"flux-sharder/test/fixture"
+)
+
+const (
+	namespace = "flux-system"
+	mainName  = "flux"
+	flags     = `{"shards":"some"}`
+	tick      = 500 * time.Millisecond
+	// probation follows from the fixture's Lease timings.
+	probation = 12 * time.Second
+)
+
+// cluster is a Loop over an api, with shards that do nothing but renew their Leases.
+type cluster struct {
+	*api
+	t        *testing.T
+	clock    *clocktesting.FakeClock
+	settings fleet.Settings
+	loop     *operator.Loop
+	tasks    []func(context.Context)
+	// down holds the keys of the shards that do not renew.
+	down map[string]bool
+
+	// These are what the latest Loop has said.
+	reached bool
+	last    *fleet.Decision
+	plans   int
+	events  []events.Event
+	errors  []string
+	onError func()
+}
+
+func newCluster(t *testing.T, shards int) *cluster {
+	c := &cluster{t: t, clock: clocktesting.NewFakeClock(epoch), down: map[string]bool{}, onError: func() {}}
+	c.api = &api{
+		clock: c.clock, deployments: map[string]appsv1.Deployment{}, leases: map[string]coordinationv1.Lease{}, services: map[string]corev1.Service{},
+		objects: map[object.ID]object.Object{}, refuse: map[string]error{}, admit: func(*appsv1.Deployment) {},
+	}
+	c.settings = fleet.Settings{Shards: shards, IdleWait: 10 * time.Minute, FallbackAfter: 5 * time.Minute, Policy: placement.Policy{Threshold: placement.DefaultThreshold}}
+	c.settings.Program, c.settings.Namespace = helm.Kind.Program, namespace
+	c.storeDeployment(fixture.FluxAIO(namespace))
+	return c
+}
+
+// sharded returns a cluster that has settled, with each of the tenants' one object on the shard of the same number.
+func sharded(t *testing.T, shards int) *cluster {
+	c := newCluster(t, shards)
+	for i := range shards {
+		c.put(fmt.Sprintf("tenant-%d/app", i), object.DefaultPool.Key(i), idle)
+	}
+	c.start()
+	c.run(20 * time.Second)
+	c.writes = nil
+	return c
+}
+
+func (c *cluster) Decided(d *fleet.Decision) {
+	if c.last = d; d.Replanned {
+		c.plans++
+	}
+}
+func (*cluster) Moved(handover.Move, time.Time) {}
+func (*cluster) Deferred()                      {}
+func (*cluster) Failed()                        {}
+
+// replaceLoop ends the Loop that runs, as a kill does, and makes a new one.
+func (c *cluster) replaceLoop(settings fleet.Settings, goal operator.Goal) {
+	c.tasks, c.events, c.errors, c.reached = nil, nil, nil, false
+	c.loop = operator.New(operator.Options{
+		API: c.api, Clock: c.clock, Settings: settings, Goal: goal, Counter: c,
+		Events: func(e events.Event) { c.events = append(c.events, e) },
+		Log: funcr.New(func(_, line string) {
+			if !strings.HasPrefix(line, `"level"=`) {
+				c.errors = append(c.errors, line)
+				c.onError()
+			}
+		}, funcr.Options{}),
+	})
+}
+
+func (c *cluster) startWith(settings fleet.Settings, goal operator.Goal) {
+	c.replaceLoop(settings, goal)
+	if err := c.loop.Start(c.t.Context(), func(task func(context.Context)) { c.tasks = append(c.tasks, task) }); err != nil {
+		c.t.Fatal(err)
+	}
+}
+
+func (c *cluster) start() { c.startWith(c.settings, operator.Shard{Flags: flags}) }
+
+func (c *cluster) finishTasks() {
+	for len(c.tasks) > 0 {
+		task := c.tasks[0]
+		c.tasks = c.tasks[1:]
+		task(c.t.Context())
+	}
+}
+
+func (c *cluster) step() {
+	c.clock.Step(tick)
+	for name, d := range c.deployments {
+		if key, isShard := strings.CutPrefix(name, fixture.ShardPrefix); isShard && !c.down[key] && c.holder(key) != liveness.FenceHolder {
+			c.hold(key, key+"-"+d.Annotations[clone.RevisionAnnotation])
+		}
+	}
+	c.reached = c.reached || c.loop.Step(c.t.Context())
+	c.loop.Sweep()
+	c.finishTasks()
+}
+
+func (c *cluster) run(period time.Duration) {
+	for range period / tick {
+		c.step()
+	}
+}
+
+// until steps until something holds, and returns how long that took.
+func (c *cluster) until(what string, holds func() bool) time.Duration {
+	c.t.Helper()
+	began := c.clock.Now()
+	for ; !holds(); c.step() {
+		if c.clock.Since(began) > 2*time.Minute {
+			c.t.Fatalf("it never came about that %s: keys %v, errors %q", what, c.keys(), c.errors)
+		}
+	}
+	return c.clock.Since(began)
+}
+
+func leaseName(key string) string { return helm.Kind.LeaseName(object.Selector(key)) }
+
+func (c *cluster) holder(key string) string { return snapshot.Holder(new(c.leases[leaseName(key)])) }
+
+func (c *cluster) fenced(key string) bool { return c.holder(key) == liveness.FenceHolder }
+
+func (c *cluster) hold(key, holder string) {
+	c.leases[leaseName(key)] = coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: leaseName(key), ResourceVersion: c.nextVersion()},
+		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &holder, RenewTime: &metav1.MicroTime{Time: c.clock.Now()}},
+	}
+}
+
+func (c *cluster) edit(name string, change func(*appsv1.Deployment)) {
+	d := new(c.deployments[name]).DeepCopy()
+	change(d)
+	c.storeDeployment(d)
+}
+
+func (c *cluster) setTag(tag string) {
+	c.edit(mainName, func(d *appsv1.Deployment) { fixture.HelmContainer(d).Image = "ghcr.io/fluxcd/helm-controller:" + tag })
+}
+
+func newObject(name, key string, status object.Status) object.Object {
+	return object.Object{ID: fixture.ObjectKey(name), Placement: object.Placement{Key: key}, Status: status}
+}
+
+func (c *cluster) put(name, key string, status object.Status) {
+	c.storeObject(newObject(name, key, status))
+}
+
+func (c *cluster) key(name string) string { return c.objects[fixture.ObjectKey(name)].Key }
+
+func (c *cluster) keys() map[string]string {
+	keys := map[string]string{}
+	for id, o := range c.objects {
+		keys[id.String()] = o.Key
+	}
+	return keys
+}
+
+// spread counts the objects by key.
+func (c *cluster) spread() map[string]int {
+	spread := map[string]int{}
+	for _, o := range c.objects {
+		spread[o.Key]++
+	}
+	return spread
+}
+
+// written returns the writes that start with a prefix.
+func (c *cluster) written(prefix string) []string {
+	return slices.DeleteFunc(slices.Clone(c.writes), func(w string) bool { return !strings.HasPrefix(w, prefix) })
+}
+
+func (c *cluster) told(reason string) []events.Event {
+	return slices.DeleteFunc(slices.Clone(c.events), func(e events.Event) bool { return e.Reason != reason })
+}
+
+// toldOnce returns the one event with a reason.
+func (c *cluster) toldOnce(reason string) events.Event {
+	c.t.Helper()
+	equal(c.t, "times "+reason+" was reported", 1, len(c.told(reason)))
+	return c.told(reason)[0]
+}

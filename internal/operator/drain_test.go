@@ -1,0 +1,115 @@
+package operator_test
+
+import (
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"flux-sharder/internal/cozystack"
+	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/operator"
+	"flux-sharder/internal/snapshot"
+	"flux-sharder/test/fixture"
+)
+
+// mark sets or takes back the mark of a drain of one shard, or of all for "".
+func (c *cluster) mark(key, value string) {
+	if key == "" {
+		c.setEntries(map[string]string{snapshot.DrainedEntry: value})
+		return
+	}
+	c.edit(fixture.ShardPrefix+key, func(d *appsv1.Deployment) {
+		if d.Annotations[inventory.DrainedAnnotation] = value; value == "" {
+			delete(d.Annotations, inventory.DrainedAnnotation)
+		}
+	})
+}
+
+// drain does what the command does, with the operator stopped.
+func (c *cluster) drain(key string) *operator.Drain {
+	c.mark(key, "true")
+	goal := &operator.Drain{Key: key, Progress: func(*fleet.Decision, operator.Remains) {}}
+	c.writes = nil
+	c.startWith(goal.Settings(c.last), goal)
+	return goal
+}
+
+func (c *cluster) untilReached() {
+	c.t.Helper()
+	c.until("the goal is reached", func() bool { return c.reached })
+}
+
+func TestDrainOfOneShardWaitsForAnActionAndTouchesNothingElse(t *testing.T) {
+	c := sharded(t, 2)
+	c.put("tenant-0/app", "shard0", upgrading)
+	c.storeUnseen(newObject("unplaced/app", "", idle))
+	c.setTag("v1.6.6")
+	goal := c.drain("shard0")
+	c.run(time.Minute)
+	equal(t, "objects left to move", 1, len(goal.Remains(goal.Last).Movable))
+	c.toldOnce("MoveWaiting")
+
+	c.put("tenant-0/app", "shard0", idle)
+	c.untilReached()
+	equal(t, "writes", []string{"access", "key tenant-0/app"}, c.writes)
+	equal(t, "its key", "shard1", c.key("tenant-0/app"))
+	equal(t, "undone", false, goal.Undone)
+}
+
+func TestDrainGivesAnOperatorAHeadStart(t *testing.T) {
+	for settings, want := range map[string]time.Duration{flags: 3*time.Second + 2*tick, "": tick} {
+		c := sharded(t, 1)
+		c.setEntries(map[string]string{snapshot.SettingsEntry: settings})
+		c.drain("")
+		equal(t, "the time to the first write", want, c.until("it writes", func() bool { return len(c.writes) > 0 }))
+	}
+}
+
+func TestDrainOfAllLeavesOnlyWhatAPinNeeds(t *testing.T) {
+	c, pinned := sharded(t, 2), newObject("git/app", "shard1", idle)
+	pinned.DeclaredBy = "kustomize-controller"
+	c.storeObject(pinned)
+	goal := c.drain("")
+	c.untilReached()
+	equal(t, "the spread", map[string]int{"": 2, "shard1": 1}, c.spread())
+	equal(t, "what is fixed", 1, len(goal.Remains(goal.Last).Fixed))
+	equal(t, "the shard deleted", fixture.ShardPrefix+"shard0", c.toldOnce("ShardDeleted").Deployment.Name)
+	equal(t, "the operator's settings", flags, c.record.Entries[snapshot.SettingsEntry])
+}
+
+func TestDrainStoresItsClaimsBeforeItMoves(t *testing.T) {
+	c := newCluster(t, 1)
+	c.settings.Policy.GroupBy.Profile = cozystack.Profile
+	c.put("tenant-a/app", "shard0", idle)
+	c.start()
+	c.run(20 * time.Second)
+	c.drain("")
+	c.untilReached()
+	equal(t, "the first writes", []string{"access", "record"}, c.writes[:2])
+	equal(t, "the claims", []string{"tenant-a/app"}, fleet.Recall(c.record).Claimed)
+}
+
+func TestUndoneDrainStopsAndMovesNothingMore(t *testing.T) {
+	for _, key := range []string{"shard0", ""} {
+		c := sharded(t, 2)
+		c.put("tenant-0/app", "shard0", upgrading)
+		goal := c.drain(key)
+		c.run(10 * time.Second)
+		c.mark(key, "")
+		c.step()
+		equal(t, "stopped as undone", true, c.reached && goal.Undone)
+		c.put("tenant-0/app", "shard0", idle)
+		c.run(5 * time.Second)
+		equal(t, "its key", "shard0", c.key("tenant-0/app"))
+	}
+}
+
+func TestCacheFromBeforeTheMarkIsNotTakenForAnUndo(t *testing.T) {
+	c := sharded(t, 2)
+	c.stale = c.snapshot()
+	c.drain("shard0")
+	c.run(2 * time.Second)
+	equal(t, "stopped", false, c.reached)
+}

@@ -1,0 +1,124 @@
+package operator
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/liveness"
+	"flux-sharder/internal/snapshot"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+const (
+	// fenceSeconds is how long a fence keeps its shard out after each write.
+	fenceSeconds = 60
+	// fenceTrusted is how much of that we rely on: a label write begun at its end still lands in time.
+	fenceTrusted = fenceSeconds*time.Second - WriteTimeout - 5*time.Second
+	fenceRenewal = 10 * time.Second
+)
+
+// fences are the Leases of dead shards that we hold, and since when each that stands has not been relied on.
+type fences struct {
+	held     map[string]fence
+	unneeded map[string]time.Time
+}
+
+type fence struct {
+	// lease is as we wrote it, which the cache may not show yet.
+	lease *coordinationv1.Lease
+	// over is the holder that it was taken from.
+	over    string
+	written time.Time
+}
+
+// raiseFences takes and renews the Leases that the decision asks for, and stops
+// relying on all others. It returns those that we held until now.
+func (l *Loop) raiseFences(ctx context.Context, d *fleet.Decision) map[string]fence {
+	before, held := l.fences.held, map[string]fence{}
+	for _, sh := range d.Inventory.Shards {
+		if !d.Provision.Fences[sh.Key] {
+			continue
+		}
+		f, ok := before[sh.Key]
+		if ok = ok && (sh.Holder() == liveness.FenceHolder || sh.Holder() == f.over); !ok {
+			f = fence{lease: sh.Lease, over: sh.Holder()}
+		}
+		if l.opts.Clock.Since(f.written) >= fenceRenewal && !l.attempt(ctx, "fence "+sh.Key, func() error { return l.take(ctx, sh, &f) }) {
+			continue
+		}
+		if held[sh.Key] = f; !ok && f.over != liveness.FenceHolder {
+			l.reporter.tell(d.Inventory.Say.ShardFenced(sh.Deployment, sh.Key))
+		}
+	}
+	l.fences.held = held
+	return before
+}
+
+// take writes over the very Lease that was found silent. A renewal since then makes it fail.
+func (l *Loop) take(ctx context.Context, sh *inventory.Shard, f *fence) error {
+	now := l.opts.Clock.Now()
+	lease := cmp.Or(f.lease.DeepCopy(), &coordinationv1.Lease{ObjectMeta: l.named(sh.LeaseName)})
+	lease.Spec.HolderIdentity, lease.Spec.LeaseDurationSeconds = new(liveness.FenceHolder), new(int32(fenceSeconds))
+	lease.Spec.RenewTime = new(metav1.NewMicroTime(now))
+	err := l.opts.API.Put(ctx, lease)
+	if err == nil {
+		f.lease, f.written = lease, now
+	} else if !lostRace(err) {
+		l.locked(l.decider.Refused)
+	}
+	return doing("fencing "+sh.Key, err)
+}
+
+// lowerFences gives up the Leases that are no longer needed, so that what is left on a shard gets its controller back.
+func (l *Loop) lowerFences(ctx context.Context, d *fleet.Decision, before map[string]fence) {
+	earlier, now := l.fences.unneeded, l.opts.Clock.Now()
+	l.fences.unneeded = map[string]time.Time{}
+	for _, sh := range d.Inventory.Shards {
+		_, ours := before[sh.Key]
+		since, waiting := earlier[sh.Key]
+		// Another operator may rely on them, and ours run out by themselves.
+		if d.Inventory.Yielding || d.Provision.Fences[sh.Key] || sh.Holder() != liveness.FenceHolder || !ours && !waiting && !l.opts.Goal.alone() {
+			continue
+		}
+		// A label write that was begun under the fence must have landed first.
+		if l.fences.unneeded[sh.Key] = cmp.Or(since, now); waiting && now.Sub(since) >= WriteTimeout {
+			lease := sh.Lease.DeepCopy()
+			lease.Spec.HolderIdentity, lease.Spec.LeaseDurationSeconds = new(""), new(int32(1))
+			l.attempt(ctx, "fence "+sh.Key, func() error {
+				return doing("giving up the Lease of "+sh.Key, client.IgnoreNotFound(l.opts.API.Put(ctx, lease)))
+			})
+		}
+	}
+}
+
+// probe asks the API server for a sign of life, when no shard gives one. An answer
+// counts only if our cache agrees with it: a stalled watch looks like silent shards.
+func (l *Loop) probe(ctx context.Context, d *fleet.Decision) {
+	if !d.Health.Probe {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	unseen := func(live coordinationv1.Lease) bool {
+		return snapshot.Holder(&live) != liveness.FenceHolder && slices.ContainsFunc(d.Inventory.Shards, func(sh *inventory.Shard) bool {
+			return sh.LeaseName == live.Name && versionOf(sh.Lease) != live.ResourceVersion
+		})
+	}
+	if leases, err := l.opts.API.Leases(ctx); err == nil && !slices.ContainsFunc(leases, unseen) {
+		l.locked(func() { l.decider.Answered(l.opts.Clock.Now()) })
+	}
+}
+
+func versionOf(lease *coordinationv1.Lease) string {
+	if lease == nil {
+		return ""
+	}
+	return lease.ResourceVersion
+}

@@ -1,0 +1,291 @@
+// Package operator runs the loop: gather a snapshot, let package fleet decide, and carry
+// the decision out. Its clock and its client are handed in.
+package operator
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"flux-sharder/internal/events"
+	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/handover"
+	"flux-sharder/internal/kube"
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/snapshot"
+
+	"github.com/go-logr/logr"
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/flowcontrol"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+const (
+	// tick is the time between two steps. A step reads caches only, and new objects do not wait for one.
+	tick = 500 * time.Millisecond
+	// requestTimeout bounds the requests of one step.
+	requestTimeout = 30 * time.Second
+)
+
+// API is the cluster. kube.Client is the real one, and documents each method.
+type API interface {
+	KeyWriter
+	CanRead(context.Context) error
+	CheckAccess(context.Context) error
+	APIServerIP(context.Context) (string, error)
+	Webhooks(ctx context.Context, names []string) []string
+	Watch(context.Context, kube.Watcher) error
+	Cached(context.Context) (*snapshot.Snapshot, error)
+	Gather(context.Context) (*snapshot.Snapshot, error)
+	Leases(context.Context) ([]coordinationv1.Lease, error)
+	ListObjects(context.Context, metav1.ListOptions, func(*object.Object)) (metav1.ListMeta, error)
+	Put(context.Context, client.Object) error
+	Remove(context.Context, client.Object) error
+	ChangeDeployment(ctx context.Context, from, to *appsv1.Deployment) error
+	Annotate(ctx context.Context, d *appsv1.Deployment, name, value string) error
+	LabelNamespace(ctx context.Context, namespace, name, value string) error
+	WriteRecord(ctx context.Context, entries map[string]string) error
+	DropRecord(ctx context.Context, unneeded func(snapshot.Record) bool) error
+}
+
+// Options are all that a Loop is given.
+type Options struct {
+	API      API
+	Clock    clock.WithTicker
+	Settings fleet.Settings
+	Goal     Goal
+	Log      logr.Logger
+	// Events may be nil.
+	Events  func(events.Event)
+	Counter Counter
+	// Parallel is how many Deployments are written at once, if more than one.
+	Parallel int
+}
+
+// Loop shards one cluster.
+type Loop struct {
+	opts     Options
+	store    object.Store
+	reporter *reporter
+	mover    *Mover
+	fences   fences
+	retries  *flowcontrol.Backoff
+	// spawn runs a task beside the loop.
+	spawn func(func(context.Context))
+
+	// mu makes planning and admitting a new object take turns, so that neither
+	// works from what the other has just changed. seen is the rest of each snapshot.
+	mu      sync.Mutex
+	decider *fleet.Decider
+	seen    snapshot.Snapshot
+
+	// ahead means that we wrote something that the cache may not show yet.
+	ahead, labelling atomic.Bool
+	// allowed means that our permissions were checked.
+	allowed      bool
+	webhooksRead time.Time
+}
+
+// New returns a Loop that has made no request yet.
+func New(opts Options) *Loop {
+	l := &Loop{opts: opts, decider: fleet.NewDecider(opts.Settings), retries: flowcontrol.NewBackOff(tick, 10*time.Second)}
+	l.reporter = &reporter{Options: &l.opts, say: opts.Settings.Program.Say, troubles: map[string]string{}}
+	l.retries.Clock, l.seen.Namespaces = opts.Clock, map[string]snapshot.Namespace{}
+	return l
+}
+
+// Run works until the goal is reached or ctx ends. Whatever can heal in the cluster is waited for.
+func (l *Loop) Run(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(logr.NewContext(ctx, l.opts.Log))
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer cancel()
+	if err := l.Start(ctx, func(task func(context.Context)) { wg.Go(func() { task(ctx) }) }); err != nil || ctx.Err() != nil {
+		return err
+	}
+	wg.Go(func() { Every(ctx, l.opts.Clock, sweepEvery, func() bool { l.Sweep(); return false }) })
+	Every(ctx, l.opts.Clock, tick, func() bool { return l.Step(ctx) })
+	return nil
+}
+
+// Every calls try at once and then at an interval, until it reports that it is done. It reports false if ctx ends first.
+func Every(ctx context.Context, clk clock.WithTicker, interval time.Duration, try func() (done bool)) bool {
+	ticker := clk.NewTicker(interval)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		if try() {
+			return true
+		}
+		select {
+		case <-ctx.Done():
+		case <-ticker.C():
+		}
+	}
+	return false
+}
+
+// Preflight waits until the cluster can be read, saying once what is in the way. It reports false if ctx ends first.
+func (l *Loop) Preflight(parent context.Context) bool {
+	return Every(parent, l.opts.Clock, 2*time.Second, func() bool {
+		ctx, cancel := context.WithTimeout(parent, requestTimeout)
+		defer cancel()
+		var ip string
+		err := l.opts.API.CanRead(ctx)
+		if err == nil {
+			ip, err = l.opts.API.APIServerIP(ctx)
+		}
+		if apierrors.IsForbidden(err) {
+			// Name everything that is missing, not only the first thing.
+			err = cmp.Or(l.opts.API.CheckAccess(ctx), err)
+		}
+		if l.reporter.trouble(parent, "preflight", err); err == nil {
+			l.locked(func() { l.seen.APIServerIP = ip })
+		}
+		return err == nil
+	})
+}
+
+// Start fills the caches. From then on the Loop is driven by Step and Sweep, and uses spawn for what it does beside them.
+func (l *Loop) Start(ctx context.Context, spawn func(func(context.Context))) error {
+	if !l.Preflight(ctx) {
+		return nil
+	}
+	l.ahead.Store(true) // the command that starts a drain has just marked it
+	l.spawn, l.mover = spawn, NewMover(l.opts.API, l.opts.Clock, &l.store, l.reporter, spawn)
+	return l.opts.API.Watch(ctx, kube.Watcher{Objects: &l.store, ObjectChanged: l.objectChanged, NamespaceChanged: l.namespaceChanged, Go: spawn})
+}
+
+// Sweep takes up the moves that have waited long enough.
+func (l *Loop) Sweep() { l.mover.Sweep() }
+
+// Step gathers, decides and applies once, and reports whether the goal is reached.
+func (l *Loop) Step(parent context.Context) bool {
+	ctx, cancel := context.WithTimeout(parent, requestTimeout)
+	defer cancel()
+	snap, err := l.gather(ctx)
+	if l.reporter.trouble(parent, "gather", err); err != nil {
+		return false
+	}
+	d, next := l.decide(snap)
+	l.reporter.decided(d)
+	if next != act || !l.mayWrite(ctx, d) {
+		l.mover.SetView(&handover.View{})
+		return next == stop
+	}
+	l.attempt(ctx, "record", func() error { return l.opts.Goal.save(ctx, l, d) })
+	before := l.raiseFences(ctx, d)
+	l.mover.SetView(l.view(d))
+	l.lowerFences(ctx, d, before)
+	l.apply(ctx, d)
+	l.labelNamespaces(d)
+	l.probe(ctx, d)
+	return false
+}
+
+// gather reads the cache, or the API server while the cache lacks our own writes:
+// deciding on a stale Deployment could roll two shards at once.
+func (l *Loop) gather(ctx context.Context) (*snapshot.Snapshot, error) {
+	if now := l.opts.Clock.Now(); len(l.opts.Settings.Webhooks()) > 0 && now.Sub(l.webhooksRead) >= time.Minute {
+		l.webhooksRead = now
+		l.spawn(func(ctx context.Context) {
+			ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+			defer cancel()
+			found := l.opts.API.Webhooks(ctx, l.opts.Settings.Webhooks())
+			l.locked(func() { l.seen.Webhooks = found })
+		})
+	}
+	cached, err := l.opts.API.Cached(ctx)
+	if err != nil || !l.ahead.Load() {
+		return cached, err
+	}
+	live, err := l.opts.API.Gather(ctx)
+	if err != nil {
+		return nil, err
+	}
+	l.ahead.Store(cached.Record.Version != live.Record.Version || !slices.Equal(cached.Versions(), live.Versions()))
+	// Leases always come from the watch, so that they never seem to go back in time.
+	live.Leases = cached.Leases
+	return live, nil
+}
+
+func (l *Loop) decide(snap *snapshot.Snapshot) (*fleet.Decision, next) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	snap.Objects, snap.APIServerIP, snap.Webhooks = &l.store, l.seen.APIServerIP, l.seen.Webhooks
+	snap.Namespaces, snap.NamespacesVersion = l.seen.Namespaces, l.seen.NamespacesVersion
+	d := l.decider.Step(l.opts.Clock.Now(), snap)
+	next := l.opts.Goal.judge(d)
+	if d.Replanned && next == act && (l.allowed || len(d.Placement.Moves) == 0) {
+		l.mover.SetMoves(l.view(d), d.Placement.Moves)
+	} else if d.Replanned {
+		l.mover.SetMoves(&handover.View{}, d.Placement.Moves)
+	}
+	return d, next
+}
+
+// mayWrite checks all permissions before the first change, so that a missing one
+// stops us before we begin and not halfway. The check is itself a write, and a
+// restart with nothing to do makes none.
+func (l *Loop) mayWrite(ctx context.Context, d *fleet.Decision) bool {
+	if l.allowed || len(d.Provision.Changes) == 0 && len(d.Placement.Moves) == 0 && d.Provision.Service == nil {
+		return true
+	}
+	l.allowed = l.attempt(ctx, "access", func() error { return l.opts.API.CheckAccess(ctx) })
+	return l.allowed
+}
+
+// attempt does a task unless it is backing off, and reports whether it succeeded.
+// Losing to another writer is no failure: the next step judges the newer version.
+func (l *Loop) attempt(ctx context.Context, task string, do func() error) bool {
+	if l.retries.IsInBackOffSinceUpdate(task, l.opts.Clock.Now()) {
+		return false
+	}
+	err := do()
+	switch {
+	case lostRace(err):
+		return false
+	case err == nil:
+		l.retries.Reset(task)
+	default:
+		l.retries.Next(task, l.opts.Clock.Now())
+	}
+	l.reporter.trouble(ctx, task, err)
+	return err == nil
+}
+
+func lostRace(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
+
+func (l *Loop) locked(do func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	do()
+}
+
+// objectChanged is on the watch's goroutine, and does only what cannot wait for a step.
+func (l *Loop) objectChanged(old, o *object.Object) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if move, ok := l.decider.Observe(old, o, l.opts.Clock.Now()); ok {
+		l.mover.Rush(move)
+	} else {
+		l.mover.Changed(o.ID)
+	}
+}
+
+func (l *Loop) namespaceChanged(name string, facts *snapshot.Namespace) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if old, known := l.seen.Namespaces[name]; facts == nil {
+		delete(l.seen.Namespaces, name)
+	} else if !known || old.Pin != facts.Pin || !slices.Equal(old.Labels, facts.Labels) {
+		l.seen.Namespaces[name] = *facts
+		l.seen.NamespacesVersion++
+	}
+}

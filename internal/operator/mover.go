@@ -1,0 +1,296 @@
+package operator
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"flux-sharder/internal/handover"
+	"flux-sharder/internal/object"
+
+	"golang.org/x/time/rate"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	apiwait "k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/utils/clock"
+)
+
+const (
+	// WriteTimeout bounds one label write. A fence must outlast it.
+	WriteTimeout = 15 * time.Second
+	// recheck is the wait when no event is sure to bring an object up again.
+	recheck      = time.Second
+	longestRetry = time.Minute
+	sweepEvery   = 100 * time.Millisecond
+)
+
+// A lane is a queue with writes in flight of its own, so that bulk work delays nothing urgent.
+type lane int
+
+const (
+	urgent lane = iota
+	bulk
+	paced // optional moves, 20 a second: the new shard reconciles each one again
+	lanes
+)
+
+var mostInFlight = [lanes]int{urgent: 4, bulk: 8, paced: 2}
+
+// KeyWriter changes an object's key, if it still has a resourceVersion, and returns the new one.
+type KeyWriter interface {
+	WriteKey(ctx context.Context, id object.ID, version, key string) (string, error)
+}
+
+// Reporter is told what becomes of each move.
+type Reporter interface {
+	// Moved follows a successful write over o.
+	Moved(move handover.Move, o *object.Object)
+	// Deferred is called once for a move that must wait.
+	Deferred(move handover.Move, o *object.Object, verdict handover.Verdict)
+	// Failed follows each write that the API server rejected. It will be retried.
+	Failed(move handover.Move, err error, attempt int)
+}
+
+type job struct {
+	handover.Move
+	lane lane
+	// A job that is not active, in a queue or being written, waits for a change or until it is due.
+	active, deferred bool
+	due, retryAt     time.Time
+	failures         int
+	backoff          apiwait.Backoff
+	// rebuffs counts the conflicts and refusals in a row of writes over the version rebuffed.
+	rebuffs  int
+	rebuffed string
+}
+
+// Mover carries out moves, each as soon as the guard allows it. It has no goroutine of its own.
+type Mover struct {
+	api      KeyWriter
+	clock    clock.PassiveClock
+	store    *object.Store
+	reporter Reporter
+	spawn    func(func(context.Context))
+
+	mu       sync.Mutex
+	view     *handover.View
+	jobs     map[object.ID]*job
+	queues   [lanes][]*job
+	inFlight [lanes]int
+	pace     *rate.Limiter
+	// limit is how many writes the API server takes at once: a refusal halves it and stops all
+	// writes until pausedUntil, and each hundred successes raise it by one.
+	limit, successes int
+	pausedUntil      time.Time
+}
+
+// NewMover returns a Mover that makes each write through spawn. It moves nothing until it has a View.
+func NewMover(api KeyWriter, clk clock.PassiveClock, store *object.Store, reporter Reporter, spawn func(func(context.Context))) *Mover {
+	return &Mover{
+		api: api, clock: clk, store: store, reporter: reporter, spawn: spawn,
+		view: &handover.View{}, jobs: map[object.ID]*job{}, pace: rate.NewLimiter(20, 2), limit: mostInFlight[bulk],
+	}
+}
+
+// lock returns the function that starts every write that can be, and unlocks.
+func (m *Mover) lock() (unlock func()) {
+	m.mu.Lock()
+	return func() {
+		defer m.mu.Unlock()
+		for l := range lanes {
+			for len(m.queues[l]) > 0 && m.hasRoom(l, m.clock.Now()) {
+				j := m.queues[l][0]
+				m.queues[l][0], m.queues[l], j.active = nil, m.queues[l][1:], false
+				m.attempt(j, m.clock.Now())
+			}
+		}
+	}
+}
+
+// hasRoom reports whether a write may start. An urgent one waits only for the pause that the server asked for.
+func (m *Mover) hasRoom(l lane, now time.Time) bool {
+	return !now.Before(m.pausedUntil) && m.inFlight[l] < mostInFlight[l] && (l != paced || m.pace.TokensAt(now) >= 1) &&
+		(l == urgent || m.inFlight[urgent]+m.inFlight[bulk]+m.inFlight[paced] < m.limit)
+}
+
+func (m *Mover) enqueue(j *job) {
+	if j != nil && !j.active {
+		j.active, m.queues[j.lane] = true, append(m.queues[j.lane], j)
+	}
+}
+
+// wake queues the waiting jobs that pass ok. It keeps them in order, so that a group is split for as short a time as can be.
+func (m *Mover) wake(ok func(*job) bool) {
+	var woken []*job
+	for _, j := range m.jobs {
+		if !j.active && ok(j) {
+			woken = append(woken, j)
+		}
+	}
+	slices.SortFunc(woken, func(a, b *job) int { return object.Compare(a.Object.ID, b.Object.ID) })
+	for _, j := range woken {
+		m.enqueue(j)
+	}
+}
+
+// Sweep takes up the moves that have waited long enough.
+func (m *Mover) Sweep() {
+	defer m.lock()()
+	now := m.clock.Now()
+	m.wake(func(j *job) bool { return !now.Before(j.due) })
+}
+
+// SetView replaces what the guard knows of the controllers, and takes up the moves that it frees.
+func (m *Mover) SetView(view *handover.View) {
+	defer m.lock()()
+	m.setView(view)
+}
+
+func (m *Mover) setView(view *handover.View) {
+	old, now := m.view, m.clock.Now()
+	m.view = view
+	m.wake(func(j *job) bool {
+		_, fenced := view.Fenced[j.Object.Key]
+		return view.Accepts(j.To, now) && (fenced || !old.Accepts(j.To, now))
+	})
+}
+
+// SetMoves replaces the planned moves together with the view, as neither may be judged by an
+// older one of the other. A move that is no longer planned is not made.
+func (m *Mover) SetMoves(view *handover.View, moves []handover.Move) {
+	defer m.lock()()
+	old := m.jobs
+	m.jobs = maps.Clone(old)
+	maps.DeleteFunc(m.jobs, func(_ object.ID, j *job) bool { return j.Reason != handover.Restore })
+	for _, move := range moves {
+		switch j := old[move.Object.ID]; {
+		case m.jobs[move.Object.ID] != nil:
+		case j != nil && j.To == move.To && laneOf(j.Reason) == laneOf(move.Reason) && j.Object.SamePlacement(move.Object):
+			j.Object, m.jobs[move.Object.ID] = move.Object, j
+		default:
+			m.add(move, laneOf(move.Reason)).deferred = j != nil && j.deferred
+		}
+	}
+	m.setView(view)
+}
+
+func laneOf(reason handover.Reason) lane {
+	if reason == handover.Rebalance {
+		return paced
+	}
+	return bulk
+}
+
+// Rush makes one move ahead of all planned ones.
+func (m *Mover) Rush(move handover.Move) {
+	defer m.lock()()
+	m.add(move, urgent)
+}
+
+func (m *Mover) add(move handover.Move, l lane) *job {
+	j := &job{Move: move, lane: l, backoff: apiwait.Backoff{Duration: time.Second / 2, Factor: 2, Steps: 10, Cap: longestRetry}}
+	m.jobs[move.Object.ID] = j
+	m.enqueue(j)
+	return j
+}
+
+// Changed tells the Mover that the store has a new version of an object.
+func (m *Mover) Changed(id object.ID) {
+	defer m.lock()()
+	m.enqueue(m.jobs[id])
+}
+
+// attempt judges the latest version of an object and, if it may move, writes over that very version.
+func (m *Mover) attempt(j *job, now time.Time) {
+	id := j.Object.ID
+	o := m.store.Get(id)
+	switch j.due = now.Add(recheck); {
+	case m.jobs[id] != j:
+	case o == nil || !o.SamePlacement(j.Object) || j.Reason == handover.Restore && j.tooLate(o):
+		delete(m.jobs, id)
+	case now.Before(j.retryAt):
+		j.due = j.retryAt
+	case j.Reason == handover.Restore || m.allows(j, o, now):
+		if j.active, m.inFlight[j.lane] = true, m.inFlight[j.lane]+1; j.lane == paced {
+			m.pace.AllowN(now, 1)
+		}
+		m.spawn(func(ctx context.Context) { m.write(ctx, j, o) })
+	}
+}
+
+// tooLate reports whether a key is better not put back any more: it has failed a few
+// times, or the controller of the other key has begun an action of its own.
+func (j *job) tooLate(o *object.Object) bool {
+	return j.failures >= 3 || o.Action != "" && (o.Reconciling != j.Object.Reconciling || o.Action != j.Object.Action)
+}
+
+// allows asks the guard. It reports a wait once, unless that is only a moment.
+func (m *Mover) allows(j *job, o *object.Object, now time.Time) bool {
+	const moment = 3 * time.Second
+	if !m.view.Accepts(j.To, now) {
+		return false
+	}
+	verdict := m.view.Check(o, j.To, now)
+	if !verdict.Until.IsZero() && verdict.Until.Before(j.due) {
+		j.due = verdict.Until
+	}
+	if verdict.Busy() && !j.deferred && (verdict.Activity != object.Preparing || now.Sub(o.Changed) >= moment) {
+		j.deferred = true
+		m.reporter.Deferred(j.Move, o, verdict)
+	}
+	return verdict.Movable()
+}
+
+func (m *Mover) write(parent context.Context, j *job, o *object.Object) {
+	ctx, cancel := context.WithTimeout(parent, WriteTimeout)
+	defer cancel()
+	version, err := m.api.WriteKey(ctx, o.ID, o.ResourceVersion, j.To)
+	if err != nil && parent.Err() != nil {
+		return // its place stays taken, so that no further write starts
+	}
+	defer m.lock()()
+	now := m.clock.Now()
+	if j.active, m.inFlight[j.lane] = false, m.inFlight[j.lane]-1; err != nil {
+		if m.failed(j, o, err, now); m.store.Get(o.ID) != o {
+			m.enqueue(j)
+		}
+		return
+	}
+	if m.successes++; m.successes%100 == 0 {
+		m.limit = min(m.limit+1, mostInFlight[bulk])
+	}
+	if m.store.Relabelled(o, j.To, version, now); m.jobs[o.ID] == j {
+		delete(m.jobs, o.ID)
+	}
+	m.reporter.Moved(j.Move, o)
+}
+
+// failed sets when to try again after a write over o that did not succeed.
+func (m *Mover) failed(j *job, o *object.Object, err error, now time.Time) {
+	if j.rebuffs++; j.rebuffed != o.ResourceVersion {
+		j.rebuffed, j.rebuffs = o.ResourceVersion, 1
+	}
+	// A webhook can deny with any code. An overloaded server says when to come back,
+	// and a real conflict is followed by a newer version.
+	switch seconds, overloaded := apierrors.SuggestsClientDelay(err); {
+	case (apierrors.IsConflict(err) || apierrors.IsNotFound(err)) && j.rebuffs <= 10:
+		j.due = now.Add(recheck)
+	case apierrors.IsTooManyRequests(err) && (overloaded || j.rebuffs <= 2):
+		// The refusals of one burst count once.
+		if m.successes = 0; !now.Before(m.pausedUntil) {
+			m.limit = max(m.limit/2, 1)
+		}
+		if until := now.Add(min(time.Duration(max(seconds, 1))*time.Second, longestRetry)); until.After(m.pausedUntil) {
+			m.pausedUntil = until
+		}
+		m.enqueue(j)
+	default:
+		j.failures, j.retryAt = j.failures+1, now.Add(j.backoff.Step())
+		// A slow webhook must not take up the places that new objects need.
+		if j.due = j.retryAt; j.lane == urgent && j.Reason != handover.Restore {
+			j.lane = bulk
+		}
+		m.reporter.Failed(j.Move, err, j.failures)
+	}
+}

@@ -1,0 +1,201 @@
+package report_test
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/fleet/placement"
+	"flux-sharder/internal/kinds/helm"
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/report"
+	"flux-sharder/internal/snapshot"
+	"flux-sharder/test/fixture"
+)
+
+var (
+	now  = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	idle = object.Status{Activity: object.AtRest, State: "Idle", Ready: "True", HasHistory: true, Observed: true}
+)
+
+func running(action string) object.Status {
+	return object.Status{Activity: object.Busy, State: "Running", Action: action, WaitsFor: object.WaitFor(action), HasHistory: true}
+}
+
+// cluster is a snapshot, and the settings to judge it by.
+type cluster struct {
+	snapshot.Snapshot
+	settings fleet.Settings
+}
+
+// newCluster has a main controller with a selector, and live shards with their operator's record.
+func newCluster(selector string, shards int) *cluster {
+	c := &cluster{
+		Snapshot: snapshot.Snapshot{Objects: &object.Store{}, Namespaces: map[string]snapshot.Namespace{}, ServerClock: true},
+		settings: fleet.Settings{Shards: shards, Policy: placement.Policy{Threshold: placement.DefaultThreshold}},
+	}
+	c.settings.Program, c.settings.Namespace = helm.Kind.Program, "flux-system"
+	main := fixture.Standard(c.settings.Namespace)
+	fixture.SetFlag(main, "watch-label-selector", selector)
+	c.deploy(main)
+	for _, change := range c.decide().Provision.Changes {
+		c.deploy(change.To)
+		c.Leases = append(c.Leases, coordinationv1.Lease{
+			ObjectMeta: metav1.ObjectMeta{Name: change.Shard.LeaseName},
+			Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("pod"), RenewTime: &metav1.MicroTime{Time: now.Add(-time.Second)}},
+		})
+		c.Record = snapshot.Record{Version: "1", Entries: map[string]string{snapshot.SettingsEntry: "{}"}}
+	}
+	return c
+}
+
+const unkeyed = "!" + object.KeyLabel
+
+func (c *cluster) deploy(d *appsv1.Deployment) {
+	d.UID, d.Status.ReadyReplicas = types.UID(d.Name), 1
+	c.Deployments = append(c.Deployments, *d)
+}
+
+func (c *cluster) put(name, key string, status object.Status) *object.Object {
+	o := &object.Object{ID: fixture.ObjectKey(name), Placement: object.Placement{Key: key}, Status: status}
+	c.Objects.Put(o, now)
+	return o
+}
+
+func (c *cluster) decide() *fleet.Decision {
+	return fleet.NewDecider(c.settings).Step(now, &c.Snapshot)
+}
+
+func (c *cluster) status() *report.Status { return report.NewStatus(c.decide()) }
+
+func (c *cluster) explain(o *object.Object) *report.Explanation {
+	return report.NewExplanation(c.decide(), o)
+}
+
+func (c *cluster) plan(shards int) *report.Plan {
+	settings := c.settings
+	settings.Shards, settings.Preview = shards, true
+	return report.NewPlan(fleet.NewDecider(settings).Step(now, &c.Snapshot), nil)
+}
+
+func equal[T any](t *testing.T, what string, want, got T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+func mentions(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is not in:\n%s", part, text)
+		}
+	}
+}
+
+func encode(t *testing.T, value any) string {
+	t.Helper()
+	text, err := json.Marshal(value)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return report.PrintableJSON(string(text))
+}
+
+func TestStatusShowsBusyWorkersAndExitsWith3ForAReleaseWithNoController(t *testing.T) {
+	c := newCluster(unkeyed, 1)
+	app := c.put("tenant/app", "shard0", running("upgrade"))
+	equal(t, "the rows", `[{"shard":"shard0","state":"Live","leaseAgeSeconds":1,"groups":1,"releases":1,"workers":4,"busy":1,"waiting":0},`+
+		`{"shard":"main","state":"Ready","groups":0,"releases":0,"workers":4,"busy":0,"waiting":0}]`, encode(t, c.status().Shards))
+	mentions(t, c.status().Text(), "[##--------] 1/4")
+	mentions(t, encode(t, c.status()), `"blocked":false`, `"withoutController":0`)
+	mentions(t, c.explain(app).Text(), "shard0 (Live)", `"upgrade"`)
+	equal(t, "controlled", true, c.explain(app).Controlled)
+
+	stray := c.put("tenant/stray", "elsewhere", idle)
+	mentions(t, encode(t, c.status()), `"withoutController":1`)
+	mentions(t, c.status().Text(), `nothing watches the key "elsewhere"`, "fix: ")
+	mentions(t, encode(t, c.explain(stray)), `"controlled":false`)
+}
+
+func TestTextFromTheClusterStaysText(t *testing.T) {
+	const hostile = "\x1b]0;title\a\u009b2J\u202e\r\nerror: forged"
+	c, failed := newCluster(unkeyed, 1), idle
+	failed.Ready, failed.ReadyReason = "False", hostile
+	app, other := c.put("tenant/app", "shard0", running(hostile)), c.put("tenant/other", "shard0", failed)
+	c.Namespaces["tenant"] = snapshot.Namespace{Pin: hostile}
+	for name, text := range map[string]string{
+		"status": c.status().Text(), "plan": c.plan(0).Text(), "an action": c.explain(app).Text(), "a reason": c.explain(other).Text(),
+		"status as JSON": encode(t, c.status()), "a reason as JSON": encode(t, c.explain(other)),
+	} {
+		if mentions(t, text, "error: forged"); strings.ContainsAny(text, "\x1b\a\u009b\u202e\r") || strings.Contains(text, "\nerror: forged") {
+			t.Errorf("%s prints %q", name, text)
+		}
+	}
+	var decoded string
+	if err := json.Unmarshal([]byte(encode(t, hostile)), &decoded); err != nil || decoded != hostile {
+		t.Errorf("its JSON means %q: %v", decoded, err)
+	}
+}
+
+func TestPlanNamesTheKeysThatThePatchWouldLeaveWithoutAController(t *testing.T) {
+	c := newCluster("", 0)
+	c.put("a/app", "team-a", idle)
+	c.put("b/app", "tenants", idle)
+	c.put("c/app", "shard7", idle)
+	mentions(t, c.plan(2).Text(), `nothing would: "team-a", "tenants"`+"\n", "--adopt-keys")
+	equal(t, "blocked", true, c.plan(2).Blocked)
+	c.settings.Policy.AdoptKeys = []string{"tenants"}
+	mentions(t, c.plan(2).Text(), `nothing would: "team-a"`+"\n")
+	equal(t, "blocked", true, c.plan(2).Blocked)
+}
+
+func TestPlanShowsEachLoadAndWhatAMoveWaitsFor(t *testing.T) {
+	c := newCluster(unkeyed, 2)
+	c.put("a/app", "shard0", idle)
+	c.put("b/app", "shard1", running("upgrade"))
+	c.put("c/app", "", idle)
+	plan := c.plan(1)
+	equal(t, "loads", []report.Load{{Shard: "main", Before: 1}, {Shard: "shard0", Before: 1, After: 3}, {Shard: "shard1", Before: 1, Action: "delete"}}, plan.Loads)
+	equal(t, "namespaces that leave the main controller", []string{"c"}, plan.LeavingMain)
+	mentions(t, encode(t, plan.Moves), `{"release":"c/app","from":"main","to":"shard0","reason":"place"}`,
+		`{"release":"b/app","from":"shard1","to":"shard0","reason":"shrink","waitsFor":"the running \"upgrade\" action to finish"}`)
+}
+
+func TestStatusSaysWhatStopsAnOperatorThatHasStoredNothing(t *testing.T) {
+	c := newCluster("", 0)
+	c.put("other/app", "blue", idle)
+	mentions(t, c.status().Text(), "kubectl -n flux-system patch deployment helm-controller", `nothing would: "blue"`)
+	mentions(t, encode(t, c.status()), `"blocked":true`)
+}
+
+func TestAdviceOnAReleaseWithNoControllerAllowsForPinsAndAPause(t *testing.T) {
+	c := newCluster(unkeyed, 0)
+	advises := func(o *object.Object, fix string) {
+		t.Helper()
+		mentions(t, c.explain(o).Text(), fix)
+		equal(t, "controlled", false, c.explain(o).Controlled)
+	}
+	pinned, loose := c.put("git/app", "shard5", idle), c.put("tenant/app", "shard5", idle)
+	pinned.DeclaredBy = "kustomize-controller"
+	advises(pinned, "a pin never moves")
+	advises(loose, "moved by a running operator")
+	c.Record = snapshot.Record{Version: "1", Entries: map[string]string{snapshot.PausedEntry: "true"}}
+	advises(loose, "nothing moves until you run flux-sharder resume")
+	c.settings.Policy.AdoptKeys = []string{"tenants"}
+	advises(c.put("tenant/new", "tenants", idle), "moved by a running operator")
+}
+
+func TestBarShowsAnyPartAndIsFilledOnlyByAll(t *testing.T) {
+	equal(t, "bars", []string{"[----]", "[----]", "[#---]", "[###-]", "[####]", "[####]"},
+		[]string{report.Bar(0, 0, 4), report.Bar(0, 99, 4), report.Bar(1, 99, 4), report.Bar(98, 99, 4), report.Bar(99, 99, 4), report.Bar(5, 4, 4)})
+}

@@ -1,0 +1,103 @@
+// Package snapshot is one look at a cluster, as plain values: kube reads it, and the phases decide on it.
+package snapshot
+
+import (
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"flux-sharder/internal/object"
+)
+
+// Snapshot is one look at the cluster. Nothing that decides changes it.
+type Snapshot struct {
+	// These are all in Flux's namespace.
+	Deployments []appsv1.Deployment
+	Pods        []corev1.Pod
+	Leases      []coordinationv1.Lease
+	Services    []corev1.Service
+
+	APIServerIP string
+	// Webhooks names the other operators whose webhook is known to be registered.
+	Webhooks []string
+	// ServerClock means that the time given with it is by the API server's clock.
+	ServerClock bool
+	Record      Record
+	Objects     *object.Store
+	Namespaces  map[string]Namespace
+	// NamespacesVersion changes whenever Namespaces does.
+	NamespacesVersion uint64
+}
+
+// Versions identifies the Deployments and Services as they are now.
+func (s *Snapshot) Versions() (all []string) {
+	for i := range s.Deployments {
+		all = append(all, string(s.Deployments[i].UID)+s.Deployments[i].ResourceVersion)
+	}
+	for i := range s.Services {
+		all = append(all, string(s.Services[i].UID)+s.Services[i].ResourceVersion)
+	}
+	slices.Sort(all)
+	return all
+}
+
+// Namespace is what placement reads of a namespace. Pin is the value of PinAnnotation.
+type Namespace struct {
+	Labels object.Labels
+	Pin    string
+}
+
+// PinAnnotation on a namespace names the shard for its objects.
+const PinAnnotation = "flux-sharder/pin"
+
+// Record is the content of our ConfigMap.
+type Record struct {
+	Entries map[string]string
+	// Version is its resourceVersion, or "" if there is no ConfigMap.
+	Version string
+}
+
+// The entries of a Record.
+const (
+	SettingsEntry = "settings" // a JSON object of the running operator's flags, by name
+	MemoryEntry   = "memory"   // a fleet.Memory as JSON
+	PausedEntry   = "paused"   // "true" after the command pause
+	DrainedEntry  = "drained"  // "true" after the command drain --all
+)
+
+// HasOperator reports whether an operator has stored its settings.
+func (r Record) HasOperator() bool { return r.Entries[SettingsEntry] != "" }
+
+// LeaderLease is the Lease, in Flux's namespace, on which the operator's replicas elect one of them.
+const LeaderLease = "flux-sharder-leader-election"
+
+// Leader reports whether the operator has a Lease, and whether a replica holds it.
+func (s *Snapshot) Leader(now time.Time) (known, alive bool) {
+	lease := s.Lease(LeaderLease)
+	if lease == nil || lease.Spec.RenewTime == nil {
+		return false, false
+	}
+	return true, Holder(lease) != "" && now.Sub(lease.Spec.RenewTime.Time) < time.Minute
+}
+
+// Lease returns the Lease with a name, or nil.
+func (s *Snapshot) Lease(name string) *coordinationv1.Lease {
+	for i := range s.Leases {
+		if s.Leases[i].Name == name {
+			return &s.Leases[i]
+		}
+	}
+	return nil
+}
+
+// Holder is who holds a Lease, which may be nil, or "".
+func Holder(lease *coordinationv1.Lease) string {
+	if lease == nil {
+		return ""
+	}
+	return ptr.Deref(lease.Spec.HolderIdentity, "")
+}

@@ -1,0 +1,370 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"flux-sharder/internal/fleet/liveness"
+	"flux-sharder/internal/kinds/helm"
+	"flux-sharder/internal/kube"
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/operator"
+	"flux-sharder/internal/snapshot"
+)
+
+// This file is operator.API.
+
+// longestDelay keeps a label write within operator.WriteTimeout, although its turn may come a round after it is due.
+const longestDelay = operator.WriteTimeout - round
+
+var (
+	errNoReply  = errors.New("connection reset by peer")
+	errConflict = apierrors.NewConflict(schema.GroupResource{}, "it", errors.New("it has a newer version"))
+	errExists   = apierrors.NewAlreadyExists(schema.GroupResource{}, "it")
+	errNotFound = apierrors.NewNotFound(schema.GroupResource{}, "it")
+	rejections  = []error{
+		apierrors.NewTooManyRequests("overloaded", 8),
+		apierrors.NewTooManyRequests("denied", 0),
+		apierrors.NewForbidden(schema.GroupResource{}, "it", errors.New("denied")),
+		apierrors.NewInternalError(errors.New("the webhook is down")),
+	}
+)
+
+// request is a write on its way to the API server. It outlives the process that sent it.
+type request struct {
+	due   time.Time
+	serve func()
+}
+
+// land serves the requests that are due. Those that they set off wait for another turn.
+func (w *world) land() {
+	waiting := w.inFlight
+	w.inFlight = nil
+	for _, r := range waiting {
+		if w.during(r.due) {
+			w.inFlight = append(w.inFlight, r)
+		} else {
+			r.serve()
+		}
+	}
+}
+
+// write decides the fate of a write of any kind.
+func (w *world) write(sent time.Time, what string, apply func() error) error {
+	if w.during(w.outage) {
+		return errNoReply
+	}
+	if !w.during(w.flaky) || w.oneIn(3) {
+		return apply()
+	}
+	w.tally.failedWrites++
+	switch w.rng.IntN(5) {
+	case 0:
+		w.logf("fault: the write of %s is lost", what)
+	case 1:
+		w.logf("fault: the reply to the write of %s is lost", what)
+		_ = apply()
+	case 2:
+		w.logf("fault: the write of %s is held up, and its sender gives up", what)
+		w.inFlight = append(w.inFlight, request{sent.Add(w.upTo(longestDelay)), func() {
+			if !w.during(w.outage) && w.now.Sub(sent) < operator.WriteTimeout {
+				_ = apply()
+			}
+		}})
+	default:
+		err := rejections[w.rng.IntN(len(rejections))]
+		w.logf("fault: the write of %s is rejected: %v", what, err)
+		return err
+	}
+	return errNoReply
+}
+
+// swappable is the compare of compare-and-swap. A version of "" is an object that does not exist.
+func swappable(stored, expected string) error {
+	switch {
+	case stored == expected:
+		return nil
+	case expected == "":
+		return errExists
+	case stored == "":
+		return errNotFound
+	default:
+		return errConflict
+	}
+}
+
+func (s *sharder) WriteKey(_ context.Context, id object.ID, version, key string) (written string, _ error) {
+	err := s.write(s.sent, id.Name, func() error {
+		index := s.indexOf(id)
+		if index < 0 {
+			return errNotFound
+		}
+		if version != "" && version != s.objects[index].current.ResourceVersion {
+			s.tally.conflicts++
+			return errConflict
+		}
+		written = s.relabel(index, key)
+		return nil
+	})
+	return written, err
+}
+
+func (w *world) relabel(index int, key string) string {
+	r := w.objects[index]
+	from := r.current.Key
+	w.logf("move %s from %s to %s", r.current.ID, object.Where(from), object.Where(key))
+	w.checkMove(index)
+	if w.tally.moves++; w.slot(from).lease.holder == liveness.FenceHolder {
+		w.tally.fencedMoves++
+	}
+	var set map[string]string
+	if r.keyWritten = 0; key != "" {
+		set, r.keyWritten = map[string]string{object.KeyLabel: key}, w.now.Unix()
+	}
+	w.update(index, func(r *helm.Release) { r.Metadata.Labels = set })
+	return r.current.ResourceVersion
+}
+
+// leaseSlot returns the shard that a Lease belongs to. Nothing else is written with Put or Remove,
+// since the main controller of these histories needs no Service.
+func (w *world) leaseSlot(o client.Object) *slot {
+	return w.shards[slices.IndexFunc(w.shards[:], func(s *slot) bool { return s.leaseName == o.GetName() })]
+}
+
+func (s *sharder) Put(_ context.Context, o client.Object) error {
+	slot, spec, over, written := s.leaseSlot(o), o.(*coordinationv1.Lease).Spec, o.GetResourceVersion(), ""
+	err := s.write(s.now, slot.key+"'s Lease", func() error {
+		if err := swappable(slot.lease.version, over); err != nil {
+			return err
+		}
+		s.logf("%s gives %s's Lease to %q", s.name, slot.key, *spec.HolderIdentity)
+		if *spec.HolderIdentity == liveness.FenceHolder {
+			s.checkFence(slot)
+		}
+		written = s.nextVersion()
+		slot.lease = lease{written, *spec.HolderIdentity, spec.RenewTime.Time, time.Duration(*spec.LeaseDurationSeconds) * time.Second}
+		return nil
+	})
+	if err == nil {
+		o.SetResourceVersion(written)
+	}
+	return err
+}
+
+func (s *sharder) Remove(_ context.Context, o client.Object) error {
+	slot := s.leaseSlot(o)
+	return s.write(s.now, slot.key+"'s Lease", func() error {
+		s.logf("%s deletes %s's Lease", s.name, slot.key)
+		slot.lease = lease{}
+		return nil
+	})
+}
+
+func versionOf(d *appsv1.Deployment) string {
+	if d == nil {
+		return ""
+	}
+	return d.ResourceVersion
+}
+
+func (s *sharder) ChangeDeployment(_ context.Context, from, to *appsv1.Deployment) error {
+	verb, named := "amend", from
+	switch {
+	case from == nil:
+		verb, named = "create", to
+	case to == nil:
+		verb = "delete"
+	case imageOf(from) != imageOf(to):
+		verb = "roll"
+	}
+	key, _ := helm.Kind.KeyOfName(object.DefaultPool, named.Name)
+	slot := s.slot(key)
+	// An action that begins between the request and SIGTERM is a race that no rule can close.
+	if (verb == "roll" || verb == "delete") && versionOf(s.deployment(slot.name)) == versionOf(from) {
+		s.checkStop(slot, verb)
+	}
+	return s.write(s.now, slot.name, func() error {
+		if err := swappable(versionOf(s.deployment(slot.name)), versionOf(from)); err != nil {
+			return err
+		}
+		s.logf("%s %ss %s", s.name, verb, key)
+		switch verb {
+		case "create":
+			to.UID, to.CreationTimestamp = types.UID(s.nextVersion()), metav1.NewTime(s.now)
+		case "roll":
+			s.tally.rolls++
+		}
+		if to == nil {
+			s.deleteDeployment(slot.name)
+		} else {
+			s.putDeployment(to)
+		}
+		slot.tendPod()
+		return nil
+	})
+}
+
+func (s *sharder) Annotate(_ context.Context, d *appsv1.Deployment, name, value string) error {
+	return s.write(s.now, d.Name, func() error { return s.annotate(d.Name, name, value) })
+}
+
+func (w *world) annotate(deployment, name, value string) error {
+	d := w.deployment(deployment).DeepCopy()
+	if d == nil {
+		return errNotFound
+	}
+	d.Annotations = merged(d.Annotations, map[string]string{name: value})
+	w.putDeployment(d)
+	return nil
+}
+
+// merged is a merge patch, in which "" removes an entry.
+func merged(stored, patch map[string]string) map[string]string {
+	all := labels.Merge(stored, patch)
+	maps.DeleteFunc(all, func(name, value string) bool { _, patched := patch[name]; return patched && value == "" })
+	return all
+}
+
+func (s *sharder) WriteRecord(_ context.Context, entries map[string]string) error {
+	return s.write(s.now, "the record", func() error { s.patchRecord(entries); return nil })
+}
+
+func (w *world) patchRecord(entries map[string]string) {
+	if all := merged(w.record.Entries, entries); len(all) > 0 || w.record.Version != "" {
+		w.logf("record %v", entries)
+		w.record = snapshot.Record{Entries: all, Version: w.nextVersion()}
+	}
+}
+
+func (s *sharder) DropRecord(_ context.Context, unneeded func(snapshot.Record) bool) error {
+	return s.write(s.now, "the record", func() error {
+		if unneeded(s.record) {
+			s.record = snapshot.Record{}
+		}
+		return nil
+	})
+}
+
+func (s *sharder) CheckAccess(context.Context) error {
+	return s.write(s.now, "an access review", func() error { return nil })
+}
+
+func (s *sharder) LabelNamespace(_ context.Context, namespace, _, _ string) error {
+	s.failf("namespace %s is labelled without a profile", namespace)
+	return nil
+}
+
+func (s *sharder) CanRead(context.Context) error {
+	if s.during(s.outage) {
+		return errNoReply
+	}
+	return nil
+}
+
+func (*sharder) APIServerIP(context.Context) (string, error) { return "", nil }
+func (*sharder) Webhooks(context.Context, []string) []string { return nil }
+
+func (s *sharder) Gather(ctx context.Context) (*snapshot.Snapshot, error) {
+	return &snapshot.Snapshot{Deployments: s.deployments, Pods: s.podObjects(s.cached.Pods), Leases: s.leaseObjects(), Record: s.record}, s.CanRead(ctx)
+}
+
+func (s *sharder) Leases(ctx context.Context) ([]coordinationv1.Lease, error) {
+	return s.leaseObjects(), s.CanRead(ctx)
+}
+
+func (s *sharder) ListObjects(ctx context.Context, opts metav1.ListOptions, each func(*object.Object)) (metav1.ListMeta, error) {
+	selector, err := labels.Parse(opts.LabelSelector)
+	if err = errors.Join(err, s.CanRead(ctx)); err != nil {
+		return metav1.ListMeta{}, fmt.Errorf("listing: %w", err)
+	}
+	for _, r := range s.objects {
+		if r.current != nil && selector.Matches(labels.Set(r.current.document.Metadata.Labels)) {
+			each(new(r.current.Object))
+		}
+	}
+	return metav1.ListMeta{}, nil
+}
+
+func (s *sharder) Watch(ctx context.Context, w kube.Watcher) error {
+	s.watcher, s.position = w, len(s.events)
+	s.deliver()
+	_, err := s.ListObjects(ctx, metav1.ListOptions{}, func(o *object.Object) { w.Objects.Put(o, s.clock.Now()) })
+	return err
+}
+
+func (s *sharder) Cached(context.Context) (*snapshot.Snapshot, error) { return new(s.cached), nil }
+
+// deliver lets each watch that is not stalled catch up.
+func (s *sharder) deliver() {
+	if s.deliverReleases(); s.during(s.outage) {
+		return
+	}
+	if !s.during(s.staleWorkload) {
+		s.cached.Deployments, s.cached.Record, s.cached.Pods = s.deployments, s.record, s.podObjects(s.cached.Pods)
+	}
+	if !s.during(s.staleLeases) {
+		s.cached.Leases = s.leaseObjects()
+	}
+}
+
+func (s *sharder) deliverReleases() {
+	for ; s.position < len(s.events) && !s.during(s.staleReleases) && !s.during(s.outage); s.position++ {
+		if e := s.events[s.position]; e.release == nil {
+			s.watcher.Objects.Delete(e.id)
+		} else {
+			o := new(e.release.Object)
+			s.watcher.ObjectChanged(s.watcher.Objects.Put(o, s.clock.Now()), o)
+		}
+	}
+}
+
+func (w *world) leaseObjects() []coordinationv1.Lease {
+	leases := make([]coordinationv1.Lease, 0, maxShards)
+	for _, s := range w.shards {
+		if l := s.lease; l.version != "" {
+			leases = append(leases, coordinationv1.Lease{
+				ObjectMeta: metav1.ObjectMeta{Name: s.leaseName, ResourceVersion: l.version},
+				Spec: coordinationv1.LeaseSpec{
+					HolderIdentity: &l.holder, RenewTime: &metav1.MicroTime{Time: l.renewed}, LeaseDurationSeconds: new(int32(l.duration.Seconds())),
+				},
+			})
+		}
+	}
+	return leases
+}
+
+// podObjects lists the shards' pods, and returns known itself if that is still right.
+func (w *world) podObjects(known []corev1.Pod) []corev1.Pod {
+	pods := make([]*pod, 0, maxShards)
+	for _, s := range w.shards {
+		if s.pod != nil {
+			pods = append(pods, s.pod)
+		}
+	}
+	same := len(pods) == len(known)
+	for i, p := range pods {
+		same = same && known[i].Name == p.name
+	}
+	if same {
+		return known
+	}
+	objects := make([]corev1.Pod, len(pods))
+	for i, p := range pods {
+		objects[i] = p.object
+	}
+	return objects
+}

@@ -1,0 +1,126 @@
+package simulation
+
+import (
+	"context"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/go-logr/logr/funcr"
+	clocktesting "k8s.io/utils/clock/testing"
+
+	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/handover"
+	"flux-sharder/internal/kube"
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/operator"
+	"flux-sharder/internal/snapshot"
+)
+
+// sharder is one run of flux-sharder, as the operator or as a drain. It is the API and the Counter of its Loop.
+type sharder struct {
+	*world
+	name  string
+	clock skewedClock
+	loop  *operator.Loop
+	last  *fleet.Decision
+	// sent is when the label write that is being served was handed to spawn.
+	sent time.Time
+
+	// The caches, and until when each watch delivers nothing.
+	watcher                                   kube.Watcher
+	position                                  int
+	cached                                    snapshot.Snapshot
+	staleReleases, staleLeases, staleWorkload time.Time
+}
+
+// skewedClock follows the world. Its timers never fire: a Loop that is driven in turns waits for nothing.
+type skewedClock struct {
+	*clocktesting.FakeClock
+	world *world
+	skew  time.Duration
+}
+
+func (c skewedClock) Now() time.Time                  { return c.world.now.Add(c.skew) }
+func (c skewedClock) Since(t time.Time) time.Duration { return c.Now().Sub(t) }
+
+func (w *world) start(name string, settings fleet.Settings, goal operator.Goal) *sharder {
+	s := &sharder{world: w, name: name, clock: skewedClock{clocktesting.NewFakeClock(epoch), w, w.skew()}}
+	w.logf("%s starts, its clock off by %s", name, s.clock.skew)
+	log := logr.Discard()
+	if w.trace != nil {
+		log = funcr.New(func(_, line string) { w.logf("%s says %s", name, line) }, funcr.Options{})
+	}
+	s.loop = operator.New(operator.Options{API: s, Clock: s.clock, Settings: settings, Goal: goal, Log: log, Counter: s})
+	if err := s.loop.Start(context.Background(), s.spawn); err != nil {
+		w.failf("%s does not start: %v", name, err)
+	}
+	return s
+}
+
+// spawn queues a label write. A process that has ended begins no further one.
+func (s *sharder) spawn(task func(context.Context)) {
+	if s != s.operator && s != s.drain {
+		return
+	}
+	sent, due := s.now, s.now
+	if s.during(s.slow) {
+		due = due.Add(s.upTo(longestDelay))
+	}
+	s.inFlight = append(s.inFlight, request{due, func() {
+		s.sent = sent
+		task(context.Background())
+	}})
+}
+
+// stepLoop reports whether the goal is reached.
+func (s *sharder) stepLoop() bool {
+	s.deliver()
+	return s.loop.Step(context.Background())
+}
+
+func (s *sharder) sweep() {
+	if s == nil {
+		return
+	}
+	s.deliverReleases()
+	s.loop.Sweep()
+	if s.oneIn(2) {
+		s.land()
+	}
+}
+
+// operate is the operator's turn.
+func (w *world) operate() {
+	if w.operator == nil {
+		if w.during(w.operatorDown) || w.during(w.outage) {
+			return
+		}
+		w.operator = w.start("operator", w.settings, operator.Shard{Flags: "{}"})
+	}
+	w.operator.stepLoop()
+}
+
+// stepDrain is the turn of a drain, if one runs.
+func (w *world) stepDrain() {
+	if w.drain != nil && w.drain.stepLoop() {
+		w.logf("drain ends")
+		w.drain = nil
+	}
+}
+
+func (s *sharder) Decided(d *fleet.Decision) {
+	for _, sh := range d.States.Shards {
+		if s.trace != nil && (s.last == nil || s.last.States.Shard(sh.Key) == nil || s.last.States.Shard(sh.Key).State != sh.State) {
+			s.logf("%s finds %s %s", s.name, sh.Key, sh.State)
+		}
+	}
+	s.last = d
+	s.checkDecision(d)
+}
+
+func (s *sharder) Moved(move handover.Move, _ time.Time) {
+	s.logf("%s has moved %s to %s: %s", s.name, move.Object.ID, object.Where(move.To), move.Reason)
+}
+
+func (*sharder) Deferred() {}
+func (*sharder) Failed()   {}
