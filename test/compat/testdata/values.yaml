@@ -1,0 +1,43 @@
+# Every value of the chart, away from its default.
+shards: auto
+sourceDeployment: flux
+shardConcurrent: 8
+shardCpuRequest: 0.5
+shardCpuLimit: 2
+shardMemoryRequest: 256Mi
+shardMemoryLimit: 1073741824
+groupBy: cozystack
+namespaceSelector: tier in (web,db)
+releaseSelector: "!legacy"
+adoptKeys: [tenants, other]
+adoptShards: true
+pins: {team-a: shard2, team=b: shard0}
+rebalanceThreshold: 0
+idleWait: 1h30m
+fallbackAfter: never
+minShards: 2
+maxShards: 6
+releasesPerShard: 1000000
+shrinkAfter: 0s
+logLevel: debug
+logEncoding: console
+image:
+  repository: registry.example/flux-sharder
+  tag: v1.2.3
+  digest: sha256:0000000000000000000000000000000000000000000000000000000000000000
+  pullPolicy: Always
+imagePullSecrets: [{name: pull}]
+replicas: 3
+resources: {limits: {memory: 1Gi}}
+nodeSelector: {pool: system}
+tolerations: [{key: system, operator: Exists}]
+affinity:
+  nodeAffinity:
+    preferredDuringSchedulingIgnoredDuringExecution:
+      - {weight: 1, preference: {matchExpressions: [{key: fast, operator: Exists}]}}
+priorityClassName: system-cluster-critical
+podLabels: {team: platform, app.kubernetes.io/component: operator}
+podAnnotations: {prometheus.io/scrape: "false"}
+uninstall: {drainTimeoutSeconds: 1800}
+admission: {protectKey: true}
+monitoring: {podMonitor: true, alerts: true, dashboard: true, labels: {release: prometheus}}
