@@ -2,7 +2,9 @@ version: "2"
 linters:
   default: standard
   enable:
+    - depguard
     - errorlint
+    - forbidigo
     - gocritic
     - gocyclo
     - gosec
@@ -16,6 +18,134 @@ linters:
     - unparam
     - usetesting
   settings:
+    depguard:
+      rules:
+        # Each package may import the ones of ours that its rule names, and no other. Its tests may import any.
+        object:
+          files: ["**/internal/object/**", "!$test"]
+          list-mode: lax
+          deny: &ours [{pkg: flux-sharder/, desc: see the map in CONTRIBUTING.md}]
+          allow: []
+        events:
+          files: ["**/internal/events/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [flux-sharder/internal/object]
+        snapshot:
+          files: ["**/internal/snapshot/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [flux-sharder/internal/object]
+        handover:
+          files: ["**/internal/handover/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [flux-sharder/internal/object]
+        clone:
+          files: ["**/internal/clone/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [flux-sharder/internal/object, flux-sharder/internal/events]
+        manifest:
+          files: ["**/internal/manifest/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [flux-sharder/internal/object, flux-sharder/internal/clone]
+        kinds:
+          files: ["**/internal/kinds/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [flux-sharder/internal/object, flux-sharder/internal/events, flux-sharder/internal/clone, flux-sharder/internal/kinds$]
+        kube:
+          files: ["**/internal/kube/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [flux-sharder/internal/object, flux-sharder/internal/events, flux-sharder/internal/clone, flux-sharder/internal/snapshot, flux-sharder/internal/kinds$]
+        # The phases may import the values above, and no later phase.
+        phases:
+          files: ["**/internal/fleet/**", "**/internal/handover/**", "**/internal/report/**", "**/internal/clone/**", "!$test"]
+          deny:
+            - {pkg: k8s.io/client-go, desc: deciding needs no client}
+            - {pkg: sigs.k8s.io/controller-runtime, desc: deciding needs no client}
+        inventory:
+          files: ["**/internal/fleet/inventory/*.go", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [flux-sharder/internal/object, flux-sharder/internal/events, flux-sharder/internal/clone, flux-sharder/internal/snapshot]
+        autoscale:
+          files: ["**/internal/fleet/autoscale/*.go", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [flux-sharder/internal/events, flux-sharder/internal/fleet/inventory]
+        liveness:
+          files: ["**/internal/fleet/liveness/*.go", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [flux-sharder/internal/object, flux-sharder/internal/clone, flux-sharder/internal/fleet/inventory]
+        shardstate:
+          files: ["**/internal/fleet/shardstate/*.go", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [flux-sharder/internal/events, flux-sharder/internal/handover, flux-sharder/internal/fleet/inventory, flux-sharder/internal/fleet/liveness]
+        quarantine:
+          files: ["**/internal/fleet/quarantine/*.go", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [flux-sharder/internal/object, flux-sharder/internal/events, flux-sharder/internal/handover, flux-sharder/internal/fleet/inventory, flux-sharder/internal/fleet/liveness, flux-sharder/internal/fleet/shardstate]
+        survey:
+          files: ["**/internal/fleet/survey/*.go", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [flux-sharder/internal/object, flux-sharder/internal/handover, flux-sharder/internal/fleet/inventory, flux-sharder/internal/fleet/shardstate]
+        isolation:
+          files: ["**/internal/fleet/isolation/*.go", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [flux-sharder/internal/events, flux-sharder/internal/fleet/inventory, flux-sharder/internal/fleet/shardstate, flux-sharder/internal/fleet/survey]
+        placement:
+          files: ["**/internal/fleet/placement/*.go", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [flux-sharder/internal/object, flux-sharder/internal/events, flux-sharder/internal/snapshot, flux-sharder/internal/handover, flux-sharder/internal/fleet/inventory, flux-sharder/internal/fleet/shardstate, flux-sharder/internal/fleet/survey, flux-sharder/internal/fleet/isolation]
+        rollout:
+          files: ["**/internal/fleet/rollout/*.go", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [flux-sharder/internal/events, flux-sharder/internal/fleet/inventory, flux-sharder/internal/fleet/liveness, flux-sharder/internal/fleet/shardstate, flux-sharder/internal/fleet/survey, flux-sharder/internal/fleet/placement]
+        provision:
+          files: ["**/internal/fleet/provision/*.go", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [flux-sharder/internal/object, flux-sharder/internal/events, flux-sharder/internal/clone, flux-sharder/internal/snapshot, flux-sharder/internal/fleet/inventory, flux-sharder/internal/fleet/liveness, flux-sharder/internal/fleet/shardstate, flux-sharder/internal/fleet/survey, flux-sharder/internal/fleet/rollout]
+        # Above the phases. Only cli may import cozystack, operator and report.
+        fleet:
+          files: ["**/internal/fleet/*.go", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [flux-sharder/internal/object, flux-sharder/internal/events, flux-sharder/internal/snapshot, flux-sharder/internal/handover, flux-sharder/internal/fleet/]
+        operator:
+          files: ["**/internal/operator/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [flux-sharder/internal/object, flux-sharder/internal/events, flux-sharder/internal/clone, flux-sharder/internal/snapshot, flux-sharder/internal/handover, flux-sharder/internal/kube, flux-sharder/internal/fleet$, flux-sharder/internal/fleet/]
+        report:
+          files: ["**/internal/report/**", "**/internal/metrics/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [flux-sharder/internal/object, flux-sharder/internal/events, flux-sharder/internal/clone, flux-sharder/internal/handover, flux-sharder/internal/fleet$, flux-sharder/internal/fleet/]
+        cozystack:
+          files: ["**/internal/cozystack/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [flux-sharder/internal/object, flux-sharder/internal/kinds/helm, flux-sharder/internal/fleet/placement, flux-sharder/internal/fleet$, flux-sharder/internal/fleet/, flux-sharder/internal/metrics]
+        helm:
+          files: ["**/internal/**", "!**/internal/kinds/helm/**", "!$test"]
+          deny: [{pkg: github.com/fluxcd/helm-controller, desc: only kinds/helm knows Helm}]
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^(time\.(Now|Since|Until|After|AfterFunc|Sleep|Tick|NewTicker|NewTimer)|clock\.RealClock|(meta)?v1\.Now(Micro)?)$
+          msg: only cli reads the wall clock, and hands it in
     gocyclo:
       min-complexity: 15
     nolintlint:
@@ -28,6 +158,8 @@ linters:
       - path: ((^|/)test/|_test\.go$)
         linters: [gosec]
         text: "G(204|304|702|703)"
+      - path: ((^|/)test/|_test\.go$|internal/cli/)
+        linters: [forbidigo]
 formatters:
   enable:
     - gofmt
