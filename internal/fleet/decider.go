@@ -76,7 +76,7 @@ func (d *Decider) Step(now time.Time, snap *snapshot.Snapshot) *Decision {
 	last := d.last
 	if d.last = d.decide(now, snap); last.Inventory.Yielding && !d.last.Inventory.Yielding {
 		// What the other operator did and stored meanwhile is taken up as after a restart.
-		*d = Decider{settings: d.settings, inventory: d.inventory}
+		*d = Decider{settings: d.settings, inventory: d.inventory.Restarted()}
 		return d.Step(now, snap)
 	}
 	return d.last

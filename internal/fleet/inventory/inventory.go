@@ -44,7 +44,7 @@ const (
 	Normal
 )
 
-// Inventory is who runs what. Its zero value allows nothing.
+// Inventory is who runs what. With nothing but its Settings it allows nothing.
 type Inventory struct {
 	Settings *Settings
 	Say      events.Words
@@ -103,6 +103,9 @@ func (t *Taker) Take(now time.Time, settings *Settings, snap *snapshot.Snapshot,
 	inv.reportForeign()
 	return inv
 }
+
+// Restarted returns a Taker that knows of other operators and of a drain, and nothing of the install.
+func (t *Taker) Restarted() Taker { return Taker{rivals: t.rivals, drained: t.drained} }
 
 // obey reads what the commands pause and drain --all have asked for. A preview only mentions it.
 func (t *Taker) obey(inv *Inventory, record snapshot.Record) {
