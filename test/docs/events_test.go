@@ -14,14 +14,14 @@ func TestEventReferenceIsCurrent(t *testing.T) { expectPage(t, "events.md", even
 
 // eventsPage has a row for each constructor in package events, made of its comment and its first call of event.
 func eventsPage(t *testing.T) string {
-	var source string
+	var text strings.Builder
 	files, _ := fs.Glob(repository, "internal/events/*.go")
 	for _, name := range files {
 		if !strings.HasSuffix(name, "_test.go") {
-			source += read(t, name)
+			text.WriteString(read(t, name))
 		}
 	}
-	rows := map[string]string{}
+	source, rows := text.String(), map[string]string{}
 	for _, constructor := range regexp.MustCompile(`(?ms)^((?://[^\n]*\n)*)func \(w Words\) [A-Z][^\n]* Event \{$(.*?)^\}`).FindAllStringSubmatch(source, -1) {
 		reason, row := eventRow(t, source, strings.ReplaceAll(constructor[1], "// ", ""), constructor[2])
 		if rows[reason] != "" {
@@ -29,13 +29,13 @@ func eventsPage(t *testing.T) string {
 		}
 		rows[reason] = row
 	}
-	page := "# Events\n\nEverything that flux-sharder tells people has one of these reasons. The operator logs each with its reason, " +
+	page := []string{"# Events\n\nEverything that flux-sharder tells people has one of these reasons. The operator logs each with its reason, " +
 		"and makes it a Kubernetes event if it is about something. `status` and `plan` list those that need attention, with the same `reason` in their JSON. " +
-		"An error stops flux-sharder from doing its job until someone acts.\n\n| Reason | Severity | Event on | Meaning |\n| --- | --- | --- | --- |\n"
+		"An error stops flux-sharder from doing its job until someone acts.\n\n| Reason | Severity | Event on | Meaning |\n| --- | --- | --- | --- |\n"}
 	for _, reason := range slices.Sorted(maps.Keys(rows)) {
-		page += rows[reason]
+		page = append(page, rows[reason])
 	}
-	return page
+	return strings.Join(page, "")
 }
 
 func eventRow(t *testing.T, source, comment, body string) (reason, row string) {
