@@ -1,8 +1,10 @@
 package clone
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"net"
 	"path"
 	"slices"
 	"strconv"
@@ -27,6 +29,8 @@ type Controller struct {
 	Selector      labels.Selector
 	AllNamespaces bool
 	Workers       int
+	// MetricsPort is 0 if it serves none, or the spec does not show where.
+	MetricsPort int32
 	// LeaderElection says whether the Lease called LeaseName is used at all.
 	LeaderElection bool
 	LeaseName      string
@@ -66,6 +70,8 @@ func (p *Program) Inspect(pod *corev1.PodSpec) (*Controller, error) {
 		LeaderElection: parseFlag(&line, flagLeaderElection, "false", strconv.ParseBool, &errs),
 		LeaseName:      p.LeaseName(selector),
 	}
+	_, port, _ := net.SplitHostPort(cmp.Or(line.get(flagMetricsAddr, ""), defaultMetricsAddr))
+	c.MetricsPort = portNumber(port)
 	c.Timing.Duration = parseFlag(&line, flagLeaseDuration, DefaultTiming.Duration.String(), time.ParseDuration, &errs)
 	c.Timing.Retry = parseFlag(&line, flagRetryPeriod, DefaultTiming.Retry.String(), time.ParseDuration, &errs)
 	if len(errs) > 0 {

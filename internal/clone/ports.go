@@ -13,11 +13,13 @@ import (
 // metricsPortName is the port that Flux's monitors scrape.
 const metricsPortName = "http-prom"
 
+const defaultMetricsAddr = ":8080"
+
 // openPorts makes health and metrics reachable at the pod's own address. It
 // returns the metrics port, or 0 if there is none or the spec does not show it.
 func openPorts(c *corev1.Container, line *commandLine) int32 {
 	health := bindToPod(line, flagHealthAddr, line.get(flagHealthAddr, ":9440"))
-	metrics := bindToPod(line, flagMetricsAddr, cmp.Or(line.get(flagMetricsAddr, ""), ":8080"))
+	metrics := bindToPod(line, flagMetricsAddr, cmp.Or(line.get(flagMetricsAddr, ""), defaultMetricsAddr))
 	if metrics != 0 {
 		nameMetricsPort(c, metrics)
 	}

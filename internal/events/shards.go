@@ -33,6 +33,23 @@ func (w Words) ShardParked(shard deployment, key string) Event {
 	return w.event(Info, "ShardParked", shard, "scaled %s to zero, as the main controller is", key)
 }
 
+// ShardStopped reports that a shard which must be emptied was stopped, as it could not say that it has finished with its objects.
+func (w Words) ShardStopped(shard deployment, key string) Event {
+	return w.event(Info, "ShardStopped", shard, "stopped %s until its {object}s have left: none shows an action, and no answer has proved that none runs", key)
+}
+
+// ShardCrashed reports that a shard's process died, and that its Lease was freed for the next one.
+func (w Words) ShardCrashed(shard deployment, key string) Event {
+	return w.event(Warning, "ShardCrashed", shard, "the process of %s has died: its Lease is free for the next one", key).
+		fix("see " + Describe(shard) + ", and the logs of its pod with --previous")
+}
+
+// CannotAsk reports that a controller's metrics cannot be read, so that no unclear object can leave it on an answer.
+func (w Words) CannotAsk(shard deployment, name, why string) Event {
+	return w.event(Warning, "CannotAsk", shard, "%s cannot be asked what it is running (%s): a {object} that is not at rest can leave only a shard that is stopped", name, why).
+		fix(w.Sprintf("give {program} a --metrics-addr such as :8080, and let the operator's pod reach that port in the NetworkPolicies"))
+}
+
 // ShardDeclared reports that a shard is left alone because Git or a chart still declares it.
 func (w Words) ShardDeclared(shard deployment, by string) Event {
 	return w.event(Warning, "ShardDeclared", shard, "Deployment %s is still declared in Git or a chart, as its %s shows: it and its {object}s are left alone", shard.Name, by).

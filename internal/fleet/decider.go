@@ -9,7 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"flux-sharder/internal/fleet/answers"
 	"flux-sharder/internal/fleet/autoscale"
+	"flux-sharder/internal/fleet/idle"
 	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/internal/fleet/isolation"
 	"flux-sharder/internal/fleet/liveness"
@@ -53,11 +55,13 @@ type Decider struct {
 	settings    *Settings
 	scaler      autoscale.Scaler
 	inventory   inventory.Taker
+	answers     answers.Listener
 	liveness    liveness.Monitor
 	quarantine  quarantine.Tracker
 	states      shardstate.Assigner
 	isolation   isolation.Monitor
 	placement   placement.Placer
+	idle        idle.Judge
 	rollout     rollout.Roller
 	provisioner provision.Provisioner
 	last        *Decision
@@ -87,10 +91,12 @@ func (d *Decider) decide(now time.Time, snap *snapshot.Snapshot) *Decision {
 	set, last := d.settings, d.last
 	count, resized := d.scaler.Choose(now, last.Inventory, last.demand())
 	inv := d.inventory.Take(now, &set.Settings, snap, count)
+	heard := d.answers.Listen(now, inv, snap.Readings)
 	health := d.liveness.Check(now, inv, set.FallbackAfter, func(key string) int { return last.Survey.On(key).Objects })
 	suspects := d.quarantine.Review(now, inv, health, snap.Objects)
 	states := d.states.Assign(now, shardstate.Input{
-		Inventory: inv, Health: health, Quarantines: suspects.Quarantines, Emptying: last.Rollout.Emptying, FallbackAfter: set.FallbackAfter,
+		Inventory: inv, Health: health, Answers: heard.Answers, Uncached: snap.Uncached,
+		Quarantines: suspects.Quarantines, Emptying: last.Rollout.Emptying, FallbackAfter: set.FallbackAfter,
 	})
 	scope := d.placement.Scope(set.Policy, inv, snap.Namespaces)
 	holds := d.quarantine.Hold(now, quarantine.Input{
@@ -108,13 +114,15 @@ func (d *Decider) decide(now time.Time, snap *snapshot.Snapshot) *Decision {
 		})
 		d.isolation.Fled(now, placed.Fled()...)
 	}
-	roll := d.rollout.Advance(now, rollout.Input{Inventory: inv, States: states, Survey: surveyed, Loads: placed.Loads, IdleWait: set.IdleWait})
+	still := d.idle.Check(now, idle.Input{Inventory: inv, States: states, Survey: surveyed, Unproven: placed.Unproven})
+	roll := d.rollout.Advance(now, rollout.Input{Inventory: inv, States: states, Survey: surveyed, Idle: still.Idle, Loads: placed.Loads, IdleWait: set.IdleWait})
 	changes := d.provisioner.Provision(now, provision.Input{
-		Snapshot: snap, Inventory: inv, States: states, Survey: surveyed, Rollout: roll, IdleWait: set.IdleWait, Leaving: placed.Leaving(states, holds.Leaving),
+		Snapshot: snap, Inventory: inv, States: states, Survey: surveyed, Idle: still, Rollout: roll, IdleWait: set.IdleWait,
+		Leaving: placed.Leaving(states, holds.Leaving), Unproven: placed.Unproven,
 	})
 	return &Decision{
-		now, set, snap, inv, health, suspects, states, holds, surveyed, pressure, placed, replan, roll, changes,
-		slices.Concat(resized, inv.Events, suspects.Events, states.Events, holds.Events, pressure.Events, placed.Events, roll.Events, changes.Events),
+		now, set, snap, inv, heard, health, suspects, states, holds, surveyed, pressure, placed, replan, still, roll, changes,
+		slices.Concat(resized, inv.Events, heard.Events, suspects.Events, states.Events, holds.Events, pressure.Events, placed.Events, roll.Events, changes.Events),
 	}
 }
 
@@ -155,7 +163,7 @@ func fingerprint(inv *inventory.Inventory, states *shardstate.States, holds quar
 		fmt.Fprint(&b, inv.Main.SelectorText, inv.Main.AllNamespaces)
 	}
 	for _, sh := range states.Shards {
-		fmt.Fprint(&b, sh.Key, sh.State, sh.Role, sh.Health.Alive, sh.Deployment != nil)
+		fmt.Fprint(&b, sh.Key, sh.State, sh.Role, sh.Health.Alive, sh.Deployment != nil, states.View.Answers[sh.Key].Workers.Active >= sh.Workers)
 	}
 	return b.String()
 }

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"flux-sharder/internal/events"
+	"flux-sharder/internal/fleet/answers"
+	"flux-sharder/internal/fleet/idle"
 	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/internal/fleet/isolation"
 	"flux-sharder/internal/fleet/liveness"
@@ -23,6 +25,7 @@ type Decision struct {
 	Settings  *Settings
 	Snapshot  *snapshot.Snapshot
 	Inventory *inventory.Inventory
+	Answers   answers.Result
 	Health    liveness.Health
 	Suspects  quarantine.Suspects
 	States    *shardstate.States
@@ -32,6 +35,7 @@ type Decision struct {
 	Pressure  isolation.Result
 	Placement *placement.Result
 	Replanned bool
+	Idle      idle.Result
 	Rollout   rollout.Step
 	Provision *provision.Plan
 	// Events are the conditions that hold now. Whoever reports them drops repeats.

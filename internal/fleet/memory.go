@@ -33,6 +33,8 @@ type Memory struct {
 	Fallback bool `json:"fallback,omitempty"`
 	// Drained is the operator's answer to a drain.
 	Drained bool `json:"drained,omitempty"`
+	// Unasked holds why a controller cannot be asked, by key. "" is the main controller.
+	Unasked map[string]string `json:"unasked,omitempty"`
 }
 
 // Recall reads the memory entry. What cannot be read is forgotten, which harms no object.
@@ -65,6 +67,7 @@ func (d *Decider) recall(now time.Time, snap *snapshot.Snapshot) {
 	}
 	d.liveness.Restore(memory.Fallen)
 	d.liveness.Breaker.Restore(now, memory.Faults)
+	d.answers.Unasked = memory.Unasked
 	d.rollout.Restore(memory.Halted)
 	d.states.FallenBack, d.scaler = memory.Fallback, autoscale.Scaler{Auto: set.Auto, Count: set.Shards}
 	d.last = &Decision{Inventory: &inventory.Inventory{}, States: &shardstate.States{}, Survey: &survey.Survey{}, Placement: &placement.Result{}}
@@ -84,7 +87,7 @@ func parseID(text string) object.ID {
 // Memory returns what to store.
 func (d *Decision) Memory() Memory {
 	m := Memory{
-		Claimed: d.Placement.Claimed, Halted: d.Rollout.Halted, Fallback: d.States.Fallback, Drained: d.Inventory.Drained,
+		Claimed: d.Placement.Claimed, Halted: d.Rollout.Halted, Fallback: d.States.Fallback, Drained: d.Inventory.Drained, Unasked: d.Answers.Unasked,
 		Suspects: map[string]quarantine.Suspect{}, Fallen: map[string]liveness.State{}, Faults: map[string]liveness.Fault{},
 	}
 	for id, suspect := range d.Suspects.All {

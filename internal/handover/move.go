@@ -24,14 +24,15 @@ const (
 	Retire      Reason = "retire"       // its controller was made by someone else, and is being replaced
 	OutOfScope  Reason = "out-of-scope"
 	HandBack    Reason = "hand-back"
-	Overlap     Reason = "overlap" // the main controller watches its key too
-	Restore     Reason = "restore" // its key was taken off during an action
+	Overlap     Reason = "overlap"  // the main controller watches its key too
+	Restore     Reason = "restore"  // its key was taken off during an action
+	PutBack     Reason = "put-back" // it was in transit, and no answer came
 )
 
 // Reasons lists them all.
 var Reasons = []Reason{
 	Place, Regroup, Rebalance, Shrink, NoShard, Unavailable, Rollout, Failover, Suspect, CannotFetch, Isolation,
-	Fallback, Drain, Pin, Retire, OutOfScope, HandBack, Overlap, Restore,
+	Fallback, Drain, Pin, Retire, OutOfScope, HandBack, Overlap, Restore, PutBack,
 }
 
 // Move is one change of key.

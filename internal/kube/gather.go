@@ -19,7 +19,13 @@ import (
 )
 
 // Gather reads everything of a snapshot that lives in Flux's namespace.
-func (c *Client) Gather(ctx context.Context) (*snapshot.Snapshot, error) { return c.gather(ctx, c) }
+func (c *Client) Gather(ctx context.Context) (*snapshot.Snapshot, error) {
+	snap, err := c.gather(ctx, c)
+	if err == nil {
+		snap.Uncached = true
+	}
+	return snap, err
+}
 
 func (c *Client) gather(ctx context.Context, reader client.Reader) (*snapshot.Snapshot, error) {
 	var (

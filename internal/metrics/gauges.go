@@ -3,6 +3,7 @@ package metrics
 import (
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/object"
 )
 
 func single(name, help string, read func(decision) int) Series {
@@ -40,6 +41,12 @@ var gauges = []Series{
 	perShard("waiting", "Releases with work that no worker has begun.", func(d decision, sh shard) int { return d.Survey.On(sh.Key).Waiting }),
 	perShard("saturated", "1 if all of the shard's workers have been held for 5 s.",
 		func(d decision, sh shard) int { return one(d.Pressure.Shards[sh.Key].Saturated) }),
+	Labelled("flux_sharder_cannot_ask", "1 if the metrics of a shard, or of main, have been out of reach for 30 s.", []string{"shard"}, func(d decision, emit Emit) {
+		for key := range d.Answers.Answers {
+			emit(one(d.Answers.Unasked[key] != ""), object.Where(key))
+		}
+	}),
+	single("releases_in_transit", "Releases between the two writes of a move by answer.", func(d decision) int { return len(d.Survey.InTransit) }),
 	single("shards_wanted", "The shard count, as set or as chosen by --shards=auto.", func(d decision) int { return d.Inventory.Count }),
 	single("releases", "Releases in scope.", func(d decision) int { return d.Placement.Objects }),
 	single("releases_without_controller", "Releases that no live controller watches.", func(d decision) int { return d.Survey.WithoutController() }),

@@ -45,7 +45,8 @@ func counter(name, help string, labels ...string) Series {
 }
 
 var (
-	moves    = counter("flux_sharder_moves_total", "Key labels written, by the reason of the move.", "reason")
+	moves    = counter("flux_sharder_moves_total", "Moves made, by their reason.", "reason")
+	proofs   = counter("flux_sharder_move_proofs_total", "Moves made, by what proved them safe: lock, answer or absence.", "proof")
 	deferred = counter("flux_sharder_moves_deferred_total", "Moves that had to wait for a busy release.")
 	failed   = counter("flux_sharder_moves_failed_total", "Label writes that failed, other than by losing to a newer version or being told to slow down.")
 	plans    = PerPlan("flux_sharder_plans_total", "Plans made for the whole fleet.", func(decision) int { return 1 })
@@ -63,7 +64,7 @@ type Metrics struct {
 
 // New returns Metrics that are not registered anywhere, with a profile's as well.
 func New(more ...Series) *Metrics {
-	m := &Metrics{All: slices.Concat([]Series{moves, deferred, failed, plans, toLabel}, gauges, more), counters: map[string]*prometheus.CounterVec{}}
+	m := &Metrics{All: slices.Concat([]Series{moves, proofs, deferred, failed, plans, toLabel}, gauges, more), counters: map[string]*prometheus.CounterVec{}}
 	m.toLabel = prometheus.NewHistogram(prometheus.HistogramOpts{Name: toLabel.Name, Help: toLabel.Help, Buckets: []float64{.005, .01, .025, .05, .1, .25, .5, .75, 2.5, 10, 60}})
 	// A counter that starts at zero shows its first increase.
 	for _, s := range m.All {
@@ -75,6 +76,9 @@ func New(more ...Series) *Metrics {
 	}
 	for _, reason := range handover.Reasons {
 		m.add(moves, 0, string(reason))
+	}
+	for _, proof := range handover.Proofs {
+		m.add(proofs, 0, string(proof))
 	}
 	return m
 }
@@ -93,8 +97,11 @@ func (m *Metrics) Decided(d *fleet.Decision) {
 	}
 }
 
-// Moved counts a label write.
-func (m *Metrics) Moved(move handover.Move, now time.Time) {
+// Moved counts the write that ends a move.
+func (m *Metrics) Moved(move handover.Move, proof handover.Proof, now time.Time) {
+	if proof != "" {
+		m.add(proofs, 1, string(proof))
+	}
 	if m.add(moves, 1, string(move.Reason)); move.Admitted {
 		m.toLabel.Observe(now.Sub(move.Object.Changed).Seconds())
 	}

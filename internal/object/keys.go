@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
 )
 
 const (
@@ -52,6 +54,24 @@ type Pools []Pool
 // Has reports whether key belongs to any of them, or to DefaultPool.
 func (all Pools) Has(key string) bool {
 	return DefaultPool.Has(key) || slices.ContainsFunc(all, func(p Pool) bool { return p.Has(key) })
+}
+
+const transitPrefix = "handover-from-"
+
+// TransitKey returns the key that an object has while it leaves another by an answer, or "" if that is too long to have one.
+func TransitKey(from string) string {
+	if key := transitPrefix + Where(from); len(key) <= content.LabelValueMaxLength && from != Where("") {
+		return key
+	}
+	return ""
+}
+
+func transitFrom(key string) (string, bool) {
+	from, ok := strings.CutPrefix(key, transitPrefix)
+	if from == Where("") {
+		from = ""
+	}
+	return from, ok
 }
 
 // Selector returns the label selector of the objects with a key.

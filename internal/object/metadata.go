@@ -19,6 +19,8 @@ type Metadata struct {
 	Finalizers        []string          `json:"finalizers"`
 	Annotations       struct {
 		RequestedAt string `json:"reconcile.fluxcd.io/requestedAt"`
+		ForceAt     string `json:"reconcile.fluxcd.io/forceAt"`
+		ResetAt     string `json:"reconcile.fluxcd.io/resetAt"`
 	} `json:"annotations"`
 	ManagedFields []struct {
 		Manager   string                            `json:"manager"`
@@ -56,6 +58,10 @@ func (m *Metadata) Object(templater string) *Object {
 		case entry.Operation == metav1.ManagedFieldsOperationApply:
 			o.DeclaredBy = entry.Manager
 		}
+	}
+	// One that is declared would only be written again, so it is as foreign as any other key.
+	if from, ok := transitFrom(key); ok && o.DeclaredBy == "" {
+		o.Key, o.InTransit = from, true
 	}
 	return o
 }

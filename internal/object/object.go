@@ -40,6 +40,8 @@ type Object struct {
 type Placement struct {
 	// Key is the value of the key label, or "" without one.
 	Key string
+	// InTransit means that the label holds the TransitKey of Key: it has left that controller, and reached no other.
+	InTransit bool
 	// DeclaredBy is a field manager that will write Key again if it is changed.
 	DeclaredBy string
 	// KeyWritten is when flux-sharder wrote Key, in Unix seconds by the API
@@ -54,12 +56,13 @@ type Placement struct {
 // Activity is what an object's controller is doing with it.
 type Activity uint8
 
-// The activities. The first two hold a worker, and the object must stay.
+// The activities. Working and Waiting are unclear: a reconcile could run, and do harm, without a change of the status.
 const (
-	Busy      Activity = iota // an action runs
-	Preparing                 // a reconcile runs, and has yet to choose an action
-	Starting                  // its first reconcile runs, which has nothing to harm yet
-	AtRest
+	Busy     Activity = iota // an action shows
+	Working                  // a reconcile seems to run
+	Waiting                  // none seems to
+	Starting                 // its first reconcile runs, which has nothing to harm yet
+	AtRest                   // its next reconcile must begin with a locked write, or has nothing to harm
 )
 
 // Status is what an object shows of its controller's work. Times are Unix seconds by the cluster's clocks.
@@ -67,17 +70,17 @@ type Status struct {
 	Generation int64
 	// Deleted is the deletion timestamp, or 0.
 	Deleted int64
-	// State is the kind's own word for Activity. WaitsFor ends "it waits for …" if that holds a worker.
+	// State is the kind's own word for Activity. WaitsFor ends "it waits for …" if it is Busy or Working.
 	State, WaitsFor string
-	// Expires is when an Activity that may have ended without a trace is no longer believed,
-	// and ExpiresAfter the same counted from the last change of the status. Zero is never.
-	Expires      int64
-	ExpiresAfter time.Duration
+	// Hidden is the timeout of an action that an unclear object may be running unseen, or 0.
+	Hidden time.Duration
 	// Settle is for how long after a change of the status an unlocked write may follow.
 	Settle time.Duration
-	// Action is the one that the status names, and ActionExpires is 0 unless it may still run.
+	// Action is the one that the status names, and ActionExpires is 0 unless it may still run. That is well past its
+	// timeout, and counts only where no controller can be asked. FailsUnseen means that it may have ended all the same.
 	Action        string
 	ActionExpires int64
+	FailsUnseen   bool
 	// Reconciling is since when the status has said so, or 0 if it does not.
 	Reconciling int64
 	Ready       metav1.ConditionStatus
@@ -99,6 +102,8 @@ type Seen struct {
 	// if no change was seen.
 	Moved time.Time
 	Left  string
+	// Departed is when it was seen to go into transit, or zero.
+	Departed time.Time
 }
 
 // Terminating reports whether the object is being deleted.
@@ -107,7 +112,7 @@ func (o *Object) Terminating() bool { return o.Deleted != 0 }
 // SamePlacement reports whether a plan made for o holds for other too.
 func (o *Object) SamePlacement(other *Object) bool {
 	a, b := o.Placement, other.Placement
-	a.KeyWritten, b.KeyWritten = 0, 0
+	a.KeyWritten, a.InTransit = b.KeyWritten, b.InTransit
 	return o.UID == other.UID && a == b && slices.Equal(o.Labels, other.Labels)
 }
 

@@ -72,8 +72,12 @@ func (s *Store) put(o *Object, now time.Time) *Object {
 		if old.Key != o.Key {
 			o.Moved, o.Left = now, old.Key
 		}
+		// It may have been put back and have left again between two versions that we saw.
+		if o.InTransit && (!old.InTransit || old.Key != o.Key || old.KeyWritten != o.KeyWritten) {
+			o.Departed = now
+		}
 	}
-	if old == nil || old.Status != o.Status || !old.SamePlacement(o) {
+	if old == nil || old.Status != o.Status || old.InTransit != o.InTransit || !old.SamePlacement(o) {
 		s.version++
 	}
 	return old
@@ -88,7 +92,10 @@ func (s *Store) Relabelled(o *Object, key, resourceVersion string, now time.Time
 		return
 	}
 	next := *o
-	next.ResourceVersion, next.Key, next.DeclaredBy, next.KeyWritten = resourceVersion, key, "", 0
+	next.ResourceVersion, next.Key, next.DeclaredBy, next.KeyWritten, next.InTransit = resourceVersion, key, "", 0, false
+	if from, ok := transitFrom(key); ok {
+		next.Key, next.InTransit = from, true
+	}
 	if key != "" {
 		next.KeyWritten = now.Unix()
 	}

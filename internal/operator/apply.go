@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"strings"
 	"time"
 
 	"flux-sharder/internal/clone"
@@ -30,6 +31,8 @@ func (l *Loop) view(d *fleet.Decision) *handover.View {
 		if change.Action == provision.Roll {
 			view.Accepting[change.Shard.Key] = false
 		}
+		// A pod that is about to start is no longer absent.
+		view.Uncached = view.Uncached && change.Action != provision.Start
 	}
 	for key, f := range l.fences.held {
 		view.Fenced[key] = f.written.Add(fenceTrusted)
@@ -63,7 +66,7 @@ func (l *Loop) apply(ctx context.Context, d *fleet.Decision) {
 	group.SetLimit(max(l.opts.Parallel, 1))
 	for _, change := range plan.Changes {
 		group.Go(func() error {
-			l.attempt(ctx, change.Shard.Key, func() error { return l.change(ctx, change) })
+			l.attempt(ctx, change.Shard.Key, func() error { return l.change(ctx, d, change) })
 			return nil
 		})
 	}
@@ -80,8 +83,8 @@ func (l *Loop) named(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: l.opts.Settings.Namespace, Name: name}
 }
 
-func (l *Loop) change(ctx context.Context, c provision.Change) error {
-	if ok, err := l.preconditionMet(ctx, c); !ok {
+func (l *Loop) change(ctx context.Context, d *fleet.Decision, c provision.Change) error {
+	if ok, err := l.preconditionMet(ctx, d, c); !ok {
 		return err
 	}
 	l.ahead.Store(true)
@@ -101,7 +104,7 @@ func (l *Loop) change(ctx context.Context, c provision.Change) error {
 }
 
 // preconditionMet checks a change's precondition against the API server, not the cache.
-func (l *Loop) preconditionMet(ctx context.Context, c provision.Change) (bool, error) {
+func (l *Loop) preconditionMet(ctx context.Context, d *fleet.Decision, c provision.Change) (bool, error) {
 	switch c.Only {
 	case provision.Always:
 		return true, nil
@@ -110,10 +113,14 @@ func (l *Loop) preconditionMet(ctx context.Context, c provision.Change) (bool, e
 		live := (&snapshot.Snapshot{Leases: leases}).Lease(c.Shard.LeaseName)
 		return err == nil && versionOf(live) == versionOf(c.Shard.Lease), err
 	}
-	selector := object.Selector(c.Shard.Key)
+	keys := []string{c.Shard.Key}
 	if c.Shard.Ownership == inventory.Retiring {
-		selector = c.Shard.Controller.SelectorText
+		keys = c.Shard.Controller.Keys()
 	}
+	for _, key := range keys {
+		keys = append(keys, cmp.Or(object.TransitKey(key), key))
+	}
+	selector := fmt.Sprintf("%s in (%s)", object.KeyLabel, strings.Join(keys, ","))
 	var activity survey.Activity
 	now := l.opts.Clock.Now()
 	_, err := l.opts.API.ListObjects(ctx, metav1.ListOptions{LabelSelector: selector}, func(o *object.Object) {
@@ -121,7 +128,7 @@ func (l *Loop) preconditionMet(ctx context.Context, c provision.Change) (bool, e
 		if known := l.store.Get(o.ID); known != nil && known.Status == o.Status && known.Key == o.Key {
 			o.Seen = known.Seen
 		}
-		activity.Add(o, handover.Classify(o, now), now)
+		activity.Add(o, d.Answers.Answers[o.Key].Classify(o, now), now)
 	})
 	return err == nil && (activity.Objects == 0 || c.Only == provision.IfIdle && activity.Active == 0), err
 }

@@ -89,13 +89,27 @@ func (l *Loop) lowerFences(ctx context.Context, d *fleet.Decision, before map[st
 		}
 		// A label write that was begun under the fence must have landed first.
 		if l.fences.unneeded[sh.Key] = cmp.Or(since, now); waiting && now.Sub(since) >= WriteTimeout {
-			lease := sh.Lease.DeepCopy()
-			lease.Spec.HolderIdentity, lease.Spec.LeaseDurationSeconds = new(""), new(int32(1))
-			l.attempt(ctx, "fence "+sh.Key, func() error {
-				return doing("giving up the Lease of "+sh.Key, client.IgnoreNotFound(l.opts.API.Put(ctx, lease)))
-			})
+			l.free(ctx, sh)
 		}
 	}
+}
+
+// freeLeases lets the next process of each shard that has crashed lead at once.
+func (l *Loop) freeLeases(ctx context.Context, d *fleet.Decision) {
+	for _, sh := range d.Provision.Vacant {
+		if l.free(ctx, sh) {
+			l.reporter.tell(d.Inventory.Say.ShardCrashed(sh.Deployment, sh.Key))
+		}
+	}
+}
+
+// free gives up the very version of a Lease that was judged, as its holder would on a clean stop.
+func (l *Loop) free(ctx context.Context, sh *inventory.Shard) bool {
+	lease := sh.Lease.DeepCopy()
+	lease.Spec.HolderIdentity, lease.Spec.LeaseDurationSeconds = new(""), new(int32(1))
+	return l.attempt(ctx, "fence "+sh.Key, func() error {
+		return doing("freeing the Lease of "+sh.Key, client.IgnoreNotFound(l.opts.API.Put(ctx, lease)))
+	})
 }
 
 // probe asks the API server for a sign of life, when no shard gives one. An answer

@@ -133,6 +133,8 @@ func (g *Drain) Remains(d *fleet.Decision) (left Remains) {
 	for _, o := range d.Snapshot.Objects.List() {
 		stranded := scope.Adopts(o.Key) && d.Inventory.Main != nil && !d.Inventory.MainWatches(o.Key) && scope.Exclusion(o) == ""
 		switch {
+		case o.InTransit:
+			left.Movable = append(left.Movable, o)
 		case g.Key != "" && o.Key != g.Key, g.Key == "" && !scope.Owns(o.Key) && !stranded:
 		case scope.Pinned(o) || d.Suspects.All[o.ID].StaysOn != "" || len(stored) > 0 && stored[o.String()].StaysOn != "":
 			left.Fixed, kept[o.Key] = append(left.Fixed, o), true

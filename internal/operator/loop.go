@@ -5,6 +5,7 @@ package operator
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -12,6 +13,8 @@ import (
 
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/provision"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/kube"
 	"flux-sharder/internal/object"
@@ -44,6 +47,7 @@ type API interface {
 	Watch(context.Context, kube.Watcher) error
 	Cached(context.Context) (*snapshot.Snapshot, error)
 	Gather(context.Context) (*snapshot.Snapshot, error)
+	Ask(context.Context, snapshot.Target) (object.Workers, error)
 	Leases(context.Context) ([]coordinationv1.Lease, error)
 	ListObjects(context.Context, metav1.ListOptions, func(*object.Object)) (metav1.ListMeta, error)
 	Put(context.Context, client.Object) error
@@ -85,12 +89,14 @@ type Loop struct {
 	mu      sync.Mutex
 	decider *fleet.Decider
 	seen    snapshot.Snapshot
+	asking  map[string]bool
 
 	// ahead means that we wrote something that the cache may not show yet.
 	ahead, labelling atomic.Bool
 	// allowed means that our permissions were checked.
 	allowed      bool
 	webhooksRead time.Time
+	last         *fleet.Decision
 }
 
 // New returns a Loop that has made no request yet.
@@ -98,6 +104,7 @@ func New(opts Options) *Loop {
 	l := &Loop{opts: opts, decider: fleet.NewDecider(opts.Settings), retries: flowcontrol.NewBackOff(tick, 10*time.Second)}
 	l.reporter = &reporter{Options: &l.opts, say: opts.Settings.Program.Say, troubles: map[string]string{}}
 	l.retries.Clock, l.seen.Namespaces = opts.Clock, map[string]snapshot.Namespace{}
+	l.seen.Readings, l.asking = map[string]snapshot.Reading{}, map[string]bool{}
 	return l
 }
 
@@ -105,6 +112,7 @@ func New(opts Options) *Loop {
 func (l *Loop) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(logr.NewContext(ctx, l.opts.Log))
 	var wg sync.WaitGroup
+	defer l.Stop(context.WithoutCancel(ctx))
 	defer wg.Wait()
 	defer cancel()
 	if err := l.Start(ctx, func(task func(context.Context)) { wg.Go(func() { task(ctx) }) }); err != nil || ctx.Err() != nil {
@@ -162,6 +170,22 @@ func (l *Loop) Start(ctx context.Context, spawn func(func(context.Context))) err
 	return l.opts.API.Watch(ctx, kube.Watcher{Objects: &l.store, ObjectChanged: l.objectChanged, NamespaceChanged: l.namespaceChanged, Go: spawn})
 }
 
+// Stop leaves nothing without a controller that a next process may never come for: it puts back
+// what is in transit, and starts the shards that were stopped. No task may still be running.
+func (l *Loop) Stop(ctx context.Context) {
+	if l.last == nil || l.last.Inventory.Yielding {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	l.mover.PutBack(ctx)
+	for _, sh := range l.last.Inventory.Shards {
+		if sh.Stopped() && !sh.Foreign() && l.last.Inventory.Mode != inventory.Parked && !l.opts.Goal.alone() {
+			l.reporter.trouble(ctx, sh.Key, doing("starting "+sh.Key, l.opts.API.ChangeDeployment(ctx, sh.Deployment, provision.Started(sh))))
+		}
+	}
+}
+
 // Sweep takes up the moves that have waited long enough.
 func (l *Loop) Sweep() { l.mover.Sweep() }
 
@@ -174,7 +198,9 @@ func (l *Loop) Step(parent context.Context) bool {
 		return false
 	}
 	d, next := l.decide(snap)
+	l.last = d
 	l.reporter.decided(d)
+	l.ask(d)
 	if next != act || !l.mayWrite(ctx, d) {
 		l.mover.SetView(&handover.View{})
 		return next == stop
@@ -182,6 +208,7 @@ func (l *Loop) Step(parent context.Context) bool {
 	l.attempt(ctx, "record", func() error { return l.opts.Goal.save(ctx, l, d) })
 	before := l.raiseFences(ctx, d)
 	l.mover.SetView(l.view(d))
+	l.freeLeases(ctx, d)
 	l.lowerFences(ctx, d, before)
 	l.apply(ctx, d)
 	l.labelNamespaces(d)
@@ -190,7 +217,7 @@ func (l *Loop) Step(parent context.Context) bool {
 }
 
 // gather reads the cache, or the API server while the cache lacks our own writes:
-// deciding on a stale Deployment could roll two shards at once.
+// deciding on a stale Deployment could roll two shards at once. Only the API server can prove an absence, too.
 func (l *Loop) gather(ctx context.Context) (*snapshot.Snapshot, error) {
 	if now := l.opts.Clock.Now(); len(l.opts.Settings.Webhooks()) > 0 && now.Sub(l.webhooksRead) >= time.Minute {
 		l.webhooksRead = now
@@ -202,7 +229,7 @@ func (l *Loop) gather(ctx context.Context) (*snapshot.Snapshot, error) {
 		})
 	}
 	cached, err := l.opts.API.Cached(ctx)
-	if err != nil || !l.ahead.Load() {
+	if err != nil || !l.ahead.Load() && !l.needsAbsence() {
 		return cached, err
 	}
 	live, err := l.opts.API.Gather(ctx)
@@ -215,17 +242,29 @@ func (l *Loop) gather(ctx context.Context) (*snapshot.Snapshot, error) {
 	return live, nil
 }
 
+// needsAbsence reports whether an object that is not at rest is to leave a key which seems to have no controller.
+func (l *Loop) needsAbsence() bool {
+	return l.last != nil && slices.ContainsFunc(slices.Collect(maps.Keys(l.last.Placement.Unproven)), func(key string) bool { return !l.last.States.View.Watched(key) })
+}
+
 func (l *Loop) decide(snap *snapshot.Snapshot) (*fleet.Decision, next) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	snap.Objects, snap.APIServerIP, snap.Webhooks = &l.store, l.seen.APIServerIP, l.seen.Webhooks
 	snap.Namespaces, snap.NamespacesVersion = l.seen.Namespaces, l.seen.NamespacesVersion
+	snap.Readings = maps.Clone(l.seen.Readings)
 	d := l.decider.Step(l.opts.Clock.Now(), snap)
 	next := l.opts.Goal.judge(d)
-	if d.Replanned && next == act && (l.allowed || len(d.Placement.Moves) == 0) {
-		l.mover.SetMoves(l.view(d), d.Placement.Moves)
-	} else if d.Replanned {
-		l.mover.SetMoves(&handover.View{}, d.Placement.Moves)
+	if d.Replanned {
+		view, moves := &handover.View{}, slices.Clip(d.Placement.Moves)
+		if next == act && (l.allowed || len(moves) == 0) {
+			view = l.view(d)
+		}
+		// What is in transit and has nowhere to go returns, whoever sent it off and whatever else is allowed.
+		for _, o := range d.Survey.InTransit {
+			moves = append(moves, handover.Move{Object: o, To: o.Key, Reason: handover.PutBack})
+		}
+		l.mover.SetMoves(view, moves)
 	}
 	return d, next
 }

@@ -44,8 +44,8 @@ type KeyWriter interface {
 
 // Reporter is told what becomes of each move.
 type Reporter interface {
-	// Moved follows a successful write over o.
-	Moved(move handover.Move, o *object.Object)
+	// Moved follows the write over o that ends a move. One that is put back has no proof, and needs none.
+	Moved(move handover.Move, o *object.Object, proof handover.Proof)
 	// Deferred is called once for a move that must wait.
 	Deferred(move handover.Move, o *object.Object, verdict handover.Verdict)
 	// Failed follows each write that the API server rejected. It will be retried.
@@ -56,10 +56,11 @@ type job struct {
 	handover.Move
 	lane lane
 	// A job that is not active, in a queue or being written, waits for a change or until it is due.
-	active, deferred bool
-	due, retryAt     time.Time
-	failures         int
-	backoff          apiwait.Backoff
+	active, deferred    bool
+	since, due, retryAt time.Time
+	failures            int
+	// backoff follows a failed write, and patience an answer that did not come.
+	backoff, patience apiwait.Backoff
 	// rebuffs counts the conflicts and refusals in a row of writes over the version rebuffed.
 	rebuffs  int
 	rebuffed string
@@ -152,7 +153,8 @@ func (m *Mover) setView(view *handover.View) {
 	m.view = view
 	m.wake(func(j *job) bool {
 		_, fenced := view.Fenced[j.Object.Key]
-		return view.Accepts(j.To, now) && (fenced || !old.Accepts(j.To, now))
+		answered := view.Answers[j.Object.Key].Quiet != old.Answers[j.Object.Key].Quiet
+		return view.Accepts(j.To, now) && (fenced || answered || !old.Accepts(j.To, now))
 	})
 }
 
@@ -189,7 +191,8 @@ func (m *Mover) Rush(move handover.Move) {
 }
 
 func (m *Mover) add(move handover.Move, l lane) *job {
-	j := &job{Move: move, lane: l, backoff: apiwait.Backoff{Duration: time.Second / 2, Factor: 2, Steps: 10, Cap: longestRetry}}
+	j := &job{Move: move, lane: l, since: m.clock.Now(), backoff: apiwait.Backoff{Duration: time.Second / 2, Factor: 2, Steps: 10, Cap: longestRetry}}
+	j.patience = apiwait.Backoff{Duration: handover.AnswerWait, Factor: 2, Steps: 10, Cap: 5 * time.Minute}
 	m.jobs[move.Object.ID] = j
 	m.enqueue(j)
 	return j
@@ -207,15 +210,56 @@ func (m *Mover) attempt(j *job, now time.Time) {
 	o := m.store.Get(id)
 	switch j.due = now.Add(recheck); {
 	case m.jobs[id] != j:
-	case o == nil || !o.SamePlacement(j.Object) || j.Reason == handover.Restore && j.tooLate(o):
+	case o == nil || !o.SamePlacement(j.Object) || j.Reason == handover.Restore && j.tooLate(o) || j.Reason == handover.PutBack && !o.InTransit:
 		delete(m.jobs, id)
-	case now.Before(j.retryAt):
+	case now.Before(j.retryAt) && (!o.InTransit || j.rebuffed == o.ResourceVersion):
 		j.due = j.retryAt
-	case j.Reason == handover.Restore || m.allows(j, o, now):
-		if j.active, m.inFlight[j.lane] = true, m.inFlight[j.lane]+1; j.lane == paced {
-			m.pace.AllowN(now, 1)
+	default:
+		if w, ok := m.next(j, o, now); ok {
+			if j.active, m.inFlight[j.lane] = true, m.inFlight[j.lane]+1; j.lane == paced {
+				m.pace.AllowN(now, 1)
+			}
+			m.spawn(func(ctx context.Context) { m.write(ctx, j, w) })
 		}
-		m.spawn(func(ctx context.Context) { m.write(ctx, j, o) })
+	}
+}
+
+// write is one change of the label, over the very version that was judged. The key is a transit key unless it is the Move's.
+type write struct {
+	handover.Move
+	key   string
+	proof handover.Proof
+}
+
+func putBack(o *object.Object) write {
+	return write{Move: handover.Move{Object: o, To: o.Key, Reason: handover.PutBack}, key: o.Key}
+}
+
+// next returns the write that may be made now, if there is one. A return to the controller that an object never left is always safe.
+func (m *Mover) next(j *job, o *object.Object, now time.Time) (write, bool) {
+	w := write{Move: j.Move, key: j.To, proof: handover.ByLock}
+	if w.Object = o; j.Reason == handover.Restore {
+		return w, true
+	}
+	if j.Reason != handover.PutBack && m.view.Accepts(j.To, now) {
+		if verdict := m.check(j, o, now); verdict.Movable() {
+			if w.proof = verdict.Proof; w.proof == handover.ByAnswer && !o.InTransit {
+				w.key = object.TransitKey(o.Key)
+			}
+			return w, true
+		}
+	}
+	return putBack(o), o.InTransit && now.Sub(o.Departed) >= handover.AnswerWait
+}
+
+// PutBack returns every object that is in transit, for a process that is about to end.
+func (m *Mover) PutBack(ctx context.Context) {
+	for _, o := range m.store.List() {
+		if o.InTransit {
+			if _, err := m.api.WriteKey(ctx, o.ID, o.ResourceVersion, o.Key); err == nil {
+				m.reporter.Moved(putBack(o).Move, o, "")
+			}
+		}
 	}
 }
 
@@ -225,27 +269,26 @@ func (j *job) tooLate(o *object.Object) bool {
 	return j.failures >= 3 || o.Action != "" && (o.Reconciling != j.Object.Reconciling || o.Action != j.Object.Action)
 }
 
-// allows asks the guard. It reports a wait once, unless that is only a moment.
-func (m *Mover) allows(j *job, o *object.Object, now time.Time) bool {
+// check asks the guard. It reports a wait once, unless that is only a moment.
+func (m *Mover) check(j *job, o *object.Object, now time.Time) handover.Verdict {
 	const moment = 3 * time.Second
-	if !m.view.Accepts(j.To, now) {
-		return false
-	}
 	verdict := m.view.Check(o, j.To, now)
 	if !verdict.Until.IsZero() && verdict.Until.Before(j.due) {
 		j.due = verdict.Until
 	}
-	if verdict.Busy() && !j.deferred && (verdict.Activity != object.Preparing || now.Sub(o.Changed) >= moment) {
+	lasting := verdict.Activity == object.Busy || verdict.Unclear() && now.Sub(o.Changed) >= moment && now.Sub(j.since) >= moment
+	if lasting && !verdict.Movable() && !o.InTransit && !j.deferred {
 		j.deferred = true
 		m.reporter.Deferred(j.Move, o, verdict)
 	}
-	return verdict.Movable()
+	return verdict
 }
 
-func (m *Mover) write(parent context.Context, j *job, o *object.Object) {
+func (m *Mover) write(parent context.Context, j *job, w write) {
 	ctx, cancel := context.WithTimeout(parent, WriteTimeout)
 	defer cancel()
-	version, err := m.api.WriteKey(ctx, o.ID, o.ResourceVersion, j.To)
+	o := w.Object
+	version, err := m.api.WriteKey(ctx, o.ID, o.ResourceVersion, w.key)
 	if err != nil && parent.Err() != nil {
 		return // its place stays taken, so that no further write starts
 	}
@@ -260,10 +303,17 @@ func (m *Mover) write(parent context.Context, j *job, o *object.Object) {
 	if m.successes++; m.successes%100 == 0 {
 		m.limit = min(m.limit+1, mostInFlight[bulk])
 	}
-	if m.store.Relabelled(o, j.To, version, now); m.jobs[o.ID] == j {
+	switch m.store.Relabelled(o, w.key, version, now); {
+	case w.key != w.To:
+		// It has no controller now, so its second write waits behind no bulk work.
+		j.lane, j.due = urgent, now
+		return
+	case w.Reason != j.Reason:
+		j.lane, j.retryAt = laneOf(j.Reason), now.Add(j.patience.Step())
+	case m.jobs[o.ID] == j:
 		delete(m.jobs, o.ID)
 	}
-	m.reporter.Moved(j.Move, o)
+	m.reporter.Moved(w.Move, o, w.proof)
 }
 
 // failed sets when to try again after a write over o that did not succeed.
@@ -288,7 +338,7 @@ func (m *Mover) failed(j *job, o *object.Object, err error, now time.Time) {
 	default:
 		j.failures, j.retryAt = j.failures+1, now.Add(j.backoff.Step())
 		// A slow webhook must not take up the places that new objects need.
-		if j.due = j.retryAt; j.lane == urgent && j.Reason != handover.Restore {
+		if j.due = j.retryAt; j.lane == urgent && j.Reason != handover.Restore && !o.InTransit {
 			j.lane = bulk
 		}
 		m.reporter.Failed(j.Move, err, j.failures)

@@ -15,7 +15,7 @@ import (
 // Counter is told what the Loop does, for metrics. It is called concurrently.
 type Counter interface {
 	Decided(*fleet.Decision)
-	Moved(move handover.Move, now time.Time)
+	Moved(move handover.Move, proof handover.Proof, now time.Time)
 	Deferred()
 	Failed()
 }
@@ -78,13 +78,17 @@ func (r *reporter) tell(e events.Event) {
 }
 
 // Moved implements Reporter. A move gets no event: that would double the writes.
-func (r *reporter) Moved(move handover.Move, o *object.Object) {
-	r.Counter.Moved(move, r.Clock.Now())
+func (r *reporter) Moved(move handover.Move, o *object.Object, proof handover.Proof) {
+	r.Counter.Moved(move, proof, r.Clock.Now())
 	log := r.Log
+	if move.Reason == handover.PutBack {
+		log.Info("put a "+r.say.Object+" back, as no answer proved its move", r.say.Object, o.String(), "on", object.Where(o.Key))
+		return
+	}
 	if move.Reason == handover.Place {
 		log = log.V(1)
 	}
-	log.Info("moved a "+r.say.Object, r.say.Object, o.String(), "from", object.Where(o.Key), "to", object.Where(move.To), "reason", move.Reason)
+	log.Info("moved a "+r.say.Object, r.say.Object, o.String(), "from", object.Where(o.Key), "to", object.Where(move.To), "reason", move.Reason, "proof", proof)
 	if move.Reason == handover.Restore {
 		r.tell(r.say.KeyRestored(o, move.To))
 	}

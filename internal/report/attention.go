@@ -83,6 +83,8 @@ func (v view) allPinned(key string) bool {
 func (v view) noController(key string, pinned bool) (what, fix string) {
 	move := v.wayOut(key, pinned)
 	switch sh := v.States.Shard(key); {
+	case slices.ContainsFunc(v.Survey.InTransit, func(o *object.Object) bool { return object.TransitKey(o.Key) == key }):
+		return fmt.Sprintf("a move has got no further than the key %q", key), "a running operator ends it within seconds; without one, run flux-sharder drain"
 	case key == "" && v.Inventory.Main == nil:
 		return "there is no main controller", "install Flux, or pass --flux-namespace"
 	case key == "":

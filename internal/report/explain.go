@@ -30,8 +30,11 @@ type Explanation struct {
 
 // NewExplanation explains one release.
 func NewExplanation(d *fleet.Decision, r *object.Object) *Explanation {
-	v, verdict := view{d, d.Inventory.Say}, handover.Classify(r, d.Now)
-	e := &Explanation{Release: r.String(), Shard: object.Where(r.Key), Controlled: survey.Controlled(v.Inventory, v.States, r.Key), State: verdict.State}
+	v, verdict := view{d, d.Inventory.Say}, d.Answers.Answers[r.Key].Classify(r, d.Now)
+	e := &Explanation{Release: r.String(), Shard: object.Where(r.Key), Controlled: survey.Controlled(v.Inventory, v.States, r.Key) && !survey.Stranded(r, v.Now), State: verdict.State}
+	if r.InTransit {
+		e.State = handover.InTransit
+	}
 	if sh := v.States.Shard(r.Key); sh != nil {
 		e.ShardState = string(sh.State)
 	}
@@ -39,9 +42,10 @@ func NewExplanation(d *fleet.Decision, r *object.Object) *Explanation {
 		e.Group = v.Placement.Scope.GroupBy.Group(r)
 	}
 	e.Why = v.why(r, e.Group)
-	e.WaitsFor, e.Fix = v.obstacle(r, verdict)
+	e.WaitsFor, e.Fix = v.obstacle(r, verdict, e.Controlled)
 	if m, ok := moveOf(v.Placement.Plan.Moves, r.ID); ok {
-		e.Move = &Move{Release: e.Release, From: e.Shard, To: object.Where(m.To), Reason: string(m.Reason)}
+		guard := v.States.View.Classify(r, v.Now)
+		e.Move = &Move{Release: e.Release, From: e.Shard, To: object.Where(m.To), Reason: string(m.Reason), Proof: string(guard.Proof)}
 		switch _, allowed := moveOf(v.Placement.Moves, r.ID); {
 		case !allowed && v.Inventory.Paused:
 			e.Move.WaitsFor = "flux-sharder resume"
@@ -50,7 +54,7 @@ func NewExplanation(d *fleet.Decision, r *object.Object) *Explanation {
 		case !v.States.View.Accepting[m.To]:
 			e.Move.WaitsFor = "the main controller to be Ready"
 		default:
-			e.Move.WaitsFor = v.States.View.Classify(r, v.Now).WaitsFor
+			e.Move.WaitsFor = guard.WaitsFor
 		}
 	}
 	return e
@@ -81,13 +85,16 @@ func (v view) why(r *object.Object, group string) string {
 	}
 }
 
-func (v view) obstacle(r *object.Object, verdict handover.Verdict) (waitsFor, fix string) {
+func (v view) obstacle(r *object.Object, verdict handover.Verdict, controlled bool) (waitsFor, fix string) {
 	inspect := v.say.Sprintf("see flux events -n %s --for {Kind}/%s", r.Namespace, r.Name)
 	sh := v.States.Shard(r.Key)
 	switch {
 	case v.Suspects.All[r.ID].StaysOn != "":
 		return "a change to its spec", v.say.Sprintf("mend its {inputs}, or raise --shard-memory-limit")
-	case !survey.Controlled(v.Inventory, v.States, r.Key):
+	case r.InTransit:
+		what, fix := v.noController(object.TransitKey(r.Key), false)
+		return "a controller: " + what, fix
+	case !controlled:
 		what, fix := v.noController(r.Key, v.Placement.Scope.Pinned(r))
 		return "a controller: " + what, fix
 	case verdict.Busy():

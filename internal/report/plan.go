@@ -26,6 +26,8 @@ type Move struct {
 	From    string `json:"from"`
 	To      string `json:"to"`
 	Reason  string `json:"reason"`
+	// Proof is what would show it to be safe, if that is known yet.
+	Proof string `json:"proof,omitempty"`
 	// WaitsFor is what it would wait for if it were made now.
 	WaitsFor string `json:"waitsFor,omitempty"`
 }
@@ -64,9 +66,10 @@ func NewPlan(d *fleet.Decision, warnings []events.Event) *Plan {
 		if m.To != "" && v.Inventory.Main.Watches(r.Key) {
 			leaving[r.Namespace] = true
 		}
+		verdict := v.States.View.Classify(r, v.Now)
 		p.Moves = append(p.Moves, Move{
 			Release: r.String(), From: object.Where(r.Key), To: object.Where(m.To), Reason: string(m.Reason),
-			WaitsFor: v.States.View.Classify(r, v.Now).WaitsFor,
+			Proof: string(verdict.Proof), WaitsFor: verdict.WaitsFor,
 		})
 	}
 	p.LeavingMain = append(p.LeavingMain, slices.Sorted(maps.Keys(leaving))...)

@@ -225,6 +225,7 @@ func (e *Explanation) Text() string {
 	field("Fix", e.Fix)
 	if m := e.Move; m != nil {
 		field("Moves to", fmt.Sprintf("%s (%s)", m.To, m.Reason))
+		field("Proof", m.Proof)
 		field("Move waits for", m.WaitsFor)
 	}
 	return p.String()

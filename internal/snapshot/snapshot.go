@@ -21,6 +21,11 @@ type Snapshot struct {
 	Leases      []coordinationv1.Lease
 	Services    []corev1.Service
 
+	// Uncached means that the Deployments and pods were just read from the API server.
+	Uncached bool
+	// Readings are the latest of the controllers' metrics, by key.
+	Readings map[string]Reading
+
 	APIServerIP string
 	// Webhooks names the other operators whose webhook is known to be registered.
 	Webhooks []string

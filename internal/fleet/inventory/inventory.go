@@ -65,9 +65,10 @@ type Inventory struct {
 	Count  int
 	Shards []*Shard
 	// Version changes whenever a Deployment or Service does.
-	Version   string
-	Events    []events.Event
-	workloads workloads
+	Version    string
+	Events     []events.Event
+	workloads  workloads
+	mainLeader Leader
 }
 
 // Timing is the shards' leader election settings, which are the main controller's.
@@ -98,6 +99,7 @@ func (t *Taker) Take(now time.Time, settings *Settings, snap *snapshot.Snapshot,
 	}
 	t.obey(inv, snap.Record)
 	inv.findShards(now, snap)
+	inv.mainLeader = inv.findLeaders(snap)
 	inv.judgeInstall(now, &t.install)
 	t.yieldToRivals(now, inv, snap)
 	inv.reportForeign()

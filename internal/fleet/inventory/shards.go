@@ -22,7 +22,7 @@ const (
 	// TrialAnnotation marks a shard whose new pod has yet to prove itself. Its
 	// value is who held the Lease before the roll.
 	TrialAnnotation = "flux-sharder/trial"
-	// ParkedAnnotation says that we, and no person, scaled it to zero.
+	// ParkedAnnotation says that we, and no person, scaled it to zero: after the main controller, or to empty it.
 	ParkedAnnotation = "flux-sharder/parked"
 	// SurplusAnnotation marks a shard beyond the count, so that a restart does not count it.
 	SurplusAnnotation = "flux-sharder/surplus"
@@ -44,6 +44,7 @@ type Shard struct {
 	Current    bool
 	Lease      *coordinationv1.Lease
 	LeaseName  string
+	Leader     Leader
 	// Controller is what the Deployment runs, or nil. Timing and Workers are its own if it selects the key.
 	Controller *clone.Controller
 	Timing     clone.Timing
@@ -180,6 +181,9 @@ func (sh *Shard) Replacing() bool {
 func (sh *Shard) SwitchedOff() bool {
 	return sh.Deployment != nil && (sh.Deployment.Spec.Paused || ScaledToZero(sh.Deployment) && !sh.Has(ParkedAnnotation))
 }
+
+// Stopped reports whether we scaled it to zero.
+func (sh *Shard) Stopped() bool { return sh.Has(ParkedAnnotation) && ScaledToZero(sh.Deployment) }
 
 // Drained reports whether a person has drained this one shard.
 func (sh *Shard) Drained() bool { return sh.Has(DrainedAnnotation) && !sh.Foreign() }

@@ -96,8 +96,11 @@ func (inv *Inventory) Watchers(key string) (found []*appsv1.Deployment) {
 
 // Unwatched reports whether no controller, nor what is left of one, selects a key.
 func (inv *Inventory) Unwatched(key string) bool {
-	// One that we retire cannot be fenced, so scaling it to zero is the way to free what it left marked.
-	stopped := func(sh *Shard) bool { return sh.Ownership == Retiring && ScaledToZero(sh.Deployment) }
+	// One that we retire cannot be fenced, so whoever scales it to zero frees what it left marked.
+	stopped := func(sh *Shard) bool {
+		d := sh.Deployment
+		return (sh.Stopped() || sh.Ownership == Retiring && ScaledToZero(d)) && d.Status.ObservedGeneration >= d.Generation && d.Status.Replicas == 0
+	}
 	// A wanted shard's Deployment may exist before our cache shows it.
 	if sh := inv.Shard(key); sh != nil && !stopped(sh) && (sh.Deployment != nil || sh.Wanted && inv.Mode == Normal) {
 		return false

@@ -17,8 +17,8 @@ import (
 const (
 	// saturatedAfter is how long all workers must be held before groups with waiting work leave.
 	saturatedAfter = 5 * time.Second
-	// chokedAfter is when every group that is not busy leaves: a new artifact
-	// or a changed input is work that no object shows.
+	// chokedAfter is when every group that is not busy leaves. That is at once if the shard says
+	// that work is queued which no object shows, such as a new artifact or a changed input.
 	chokedAfter = 30 * time.Second
 	// shunFor is how long a shard that was choked is no refuge, as it may be between two retries.
 	shunFor = time.Minute
@@ -39,6 +39,8 @@ type Shard struct {
 	Queued int
 	// Churning means that most of the busy ones have only just begun.
 	Churning bool
+	// Hidden means that its workers have all been held for a while, and that work is queued which no object shows.
+	Hidden bool
 }
 
 // Pressure is how hard a shard's workers are pressed. Its zero value is not at all.
@@ -94,7 +96,13 @@ func (m *Monitor) Measure(now time.Time, inv *inventory.Inventory, states *shard
 	var shards []Shard
 	for _, sh := range states.Shards {
 		if a := surveyed.On(sh.Key); sh.Health.Alive && !sh.Foreign() {
-			shards = append(shards, Shard{Key: sh.Key, Workers: sh.Workers, Busy: a.Busy, Queued: max(a.Waiting, a.Active-a.Busy), Churning: 2*a.Stuck < a.Busy})
+			s := Shard{Key: sh.Key, Workers: sh.Workers, Busy: a.Busy, Queued: max(a.Waiting, a.Active-a.Busy), Churning: 2*a.Stuck < a.Busy}
+			if answer := states.View.Answers[sh.Key]; answer.Fresh {
+				w := answer.Workers
+				s.Busy, s.Queued = max(s.Busy, w.Active), max(s.Queued, w.Queued)
+				s.Hidden = w.Queued > a.Waiting && w.Total >= time.Duration(sh.Workers)*(saturatedAfter-time.Second)
+			}
+			shards = append(shards, s)
 		}
 	}
 	r.Shards, r.Groups = m.Observe(now, shards, surveyed.Work)
@@ -112,6 +120,7 @@ func (m *Monitor) Observe(now time.Time, shards []Shard, groups map[string]surve
 	for _, s := range shards {
 		rec := m.shards[s.Key]
 		p := rec.observe(now, s.Workers > 0 && s.Busy >= s.Workers, s.Churning)
+		p.Choked = p.Choked || p.Saturated && s.Hidden
 		// A worker that is free between two objects of a queue is not on offer. A
 		// queue beside workers that stay free waits for something else.
 		if now.Sub(rec.lastFull) < saturatedAfter {

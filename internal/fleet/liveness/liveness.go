@@ -4,6 +4,7 @@
 package liveness
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -32,6 +33,10 @@ type Sign struct {
 	Renewed time.Time
 	// Leaseless marks a pod without leader election, whose sign of life is Ready.
 	Leaseless, Ready bool
+	// Finished is when the last process in the holder's pod ended, by the clock of Renewed and in whole
+	// seconds, or zero. BackingOff means that the kubelet waits before it starts another.
+	Finished   time.Time
+	BackingOff bool
 	// Patience is the silence after which the shard is dead even though no other
 	// shard is heard, provided that the API server answers. Zero is never.
 	Patience time.Duration
@@ -61,8 +66,11 @@ type Status struct {
 	First, Heard time.Time
 	// Held is for how long the present holder is known to have kept the Lease.
 	Held time.Duration
-	// Crashed is set on the one look that finds it dead or restarted.
-	Crashed bool
+	// Crashed is set on the one look that finds it dead or restarted, and CrashedAt is when, by its node's clock, if that is known.
+	Crashed   bool
+	CrashedAt time.Time
+	// Vacant means that the holder of its Lease is proven dead.
+	Vacant bool
 	// Fetch is whether it can download artifacts, and Fault why not.
 	Fetch Fetch
 	Fault Fault
@@ -106,6 +114,8 @@ type record struct {
 	lastFall    time.Time
 	lastRestart time.Time
 	crashed     bool
+	// deceased is the last holder that its pod's status showed to have crashed, until another is heard.
+	deceased string
 }
 
 // Tracker remembers the shards from one look to the next. Its zero value has seen nothing.
@@ -188,7 +198,7 @@ func (t *Tracker) listen(now time.Time, s Sign, rec *record) {
 	if s.Holder != rec.lastHolder || now.Sub(rec.heard) > s.Duration {
 		rec.lastHolder, rec.heldSince = s.Holder, now
 	}
-	rec.heard = now
+	rec.heard, rec.deceased = now, ""
 	if rec.fallen == Dead {
 		rec.fallen = Recovering
 	}
@@ -203,7 +213,7 @@ func (t *Tracker) noteRestart(now time.Time, s Sign, rec *record) {
 		now.Sub(t.api.last) > fresh(s.Timing) {
 		return
 	}
-	rec.crashed = true
+	rec.crashed = rec.deceased != rec.lastHolder
 	if now.Sub(rec.lastRestart) < 120*s.Retry && rec.fallen != Flapping {
 		rec.fall(now, Flapping)
 	}
@@ -223,15 +233,11 @@ func (t *Tracker) judge(now time.Time, s Sign, rec *record) Status {
 	if since.Before(rec.first) {
 		since = rec.first
 	}
-	status := Status{First: rec.first, Heard: rec.heard, Alive: s.Ready, Down: !s.Ready && now.Sub(since) >= s.Duration}
-	if !s.Leaseless {
-		status.Alive = held(s.Holder) && now.Sub(rec.heard) <= fresh(s.Timing)
-		status.Down = !held(s.Holder) || now.Sub(since) >= s.Duration
-	}
+	status := rec.look(now, s, since)
 	if status.Alive {
 		status.Held = rec.heard.Sub(rec.heldSince)
-	} else if rec.fallen != Dead && t.dead(now, s, rec.first, since) {
-		rec.crashed = true
+	} else if rec.fallen != Dead && (rec.deceased != "" && s.BackingOff || t.dead(now, s, rec.first, since)) {
+		rec.crashed = rec.crashed || rec.deceased == ""
 		rec.fall(now, Dead)
 		if rec.heard.IsZero() && rec.falls == 1 {
 			rec.falls = 0 // a slow first start is no fall
@@ -239,6 +245,34 @@ func (t *Tracker) judge(now time.Time, s Sign, rec *record) Status {
 	}
 	status.State, status.Crashed = rec.state(s, status), rec.crashed
 	return status
+}
+
+// look says what runs now, in a shard that has been silent since a moment.
+func (rec *record) look(now time.Time, s Sign, since time.Time) Status {
+	status := Status{First: rec.first, Heard: rec.heard}
+	switch {
+	case s.Leaseless:
+		status.Alive, status.Down = s.Ready, !s.Ready && now.Sub(since) >= s.Duration
+	case ended(now, s, rec):
+		// A holder that cannot renew, as in an outage, exits by itself, and long after its last renewal.
+		if status.Vacant, status.Down = true, true; rec.deceased != s.Holder && s.Finished.Sub(s.Renewed) < fresh(s.Timing) {
+			rec.deceased, rec.crashed, status.CrashedAt = s.Holder, true, s.Finished
+		}
+	default:
+		status.Alive = held(s.Holder) && now.Sub(rec.heard) <= fresh(s.Timing)
+		status.Down = !held(s.Holder) || now.Sub(since) >= s.Duration
+	}
+	if rec.crashed && status.Alive {
+		status.CrashedAt = s.Finished // the next process took over before the pod's status was seen
+	}
+	return status
+}
+
+// ended reports whether the holder's process ended after its last renewal. Within the
+// same second the order is not known, until the next renewal has failed to come.
+func ended(now time.Time, s Sign, rec *record) bool {
+	return held(s.Holder) && !s.Finished.IsZero() && !s.Finished.Before(s.Renewed.Truncate(time.Second)) &&
+		(!s.Finished.Before(s.Renewed) || now.Sub(cmp.Or(rec.heard, rec.first)) > s.Retry+s.Retry/5)
 }
 
 func (rec *record) state(s Sign, status Status) State {

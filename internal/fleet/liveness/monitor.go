@@ -1,6 +1,7 @@
 package liveness
 
 import (
+	"cmp"
 	"time"
 
 	"flux-sharder/internal/clone"
@@ -57,6 +58,11 @@ func signOf(inv *inventory.Inventory, sh *inventory.Shard, fallbackAfter time.Du
 	if sh.Lease != nil && sh.Lease.Spec.RenewTime != nil {
 		s.Renewed = sh.Lease.Spec.RenewTime.Time
 	}
+	container := sh.Leader.Container()
+	if last := cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated); last != nil && sh.Leader.Holder != "" {
+		s.Finished = last.FinishedAt.Time
+	}
+	s.BackingOff = container.State.Waiting != nil && container.State.Waiting.Reason == "CrashLoopBackOff"
 	if !sh.Wanted || sh.SwitchedOff() || sh.Drained() {
 		s.Patience = sh.Timing.DeadAfter() // it is to be emptied anyway
 	} else if inv.MainReady {

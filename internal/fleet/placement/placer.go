@@ -44,6 +44,8 @@ type Result struct {
 	NamespaceLabels map[string]string
 	// Claimed lists, sorted and as namespace/name, the objects that are in scope for a key that they no longer carry.
 	Claimed []string
+	// Unproven holds the keys with an object that can leave but for not being at rest.
+	Unproven map[string]bool
 	// Restless means that a move waits for its claim to be stored.
 	Restless bool
 	Events   []events.Event
@@ -94,6 +96,12 @@ func (p *Placer) Place(now time.Time, in Input) *Result {
 	p.Last = r.Plan
 	r.labelNamespaces(in)
 	p.claim(in, r)
+	r.Unproven = map[string]bool{}
+	for _, m := range r.Moves {
+		if (m.Object.Activity < object.Starting || m.Object.InTransit) && in.States.View.Accepting[m.To] {
+			r.Unproven[m.Object.Key] = true
+		}
+	}
 	r.report(in)
 	return r
 }
@@ -177,11 +185,12 @@ func (r *Result) Fled() (groups []string) {
 	return groups
 }
 
-// Leaving returns the dead shards from which something can move now. suspects are those that one is yet to leave.
+// Leaving returns the dead or stopped shards from which something can move now. suspects are those that one is yet to leave.
 func (r *Result) Leaving(states *shardstate.States, suspects map[string]bool) map[string]bool {
 	leaving := map[string]bool{}
-	for key, dead := range states.View.Unfenced {
-		leaving[key] = dead && (suspects[key] || slices.ContainsFunc(r.Moves, func(m handover.Move) bool { return m.Object.Key == key && states.View.Accepting[m.To] }))
+	for _, sh := range states.Shards {
+		key := sh.Key
+		leaving[key] = (states.View.Unfenced[key] || sh.Stopped()) && (suspects[key] || slices.ContainsFunc(r.Moves, func(m handover.Move) bool { return m.Object.Key == key && states.View.Accepting[m.To] }))
 	}
 	return leaving
 }

@@ -33,7 +33,7 @@ type amendInputs struct {
 func (p *Provisioner) amendAll(in Input, plan *Plan) {
 	amended := map[string]amendInputs{}
 	for _, sh := range in.Inventory.Shards {
-		if !sh.Managed() || slices.ContainsFunc(plan.Changes, func(c Change) bool { return c.Shard == sh }) {
+		if !sh.Managed() || plan.changes(sh) {
 			continue
 		}
 		inputs := amendInputs{in.Inventory.Version, sh.Wanted, slices.Contains(in.Rollout.Passed, sh.Key), sh.StoppingPods, sh.OverduePods}
@@ -43,7 +43,7 @@ func (p *Provisioner) amendAll(in Input, plan *Plan) {
 			amended[sh.Key] = inputs
 		} else if ptr.Deref(sh.Deployment.Spec.Replicas, 1) <= 1 {
 			plan.Changes = append(plan.Changes, Change{Action: Amend, Shard: sh, To: d, Only: Always})
-		} else if in.Survey.Idle(sh.Key) {
+		} else if in.Idle.Idle[sh.Key] {
 			// Of several replicas, the one that is stopped may be the one that works.
 			plan.Changes = append(plan.Changes, Change{Action: Amend, Shard: sh, To: d, Only: IfIdle})
 		}
@@ -53,7 +53,7 @@ func (p *Provisioner) amendAll(in Input, plan *Plan) {
 
 func amend(template *clone.Template, sh *inventory.Shard, passed bool) *appsv1.Deployment {
 	d := edit(sh)
-	if sh.Has(inventory.ParkedAnnotation) || !inventory.ScaledToZero(d) && sh.Ownership == inventory.Owned {
+	if !inventory.ScaledToZero(d) && (sh.Ownership == inventory.Owned || sh.Has(inventory.ParkedAnnotation)) {
 		d.Spec.Replicas = new(int32(1))
 		delete(d.Annotations, inventory.ParkedAnnotation)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"flux-sharder/internal/clone"
 	"flux-sharder/internal/events"
+	"flux-sharder/internal/fleet/idle"
 	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/internal/fleet/liveness"
 	"flux-sharder/internal/fleet/rollout"
@@ -27,6 +28,7 @@ const (
 	Create Action = "create"
 	Roll   Action = "roll"  // replaces the pod template
 	Amend  Action = "amend" // changes anything else
+	Start  Action = "start" // scales up what we stopped
 	Delete Action = "delete"
 )
 
@@ -58,10 +60,11 @@ type Input struct {
 	Inventory *inventory.Inventory
 	States    *shardstate.States
 	Survey    *survey.Survey
+	Idle      idle.Result
 	Rollout   rollout.Step
 	IdleWait  time.Duration
-	// Leaving holds the keys from which something can move now.
-	Leaving map[string]bool
+	// Leaving holds the keys from which something can move now, and Unproven those where that is not at rest.
+	Leaving, Unproven map[string]bool
 }
 
 // Plan is what to write. A shard gets at most one change.
@@ -74,6 +77,8 @@ type Plan struct {
 	UnusedLeases  []string
 	// Fences are the keys whose Lease is to be held. Any other fence is given up.
 	Fences map[string]bool
+	// Vacant are the shards whose Lease is to be taken from a holder that is proven dead, and left free.
+	Vacant []*inventory.Shard
 	Events []events.Event
 }
 
@@ -82,15 +87,16 @@ type Provisioner struct {
 	// parkedAt is when the main controller was first seen without replicas.
 	parkedAt time.Time
 	// amended holds, for each shard that needed no amending, what it was judged by.
-	amended map[string]amendInputs
-	fenced  map[string]progress
+	amended   map[string]amendInputs
+	lockedOut map[string]progress
 	// leases maps the name of each Lease that one of our shards could have to its key.
 	leases map[string]string
 }
 
 // Provision makes the plan.
 func (p *Provisioner) Provision(now time.Time, in Input) *Plan {
-	inv, plan := in.Inventory, &Plan{Fences: p.chooseFences(now, in)}
+	inv, plan, out := in.Inventory, &Plan{}, p.lockOut(now, in)
+	plan.tendLeases(in, out)
 	if inv.Mode != inventory.Parked {
 		p.parkedAt = time.Time{}
 	}
@@ -103,13 +109,16 @@ func (p *Provisioner) Provision(now time.Time, in Input) *Plan {
 		if sh := in.States.Shard(in.Rollout.Roll); sh != nil && in.Rollout.Roll != "" {
 			plan.Changes = append(plan.Changes, rollChange(inv, sh))
 		}
+		plan.stopAndStart(in, out)
 		p.amendAll(in, plan)
 		plan.tendService(in)
 		p.sweep(in, plan)
+	case inv.Mode != inventory.Frozen:
+		plan.stopAndStart(in, out)
 	}
 	if inv.Paused {
 		// What is missing is still put back, as that stops nothing that runs.
-		plan.Changes = slices.DeleteFunc(plan.Changes, func(c Change) bool { return c.Action != Create })
+		plan.Changes = slices.DeleteFunc(plan.Changes, func(c Change) bool { return c.Action != Create && c.Action != Start })
 		plan.UnusedService, plan.UnusedLeases = "", nil
 	}
 	return plan
@@ -161,9 +170,8 @@ func (p *Provisioner) park(now time.Time, in Input, plan *Plan) {
 		only = Always
 	}
 	for _, sh := range inv.Shards {
-		if sh.Managed() && !sh.SwitchedOff() && !inventory.ScaledToZero(sh.Deployment) && (only == Always || in.Survey.Idle(sh.Key)) {
-			d := edit(sh)
-			d.Spec.Replicas, d.Annotations[inventory.ParkedAnnotation] = new(int32(0)), "true"
+		if sh.Managed() && !sh.SwitchedOff() && !inventory.ScaledToZero(sh.Deployment) && (only == Always || in.Idle.Idle[sh.Key]) {
+			d := stopped(sh)
 			plan.Changes = append(plan.Changes, Change{Amend, sh, d, only, inv.Say.ShardParked(d, sh.Key)})
 		}
 	}
@@ -185,26 +193,6 @@ func (p *Provisioner) sweep(in Input, plan *Plan) {
 	}
 }
 
-// progress is how many objects a fenced shard has left, and since when.
-type progress struct {
-	left  int
-	since time.Time
-}
-
-// chooseFences says which dead shards must be locked out now: those from which
-// something can still move. One from which nothing has moved for two minutes is let
-// go for as long, so that objects that cannot be labelled get their controller back.
-func (p *Provisioner) chooseFences(now time.Time, in Input) map[string]bool {
-	fences, fenced := map[string]bool{}, map[string]progress{}
-	for _, sh := range in.States.Shards {
-		if in.States.View.Unfenced[sh.Key] && sh.Health.Down && in.Leaving[sh.Key] {
-			last, limit := p.fenced[sh.Key], 24*sh.Timing.Retry
-			if left := in.Survey.On(sh.Key).Objects; left != last.left || now.Sub(last.since) >= 2*limit {
-				last = progress{left, now}
-			}
-			fenced[sh.Key], fences[sh.Key] = last, now.Sub(last.since) < limit
-		}
-	}
-	p.fenced = fenced
-	return fences
+func (plan *Plan) changes(sh *inventory.Shard) bool {
+	return slices.ContainsFunc(plan.Changes, func(c Change) bool { return c.Shard.Deployment == sh.Deployment })
 }

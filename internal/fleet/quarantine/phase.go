@@ -27,7 +27,7 @@ func (t *Tracker) Review(now time.Time, inv *inventory.Inventory, health livenes
 	for _, sh := range inv.Shards {
 		status := health.Shards[sh.Key]
 		if shards[sh.Key] = describe(sh.Key, status); status.Crashed && !sh.Foreign() {
-			t.Crashed(now, sh.Key, status.Heard, store.List())
+			t.Crashed(now, sh.Key, status.Heard, status.CrashedAt, store.List())
 		}
 	}
 	t.Clear(now, store, shards, inv.Timing().Retry)

@@ -47,14 +47,15 @@ type Tracker struct {
 	}
 }
 
-// Crashed takes note of the objects on a shard that has crashed after it was last heard.
-func (t *Tracker) Crashed(now time.Time, key string, heard time.Time, objects []*object.Object) {
+// Crashed takes note of the objects on a shard that has crashed after it was last heard: at
+// a time by its own clock, if that is known.
+func (t *Tracker) Crashed(now time.Time, key string, heard, at time.Time, objects []*object.Object) {
 	if t.Suspects == nil {
 		t.Suspects = map[object.ID]Suspect{}
 	}
 	var culprit *object.Object
 	for _, o := range objects {
-		if o.Key != key || !wasRunning(o, heard, now) || t.Suspects[o.ID].StaysOn == key {
+		if o.Key != key || !wasRunning(o, heard, at, now) || t.Suspects[o.ID].StaysOn == key {
 			continue
 		}
 		// Of several that were on trial here, the last to arrive is the likeliest.
@@ -68,7 +69,7 @@ func (t *Tracker) Crashed(now time.Time, key string, heard time.Time, objects []
 		t.Suspects[culprit.ID] = s
 	}
 	for _, o := range objects {
-		if o.Key == key && wasRunning(o, heard, now) && t.Suspects[o.ID].StaysOn != key {
+		if o.Key == key && wasRunning(o, heard, at, now) && t.Suspects[o.ID].StaysOn != key {
 			t.Suspects[o.ID] = Suspect{UID: o.UID, Killed: key}
 		}
 	}
@@ -78,7 +79,10 @@ func later(a, b *object.Object) bool {
 	return cmp.Or(a.Moved.Compare(b.Moved), object.Compare(a.ID, b.ID)) > 0
 }
 
-func wasRunning(o *object.Object, heard, now time.Time) bool {
+func wasRunning(o *object.Object, heard, at, now time.Time) bool {
+	if began := cmp.Or(o.Reconciling, o.Deleted); !at.IsZero() && began > at.Unix() {
+		return false
+	}
 	// An object that was deleted well after the last renewal never began its removal.
 	if o.Terminating() && o.Reconciling == 0 && (heard.IsZero() || time.Unix(o.Deleted, 0).After(heard.Add(10*time.Second))) {
 		return false

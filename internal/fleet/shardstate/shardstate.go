@@ -27,6 +27,7 @@ const (
 	Quarantine  State = "Quarantine" // it holds a quarantined object, and nothing else
 	CannotFetch State = "CannotFetch"
 	Emptying    State = "Emptying" // for a roll, as it is never idle
+	Stopping    State = "Stopping" // its pod is being deleted
 )
 
 // Role is what a shard may be given and what it keeps.
@@ -63,6 +64,9 @@ func (sh *Shard) is(state State, role Role, why handover.Reason) {
 type Input struct {
 	Inventory *inventory.Inventory
 	Health    liveness.Health
+	Answers   map[string]handover.Answer
+	// Uncached means that the inventory was read from the API server itself.
+	Uncached bool
 	// Quarantines are the keys on which a quarantined object stays.
 	Quarantines map[string]bool
 	// Emptying is the shard that the last step's rollout wanted emptied.
@@ -121,7 +125,7 @@ func (a *Assigner) Assign(now time.Time, in Input) *States {
 	}
 	a.considerFallback(now, in, s)
 	s.restrict(inv)
-	s.buildView(now, inv)
+	s.buildView(now, in)
 	a.reportRecoveries(inv, s)
 	a.last = *s
 	return s
@@ -178,6 +182,8 @@ func (s *States) byHealth(now time.Time, inv *inventory.Inventory, sh *Shard) {
 		sh.is(Missing, Holding, "")
 	case sh.Replacing():
 		sh.is(Rolling, Holding, "")
+	case sh.Leader.Holder != "" && sh.Leader.Pod.DeletionTimestamp != nil:
+		sh.is(Stopping, Holding, "")
 	case starting:
 		sh.is(sh.Health.State, Expected, "")
 	case sh.Health.State == liveness.Live && !inventory.ScaledToZero(sh.Deployment):
@@ -206,9 +212,10 @@ func (s *States) restrict(inv *inventory.Inventory) {
 }
 
 // buildView tells the guard what it needs, for as long as it may go on without a new step.
-func (s *States) buildView(now time.Time, inv *inventory.Inventory) {
+func (s *States) buildView(now time.Time, in Input) {
+	inv := in.Inventory
 	s.View = handover.View{
-		Pools: inv.Settings.Pools, Unwatched: inv.Unwatched, Until: now.Add(15 * time.Second),
+		Pools: inv.Settings.Pools, Unwatched: inv.Unwatched, MainWatches: inv.MainWatches, Uncached: in.Uncached, Answers: in.Answers, Until: now.Add(15 * time.Second),
 		Accepting: map[string]bool{"": inv.MainReady && inv.Mode != inventory.Frozen}, Unfenced: map[string]bool{},
 	}
 	for _, sh := range s.Shards {

@@ -2,6 +2,7 @@
 package survey
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -18,10 +19,15 @@ type Activity struct {
 	Objects int
 	// Busy hold a worker, and Waiting have work that no worker has begun.
 	Busy, Waiting int
-	// Active are busy or about to be, and Stuck have been busy with the same thing for long.
+	// Active run an action or are about to, and Stuck have been busy with the same thing for long.
 	Active, Stuck int
 	// Fetching have long been before their first action, and Unfetched could not download their artifact.
 	Fetching, Unfetched int
+	// Unclear may be reconciled unseen. Hidden is the longest timeout of an action that could hide
+	// behind one, and HiddenUntil when the last of those that began with its object's last change runs out.
+	Unclear     int
+	Hidden      time.Duration
+	HiddenUntil time.Time
 }
 
 // Add counts one object.
@@ -39,11 +45,21 @@ func (a *Activity) Add(o *object.Object, verdict handover.Verdict, now time.Time
 	} else if o.HasWork && !o.Terminating() {
 		a.Waiting++
 	}
-	if verdict.Active() || o.HasWork && age < soon {
+	if verdict.Activity == object.Busy || verdict.Activity == object.Starting || (o.HasWork || verdict.Unclear()) && age < soon {
 		a.Active++
 	}
-	if (verdict.Activity == object.Starting || verdict.Activity == object.Preparing) && age >= soon {
+	if (verdict.Activity == object.Starting || verdict.Activity == object.Working && !o.Terminating()) && age >= soon {
 		a.Fetching++
+	}
+	if verdict.Unclear() {
+		a.addUnclear(o)
+	}
+}
+
+func (a *Activity) addUnclear(o *object.Object) {
+	a.Unclear, a.Hidden = a.Unclear+1, max(a.Hidden, o.Hidden)
+	if until := o.Changed.Add(o.Hidden); o.Hidden > 0 && until.After(a.HiddenUntil) {
+		a.HiddenUntil = until
 	}
 }
 
@@ -55,7 +71,7 @@ type Work struct {
 	Active, Waiting bool
 }
 
-// Survey is the count. One that was never taken shows no shard as idle or empty.
+// Survey is the count. One that was never taken shows no shard as still or empty.
 type Survey struct {
 	// Activity is by key. "" is the main controller.
 	Activity map[string]*Activity
@@ -63,6 +79,8 @@ type Survey struct {
 	Uncontrolled map[string]int
 	// Work is by group, for the groups that have any.
 	Work map[string]Work
+	// InTransit are between the two writes of a move.
+	InTransit []*object.Object
 	// Restless means that the passing of time alone can change the picture.
 	Restless bool
 }
@@ -75,8 +93,8 @@ func (s *Survey) On(key string) Activity {
 	return Activity{}
 }
 
-// Idle reports whether a key's controller could stop without aborting anything.
-func (s *Survey) Idle(key string) bool { return s.Activity != nil && s.On(key).Active == 0 }
+// Still reports whether no object with a key shows an action, or is about to.
+func (s *Survey) Still(key string) bool { return s.Activity != nil && s.On(key).Active == 0 }
 
 // Empty reports whether no object has a key.
 func (s *Survey) Empty(key string) bool { return s.Activity != nil && s.On(key).Objects == 0 }
@@ -108,21 +126,29 @@ func Take(now time.Time, in Input) *Survey {
 			workers[sh.Key] = sh.Workers
 		}
 	}
+	answers := in.States.View.Answers
 	for _, o := range in.Objects {
 		a := s.Activity[o.Key]
 		if a == nil {
 			a = &Activity{}
 			s.Activity[o.Key], controlled[o.Key] = a, Controlled(in.Inventory, in.States, o.Key)
 		}
-		verdict := handover.Classify(o, now)
+		verdict := answers[o.Key].Classify(o, now)
 		if a.Add(o, verdict, now); (verdict.Active() || o.HasWork) && workers[o.Key] > 0 {
 			s.addWork(in.Group(o), o, verdict, 1/float64(workers[o.Key]))
 		}
-		if !controlled[o.Key] && !in.Unseen(o) {
+		if o.InTransit {
+			s.InTransit = append(s.InTransit, o)
+		}
+		if Stranded(o, now) {
+			s.Uncontrolled[object.TransitKey(o.Key)]++
+		} else if !controlled[o.Key] && !in.Unseen(o) {
 			s.Uncontrolled[o.Key]++
 		}
 	}
-	s.Restless = slices.ContainsFunc(in.States.Shards, func(sh *shardstate.Shard) bool { return !s.Idle(sh.Key) })
+	s.Restless = len(s.InTransit) > 0 || slices.ContainsFunc(in.States.Shards, func(sh *shardstate.Shard) bool {
+		return s.On(sh.Key).Active+s.On(sh.Key).Busy > 0 || answers[sh.Key].Workers.Active >= max(sh.Workers, 1)
+	})
 	return s
 }
 
@@ -145,4 +171,9 @@ func Controlled(inv *inventory.Inventory, states *shardstate.States, key string)
 		return sh.Health.Alive
 	}
 	return slices.ContainsFunc(inv.Watchers(key), func(d *appsv1.Deployment) bool { return d.Status.ReadyReplicas > 0 })
+}
+
+// Stranded reports whether an object has been in transit for far longer than a move takes.
+func Stranded(o *object.Object, now time.Time) bool {
+	return o.InTransit && now.Sub(cmp.Or(o.Departed, time.Unix(o.KeyWritten, 0))) > 3*handover.AnswerWait
 }

@@ -11,16 +11,17 @@ import (
 
 // classify says what a release is doing. The first rule that fits decides.
 //
-// Before each Helm action helm-controller marks the release as running, under an
-// optimistic lock and through a cache that holds only its own key. A label write
-// that carries the resourceVersion which showed no running action therefore
-// either loses to that marker or makes the marker's write fail.
+// helm-controller begins a reconcile by setting Reconciling to "Fulfilling prerequisites", and marks
+// each Helm action before it runs. Both writes are made under an optimistic lock, through a cache that
+// holds only its own key, and only if they change something. A release is at rest if the next reconcile
+// must begin with such a write. One that says so already can be reconciled unseen, and that reconcile can
+// uninstall it or clear its history with no lock. So can a deletion, which makes neither write.
 func (s *status) classify() {
-	// Install and upgrade set Ready=Unknown together with the marker. A chart that
-	// fails to render leaves the marker in place, beside Ready=False.
-	if s.phase == running && (!s.actionSetsReady() || s.Ready != metav1.ConditionFalse) {
-		// Helm applies the timeout to each hook anew.
-		s.ActionExpires = s.Reconciling + int64((2*s.actionTimeout+2*time.Minute)/time.Second)
+	// Install and upgrade set Ready=Unknown together with the marker. A chart that fails to
+	// render leaves the marker in place, beside Ready=False. The other actions leave Ready alone.
+	setsReady := s.Action == "install" || s.Action == "upgrade"
+	if s.phase == running && (!setsReady || s.Ready != metav1.ConditionFalse) {
+		s.ActionExpires, s.FailsUnseen = s.Reconciling+int64((2*s.actionTimeout+2*time.Minute)/time.Second), !setsReady
 	}
 	switch {
 	case s.Terminating():
@@ -29,13 +30,15 @@ func (s *status) classify() {
 		s.is(object.AtRest, "New", "")
 	case s.Suspended && s.Observed:
 		s.is(object.AtRest, "Suspended", "")
-	case s.phase == running:
-		s.classifyMarked()
-	case s.retargeting():
-		s.is(object.Busy, "Retargeting", "the uninstall that follows a change of its name, namespace or chart")
-		s.limitUnmarked()
-	case s.phase == preparing || s.phase == unrecognised && !s.stalled:
+	case s.ActionExpires != 0:
+		s.is(object.Busy, "Running", object.WaitFor(s.Action))
+	case s.phase == preparing || s.phase == unrecognised:
 		s.classifyReconciling()
+	case s.forced:
+		// A reconcile that loses the lock still records the request as handled, and no other would then force it.
+		s.is(object.Waiting, "Waiting", "")
+	case s.phase == running:
+		s.rests("Failed")
 	default:
 		s.rests("Idle")
 	}
@@ -54,85 +57,47 @@ func (s *status) rests(state string) {
 	}
 }
 
-func (s *status) actionSetsReady() bool { return s.Action == "install" || s.Action == "upgrade" }
-
-// classifyDeleted judges a deleted release, whose uninstall sets no marker.
 func (s *status) classifyDeleted() {
-	if !s.hasFinalizer {
+	switch s.Hidden = s.uninstallTimeout; {
+	case !s.hasFinalizer:
 		// helm-controller is done with it, and another finalizer keeps it.
 		s.rests("Idle")
-		return
+	case s.ActionExpires != 0:
+		s.is(object.Busy, "Uninstalling", object.WaitFor(s.Action))
+	case s.uninstallFailed:
+		s.is(object.Waiting, "Uninstalling", "")
+	default:
+		s.is(object.Working, "Uninstalling", "its uninstall to finish")
 	}
-	s.is(object.Busy, "Uninstalling", "its uninstall to finish")
-	retried := max(s.Deleted, s.uninstallFailed) + int64((s.uninstallTimeout+time.Minute)/time.Second)
-	switch {
-	case s.uninstallFailed == 0:
-	case s.ActionExpires == 0 || s.Reconciling < s.uninstallFailed:
-		s.Expires = retried
-	case !s.actionSetsReady():
-		s.Expires = max(retried, s.ActionExpires)
-	}
-}
-
-func (s *status) classifyMarked() {
-	if s.ActionExpires == 0 {
-		s.rests("Failed")
-		return
-	}
-	if s.is(object.Busy, "Running", object.WaitFor(s.Action)); !s.actionSetsReady() {
-		// Nothing but time tells a failed one of these from a running one.
-		s.Expires = s.ActionExpires
-	}
-}
-
-// retargeting reports whether an uninstall without a marker is running or next.
-func (s *status) retargeting() bool {
-	if !s.retargeted || s.Ready != metav1.ConditionFalse {
-		return s.retargeted
-	}
-	if s.lacksPrerequisite() {
-		// A changed chart is fetched anew, and the status goes on saying that its
-		// source is not ready for as long as the uninstall runs.
-		return s.ReadyReason == sourceNotReady
-	}
-	// A failure from before the change says nothing about the uninstall to come.
-	return s.HasWork || s.readyIsOld
 }
 
 func (s *status) classifyReconciling() {
-	switch {
-	case s.phase == preparing && s.lacksPrerequisite():
+	// A changed name, namespace or chart is uninstalled first, with no marker. Behind a chartRef even
+	// the spec does not show that, so any generation that has not got past the comparison may be one.
+	if s.HasHistory && !s.attempted {
+		s.Hidden = s.uninstallTimeout
+	}
+	// With no history there is nothing to uninstall or to lose.
+	harmless := s.phase == preparing && !s.HasHistory && !s.forced
+	switch waiting := s.phase == preparing && s.lacksPrerequisite(); {
+	case harmless && waiting:
 		s.is(object.AtRest, "Waiting", "")
-	case s.phase == preparing && !s.HasHistory:
+	case harmless:
 		s.is(object.Starting, "Starting", "")
+	case waiting && !s.forced:
+		s.is(object.Waiting, "Waiting", "")
 	default:
-		// A reconcile can still write the history, without a lock. A failing
-		// uninstall looks the same for as long as it fails, hence the limit.
-		if s.is(object.Preparing, "Reconciling", "the reconcile that is under way to finish"); s.phase == preparing {
-			s.limitUnmarked()
-		}
+		s.is(object.Working, "Reconciling", "the reconcile that is under way to finish")
 	}
 }
 
-const sourceNotReady = "SourceNotReady"
-
-// lacksPrerequisite reports whether the last reconcile ended before it could choose an action.
-// helm-controller clears such a failure in memory only, so one from an older
-// generation can stand over an uninstall that is running.
+// lacksPrerequisite reports whether the last reconcile of this generation ended before it could choose an action.
 func (s *status) lacksPrerequisite() bool {
 	switch s.ReadyReason {
-	case helmv2.DependencyNotReadyReason, sourceNotReady, helmv2.ArtifactFailedReason, "ValuesError", "AccessDenied",
+	case helmv2.DependencyNotReadyReason, "SourceNotReady", helmv2.ArtifactFailedReason, "ValuesError", "AccessDenied",
 		"RESTClientError", "ResourceManagerError", "ChartMutateError", "FactoryError", "StateError":
 		return s.Ready == metav1.ConditionFalse && (!s.readyIsOld || !s.HasHistory)
 	default:
 		return false
-	}
-}
-
-// limitUnmarked ends a wait once an uninstall that began with the last change has
-// timed out. While the controller has yet to see that change there is no limit.
-func (s *status) limitUnmarked() {
-	if s.Ready == metav1.ConditionFalse && !s.HasWork {
-		s.ExpiresAfter = s.uninstallTimeout + time.Minute
 	}
 }

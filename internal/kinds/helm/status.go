@@ -29,15 +29,15 @@ const (
 // status is a release's facts, and what only Helm's rules need to classify them.
 type status struct {
 	*object.Object
-	phase                           phase
-	actionTimeout, uninstallTimeout time.Duration
-	// uninstallFailed is when an uninstall last failed, or 0.
-	uninstallFailed                      int64
-	hasConditions, hasFinalizer, stalled bool
+	phase                                        phase
+	actionTimeout, uninstallTimeout              time.Duration
+	hasConditions, hasFinalizer, uninstallFailed bool
 	// readyIsOld means that a reconcile has begun on a later generation than Ready speaks of.
 	readyIsOld bool
-	// retargeted means that the release name, a namespace or the chart differ from the history's.
-	retargeted bool
+	// attempted means that this generation has got as far as choosing an action.
+	attempted bool
+	// forced means that a request to force an action, or to reset the failures, is open.
+	forced bool
 }
 
 func (r *Release) read() *status {
@@ -45,7 +45,7 @@ func (r *Release) read() *status {
 	s := &status{
 		Object: r.Metadata.Object(Controller), uninstallTimeout: timeout(cmp.Or(r.Spec.Uninstall.Timeout, r.Spec.Timeout)),
 		hasConditions: len(conditions) > 0, hasFinalizer: slices.Contains(r.Metadata.Finalizers, helmv2.HelmReleaseFinalizer),
-		stalled: apimeta.IsStatusConditionTrue(conditions, meta.StalledCondition),
+		attempted: r.Status.LastAttemptedGeneration == r.Metadata.Generation,
 	}
 	s.Suspended, s.Observed = r.Spec.Suspend, r.Status.ObservedGeneration == s.Generation
 	r.readTarget(s)
@@ -54,11 +54,12 @@ func (r *Release) read() *status {
 	for _, c := range conditions {
 		seen = max(seen, c.ObservedGeneration)
 		if c.Status == metav1.ConditionFalse && (c.Reason == helmv2.UninstallFailedReason || c.Reason == "ConfigFactoryErr") {
-			s.uninstallFailed = max(s.uninstallFailed, c.LastTransitionTime.Unix())
+			s.uninstallFailed = true
 		}
 	}
-	requested := r.Metadata.Annotations.RequestedAt
-	s.HasWork = !s.Suspended && (seen < s.Generation || requested != "" && requested != r.Status.LastHandledReconcileAt)
+	asks := r.Metadata.Annotations
+	requested := !s.Suspended && asks.RequestedAt != "" && asks.RequestedAt != r.Status.LastHandledReconcileAt
+	s.HasWork, s.forced = !s.Suspended && seen < s.Generation || requested, requested && (asks.ForceAt == asks.RequestedAt || asks.ResetAt == asks.RequestedAt)
 	s.readConditions(conditions)
 	return s
 }

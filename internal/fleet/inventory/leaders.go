@@ -1,0 +1,113 @@
+package inventory
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"flux-sharder/internal/clone"
+	"flux-sharder/internal/snapshot"
+)
+
+// Leader is the pod whose process works under a key, or last did. Pod is nil if that is not known.
+type Leader struct {
+	Pod *corev1.Pod
+	// Holder is the process's name in the Lease. It is "" if the Lease is free, or there is no leader election.
+	Holder     string
+	controller *clone.Controller
+}
+
+// findLeaders gives each shard its Leader, and returns the main controller's.
+func (inv *Inventory) findLeaders(snap *snapshot.Snapshot) (main Leader) {
+	for _, sh := range inv.Shards {
+		sh.Leader = inv.leader(sh.Holder(), func(p process) bool { return slices.Contains(p.keys, sh.Key) })
+	}
+	if inv.Main != nil {
+		main = inv.leader(snapshot.Holder(snap.Lease(inv.Main.LeaseName)), func(p process) bool { return p.watches("") })
+	}
+	return main
+}
+
+// leader finds the pod that a holder names: by its host name, an underscore and a UUID. Where the Lease
+// names no pod, as on the host's network or without leader election, only a pod that is alone counts.
+func (inv *Inventory) leader(holder string, runs func(process) bool) (found Leader) {
+	host, _, _ := strings.Cut(holder, "_")
+	pods := 0
+	for _, p := range inv.workloads.pods {
+		switch {
+		case !runs(p):
+		case p.Name == host:
+			return Leader{p.Pod, holder, p.controller}
+		case p.Spec.HostNetwork || p.Spec.Hostname != "":
+			found, pods = Leader{p.Pod, holder, p.controller}, pods+1
+		default:
+			found, pods = Leader{p.Pod, "", p.controller}, pods+1
+		}
+	}
+	if pods != 1 {
+		return Leader{}
+	}
+	return found
+}
+
+// Leaders returns, by key, those of the main controller and of our shards that are at work.
+func (inv *Inventory) Leaders() map[string]Leader {
+	all := map[string]Leader{}
+	if inv.MainReady {
+		all[""] = inv.mainLeader
+	}
+	for _, sh := range inv.Shards {
+		if !sh.Foreign() && sh.Deployment != nil && (sh.Leader.Holder != "" || sh.Leaseless && sh.Deployment.Status.ReadyReplicas > 0) {
+			all[sh.Key] = sh.Leader
+		}
+	}
+	return all
+}
+
+// DeploymentOf returns the Deployment of a key that has a Leader.
+func (inv *Inventory) DeploymentOf(key string) *appsv1.Deployment {
+	if key == "" {
+		return inv.Main.Deployment
+	}
+	return inv.Shard(key).Deployment
+}
+
+// Target says where to ask the process, or why it cannot be asked.
+func (l Leader) Target() (target snapshot.Target, why string) {
+	switch {
+	case l.Pod == nil || l.controller.LeaderElection && l.Holder == "":
+		return target, "it is not known which pod leads"
+	case l.controller.MetricsPort == 0:
+		return target, "its --metrics-addr names no port"
+	case l.Pod.Status.PodIP == "":
+		return target, "its pod has no address"
+	}
+	target = snapshot.Target{Pod: l.Pod.Name, IP: l.Pod.Status.PodIP, Port: l.controller.MetricsPort}
+	if l.controller.LeaderElection {
+		target.Lease, target.Holder = l.controller.LeaseName, l.Holder
+	}
+	return target, ""
+}
+
+// Container returns the status of the controller's container, which is zero if there is none.
+func (l Leader) Container() corev1.ContainerStatus {
+	if l.Pod != nil {
+		for _, status := range l.Pod.Status.ContainerStatuses {
+			if status.Name == l.controller.Container {
+				return status
+			}
+		}
+	}
+	return corev1.ContainerStatus{}
+}
+
+// Started is when the process that runs now began, by its node's clock, or zero.
+func (l Leader) Started() time.Time {
+	if running := l.Container().State.Running; running != nil {
+		return running.StartedAt.Time
+	}
+	return time.Time{}
+}

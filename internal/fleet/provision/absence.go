@@ -1,0 +1,85 @@
+package provision
+
+import (
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/shardstate"
+)
+
+// progress is how many objects a shard that is locked out has left, and since when.
+type progress struct {
+	left  int
+	since time.Time
+}
+
+// lockOut says, of the dead and the stopped shards from which something can still move, whether each
+// must be kept from starting now. One from which nothing has moved for two minutes is let go for
+// as long, so that objects that cannot be labelled get their controller back.
+func (p *Provisioner) lockOut(now time.Time, in Input) map[string]bool {
+	out, lockedOut := map[string]bool{}, map[string]progress{}
+	for _, sh := range in.States.Shards {
+		if in.Leaving[sh.Key] && (sh.Health.Down || sh.Stopped()) {
+			last, limit := p.lockedOut[sh.Key], 24*sh.Timing.Retry
+			// A pod that takes its time to stop holds nothing up that could have moved.
+			if left := in.Survey.On(sh.Key).Objects; left != last.left || now.Sub(last.since) >= 2*limit || sh.Stopped() && sh.Pods > sh.OverduePods {
+				last = progress{left, now}
+			}
+			lockedOut[sh.Key], out[sh.Key] = last, now.Sub(last.since) < limit
+		}
+	}
+	p.lockedOut = lockedOut
+	return out
+}
+
+// tendLeases fences the dead shards that are locked out, and frees the other Leases of dead processes.
+func (plan *Plan) tendLeases(in Input, out map[string]bool) {
+	plan.Fences = map[string]bool{}
+	for _, sh := range in.States.Shards {
+		plan.Fences[sh.Key] = out[sh.Key] && sh.Health.Down && in.States.View.Unfenced[sh.Key]
+		if sh.Health.Vacant && !plan.Fences[sh.Key] && !sh.Foreign() && in.Inventory.Mode != inventory.Frozen {
+			plan.Vacant = append(plan.Vacant, sh.Shard)
+		}
+	}
+}
+
+// stopAndStart stops a shard that must be emptied and is overdue, so that its absence proves what
+// no answer has. One that is emptied for a roll is rolled instead. It starts again once nothing more can leave.
+func (plan *Plan) stopAndStart(in Input, out map[string]bool) {
+	only := in.Inventory.Settings.Only
+	for _, sh := range in.States.Shards {
+		switch {
+		case sh.Deployment == nil || sh.Foreign() || only != "" && only != sh.Key || plan.changes(sh.Shard):
+		case sh.Stopped():
+			if sh.Role != shardstate.Leaving || !in.keepsOut(sh, out) {
+				plan.Changes = append(plan.Changes, Change{Action: Start, Shard: sh.Shard, To: Started(sh.Shard), Only: Always})
+			}
+		case sh.Role == shardstate.Leaving && sh.State != shardstate.Emptying && in.Idle.Overdue[sh.Key] && in.Unproven[sh.Key] &&
+			!in.States.View.Unfenced[sh.Key] && !inventory.ScaledToZero(sh.Deployment):
+			d := stopped(sh.Shard)
+			plan.Changes = append(plan.Changes, Change{Amend, sh.Shard, d, IfIdle, in.Inventory.Say.ShardStopped(d, sh.Key)})
+		}
+	}
+}
+
+// keepsOut reports whether any key of a shard's Deployment is locked out.
+func (in Input) keepsOut(sh *shardstate.Shard, out map[string]bool) bool {
+	return slices.ContainsFunc(in.States.Shards, func(other *shardstate.Shard) bool { return other.Deployment == sh.Deployment && out[other.Key] })
+}
+
+func stopped(sh *inventory.Shard) *appsv1.Deployment {
+	d := edit(sh)
+	d.Spec.Replicas, d.Annotations[inventory.ParkedAnnotation] = new(int32(0)), "true"
+	return d
+}
+
+// Started returns the Deployment of a shard that we stopped, with its pod back.
+func Started(sh *inventory.Shard) *appsv1.Deployment {
+	d := edit(sh)
+	d.Spec.Replicas = new(int32(1))
+	delete(d.Annotations, inventory.ParkedAnnotation)
+	return d
+}
