@@ -16,8 +16,8 @@ import (
 
 const gracePeriod = 10 * time.Second
 
-// runBinary runs the real helm-controller with the pod's arguments and no listeners. Outside a pod
-// it cannot find the namespace for its Lease, so the caller holds that.
+// runBinary runs the real helm-controller with the pod's arguments, and no listener but its
+// metrics. Outside a pod it cannot find the namespace for its Lease, so the caller holds that.
 func (c *container) runBinary(ctx context.Context) error {
 	// A server for each process lets a fault take the charts from one alone.
 	charts := httptest.NewServer(c.chartHandler())
@@ -28,7 +28,11 @@ func (c *container) runBinary(ctx context.Context) error {
 		"HOME=" + options.Dir, "TMPDIR=" + options.Dir, "KUBECONFIG=" + options.Kubeconfig,
 		"RUNTIME_NAMESPACE=" + c.namespace, "SOURCE_CONTROLLER_LOCALHOST=" + charts.Listener.Addr().String(),
 	}
-	args := append(slices.Clone(c.flags.args), "--enable-leader-election=false", "--events-addr=", "--metrics-addr=0",
+	metrics := c.metricsAddress()
+	if c.noMetrics.Load() {
+		metrics = "0"
+	}
+	args := append(slices.Clone(c.flags.args), "--enable-leader-election=false", "--events-addr=", "--metrics-addr="+metrics,
 		"--health-addr=0", "--http-retry=0", "--log-encoding=json")
 	binary, err := process.Start(filepath.Join(options.Dir, c.deployment+logSuffix), env, options.Binary, args...)
 	if err != nil {

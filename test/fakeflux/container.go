@@ -22,14 +22,17 @@ var (
 type container struct {
 	kubelet                    *Kubelet
 	namespace, deployment, pod string
+	ip                         string
 	spec                       *corev1.Container
 	flags                      flags
 	config                     *rest.Config // passes through the gate
 	neverLeads                 bool
 
-	gate     gate
-	noCharts atomic.Bool
-	binary   atomic.Pointer[process.Process]
+	gate      gate
+	gauges    gauges
+	noCharts  atomic.Bool
+	noMetrics atomic.Bool
+	binary    atomic.Pointer[process.Process]
 
 	// stop ends the process; its cause is errTerminated for a clean stop.
 	stop context.CancelCauseFunc
@@ -38,7 +41,7 @@ type container struct {
 
 func (k *Kubelet) startContainer(ctx context.Context, p *pod, fault Fault) *container {
 	c := &container{
-		kubelet: k, namespace: p.object.Namespace, deployment: p.deployment, pod: p.object.Name,
+		kubelet: k, namespace: p.object.Namespace, deployment: p.deployment, pod: p.object.Name, ip: p.ip,
 		spec: helmContainer(&p.object.Spec).DeepCopy(), config: rest.CopyConfig(k.options.Config),
 		neverLeads: fault.NeverLeads, done: make(chan struct{}),
 	}
@@ -60,6 +63,11 @@ func (c *container) run(ctx context.Context) (err error) {
 	if c.flags, err = parseFlags(c.spec); err != nil {
 		return err
 	}
+	stopMetrics, err := c.serveMetrics()
+	if err != nil {
+		return err
+	}
+	defer stopMetrics()
 	if c.neverLeads {
 		<-ctx.Done()
 		return nil
@@ -92,6 +100,7 @@ func (c *container) work(ctx context.Context) error {
 	case Real:
 		return c.runBinary(ctx)
 	case LeasesOnly:
+		c.gauges.keep(ctx, &c.gate, func() int { return 0 })
 		<-ctx.Done()
 		return nil
 	default:
@@ -102,6 +111,7 @@ func (c *container) work(ctx context.Context) error {
 // suffer applies the faults that leave the process running.
 func (c *container) suffer(fault Fault) {
 	c.noCharts.Store(fault.NoCharts)
+	c.noMetrics.Store(fault.NoMetrics)
 	if c.gate.shut() != fault.Frozen {
 		c.gate.set(fault.Frozen)
 		c.signalBinary()

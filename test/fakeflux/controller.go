@@ -54,6 +54,7 @@ func (c *container) runController(ctx context.Context) error {
 			UpdateFunc: func(old, object any) { h.updated(old.(*helmv2.HelmRelease), object.(*helmv2.HelmRelease)) },
 		},
 	})
+	c.gauges.keep(ctx, &c.gate, h.queue.Len)
 	var workers sync.WaitGroup
 	for range c.flags.concurrent {
 		workers.Go(func() { h.worker(ctx) })
@@ -77,6 +78,7 @@ func (h *controller) worker(ctx context.Context) {
 		if closed || h.gate.pass(ctx) != nil {
 			return
 		}
+		end := h.gauges.begin(name)
 		if release := h.cached(name); release == nil {
 			h.queue.Forget(name)
 		} else if after, err := h.reconcile(ctx, release); err != nil {
@@ -87,6 +89,7 @@ func (h *controller) worker(ctx context.Context) {
 				h.queue.AddAfter(name, after)
 			}
 		}
+		end()
 		h.queue.Done(name)
 	}
 }

@@ -14,6 +14,8 @@ type Fault struct {
 	Frozen bool
 	// NoCharts fails every chart download, so releases turn ArtifactFailed when next reconciled.
 	NoCharts bool
+	// NoMetrics drops every request for metrics. A real process obeys it from its next start on.
+	NoMetrics bool
 	// StartDelay is how long a new pod takes to start.
 	StartDelay time.Duration
 }
@@ -38,7 +40,8 @@ func (k *Kubelet) Inject(target string, fault Fault) {
 // Heal removes the target's fault, which also thaws a frozen process.
 func (k *Kubelet) Heal(target string) { k.Inject(target, Fault{}) }
 
-// Kill is kill -9 for a Deployment's processes. They restart, and wait for their old Lease to expire.
+// Kill is kill -9 for a Deployment's processes. They restart, at once the first time, and find their
+// old Lease still held.
 func (k *Kubelet) Kill(deployment string) {
 	k.mu.Lock()
 	defer k.mu.Unlock()

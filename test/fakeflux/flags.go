@@ -19,6 +19,7 @@ type flags struct {
 	args []string
 
 	selector          string
+	metricsAddr       string
 	allNamespaces     bool
 	concurrent        int
 	minRetryDelay     time.Duration
@@ -46,6 +47,7 @@ func parseFlags(container *corev1.Container) (flags, error) {
 	set.SetOutput(io.Discard)
 	set.ParseErrorsAllowlist.UnknownFlags = true
 	set.StringVar(&f.selector, "watch-label-selector", "", "")
+	set.StringVar(&f.metricsAddr, "metrics-addr", ":8080", "")
 	set.BoolVar(&f.allNamespaces, "watch-all-namespaces", true, "")
 	set.IntVar(&f.concurrent, "concurrent", 4, "")
 	set.DurationVar(&f.minRetryDelay, "min-retry-delay", 750*time.Millisecond, "")

@@ -49,6 +49,7 @@ type Kubelet struct {
 	clientset *kubernetes.Clientset
 	wanted    cache.Store // Deployments
 	deleted   sync.Map    // the UIDs of pods that are deleted or terminating
+	pretended sync.Map    // Work by Deployment
 	wakeups   chan struct{}
 	cancel    context.CancelFunc
 	running   sync.WaitGroup

@@ -13,12 +13,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
+// restartDelay is the back-off after each crash but the first.
 const restartDelay = 500 * time.Millisecond
 
 // pod is what the simulated kubelet remembers of one Pod.
 type pod struct {
 	object           *corev1.Pod
 	deployment, hash string
+	ip               string
 	created          time.Time
 
 	container *container // nil while nothing runs
@@ -40,6 +42,10 @@ type podState struct {
 func (p *pod) ready() bool { return p.reported.known && p.reported.waiting == "" && !p.terminating }
 
 func (k *Kubelet) createPod(ctx context.Context, d *deployment) error {
+	ip, err := claimAddress(ctx)
+	if err != nil {
+		return err
+	}
 	template := d.template.DeepCopy()
 	object := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 	replicaSet := d.object.Name + "-" + d.hash
@@ -49,9 +55,9 @@ func (k *Kubelet) createPod(ctx context.Context, d *deployment) error {
 		APIVersion: "apps/v1", Kind: "ReplicaSet", Name: replicaSet, UID: uuid.NewUUID(), Controller: new(true),
 	}}
 	object.Spec.NodeName = "simulated-node"
-	object, err := k.clientset.CoreV1().Pods(d.object.Namespace).Create(ctx, object, metav1.CreateOptions{})
+	object, err = k.clientset.CoreV1().Pods(d.object.Namespace).Create(ctx, object, metav1.CreateOptions{})
 	if err == nil {
-		d.pods = append(d.pods, &pod{object: object, deployment: d.object.Name, hash: d.hash, created: time.Now()})
+		d.pods = append(d.pods, &pod{object: object, deployment: d.object.Name, hash: d.hash, ip: ip, created: time.Now()})
 	}
 	return err
 }
@@ -97,7 +103,7 @@ func (p *pod) obstacle(fault Fault) string {
 		return "ImagePullBackOff"
 	case time.Since(p.created) < fault.StartDelay:
 		return "ContainerCreating"
-	case fault.CrashLoop, time.Since(p.crashed) < restartDelay:
+	case fault.CrashLoop, p.restarts > 1 && time.Since(p.crashed) < restartDelay:
 		return "CrashLoopBackOff"
 	default:
 		return ""
@@ -126,7 +132,7 @@ func (k *Kubelet) removePod(ctx context.Context, p *pod) error {
 }
 
 func (k *Kubelet) reportPod(ctx context.Context, p *pod, state podState) error {
-	status := corev1.PodStatus{Phase: corev1.PodRunning}
+	status := corev1.PodStatus{Phase: corev1.PodRunning, PodIP: p.ip, PodIPs: []corev1.PodIP{{IP: p.ip}}}
 	ready := corev1.ConditionTrue
 	inner := corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(p.started)}}
 	if state.waiting != "" {
