@@ -77,6 +77,11 @@ linters:
           list-mode: lax
           deny: *ours
           allow: [flux-sharder/internal/events, flux-sharder/internal/fleet/inventory]
+        answers:
+          files: ["**/internal/fleet/answers/*.go", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [flux-sharder/internal/object, flux-sharder/internal/events, flux-sharder/internal/snapshot, flux-sharder/internal/handover, flux-sharder/internal/fleet/inventory]
         liveness:
           files: ["**/internal/fleet/liveness/*.go", "!$test"]
           list-mode: lax
@@ -107,6 +112,11 @@ linters:
           list-mode: lax
           deny: *ours
           allow: [flux-sharder/internal/object, flux-sharder/internal/events, flux-sharder/internal/snapshot, flux-sharder/internal/handover, flux-sharder/internal/fleet/inventory, flux-sharder/internal/fleet/shardstate, flux-sharder/internal/fleet/survey, flux-sharder/internal/fleet/isolation]
+        idle:
+          files: ["**/internal/fleet/idle/*.go", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [flux-sharder/internal/fleet/inventory, flux-sharder/internal/fleet/shardstate, flux-sharder/internal/fleet/survey]
         rollout:
           files: ["**/internal/fleet/rollout/*.go", "!$test"]
           list-mode: lax
@@ -116,7 +126,7 @@ linters:
           files: ["**/internal/fleet/provision/*.go", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [flux-sharder/internal/object, flux-sharder/internal/events, flux-sharder/internal/clone, flux-sharder/internal/snapshot, flux-sharder/internal/fleet/inventory, flux-sharder/internal/fleet/liveness, flux-sharder/internal/fleet/shardstate, flux-sharder/internal/fleet/survey, flux-sharder/internal/fleet/rollout]
+          allow: [flux-sharder/internal/object, flux-sharder/internal/events, flux-sharder/internal/clone, flux-sharder/internal/snapshot, flux-sharder/internal/fleet/inventory, flux-sharder/internal/fleet/liveness, flux-sharder/internal/fleet/shardstate, flux-sharder/internal/fleet/survey, flux-sharder/internal/fleet/rollout, flux-sharder/internal/fleet/idle]
         # Above the phases. Only cli may import cozystack, operator and report.
         fleet:
           files: ["**/internal/fleet/*.go", "!$test"]

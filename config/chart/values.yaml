@@ -71,7 +71,7 @@ uninstall:
   drainTimeoutSeconds: 240
 
 networkPolicy:
-  # Admit scraping, and nothing else, to the operator and, with monitoring.podMonitor, to the shards.
+  # Admit reading their metrics, and nothing else, to the operator and to the shards.
   enabled: true
 
 # ValidatingAdmissionPolicies, which need Kubernetes 1.30.

@@ -102,6 +102,14 @@ spec:
           annotations:
             summary: flux-sharder cannot write the key of some HelmReleases.
             description: The MoveFailed events have the API server's answer.
+        - alert: FluxSharderCannotAsk
+          expr: max without (instance, pod) (flux_sharder_cannot_ask) == 1
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: "flux-sharder cannot read the metrics of {{ $labels.shard }}."
+            description: Releases that are not at rest cannot leave it while it runs. flux-sharder status says why.
         - alert: FluxSharderPausedTooLong
           expr: max without (instance, pod) (flux_sharder_paused) == 1
           for: 1h

@@ -3,7 +3,6 @@ kind: Kustomization
 resources:
   - operator-monitor.yaml
   - shards-monitor.yaml
-  - shards-network-policy.yaml
   - alerts.yaml
 configMapGenerator:
   - name: flux-sharder-dashboard

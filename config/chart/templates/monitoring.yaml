@@ -4,7 +4,6 @@
 {{- range $file, $wanted := dict
   "operator-monitor" $monitoring.podMonitor
   "shards-monitor" $monitoring.podMonitor
-  "shards-network-policy" (and $monitoring.podMonitor .Values.networkPolicy.enabled)
   "alerts" $monitoring.alerts }}
   {{- if $wanted }}
     {{- $objects = append $objects ($.Files.Get (printf "monitoring/%s.yaml" $file) | fromYaml) }}

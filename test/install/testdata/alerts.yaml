@@ -166,6 +166,19 @@ tests:
           - {labels: '{alertname="FluxSharderMovesFailing", severity="warning"}', value: 1}
       - {eval_time: 41m, expr: *firing, exp_samples: []}
 
+  - name: a shard whose metrics are out of reach
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'flux_sharder_cannot_ask{pod="a", shard="shard1"}', values: 1x30}
+      - {series: 'flux_sharder_cannot_ask{pod="a", shard="main"}', values: 0x30}
+    promql_expr_test:
+      - {eval_time: 14m, expr: *firing, exp_samples: []}
+      - eval_time: 15m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="FluxSharderCannotAsk", severity="warning", shard="shard1"}', value: 1}
+
   - name: a pause that was forgotten
     interval: 1m
     input_series:
