@@ -35,7 +35,7 @@ func TestUnsetFlagsHaveHelmControllersDefaults(t *testing.T) {
 	expect(t, true, got.Selector.Empty())
 	got.Selector = nil
 	expect(t, &Controller{
-		Container: "manager", Image: program, AllNamespaces: true, Workers: 4,
+		Container: "manager", Image: program, AllNamespaces: true, Workers: 4, MetricsPort: 8080,
 		LeaseName: helmController.LeaseName(""), Timing: Timing{Duration: 35 * time.Second, Retry: 5 * time.Second},
 	}, got)
 }

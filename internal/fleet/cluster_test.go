@@ -181,7 +181,7 @@ func (c *cluster) run(period time.Duration) {
 			c.renew()
 		}
 		snap := &snapshot.Snapshot{
-			Deployments: c.deployments, Pods: c.pods, Services: c.services, Objects: &c.store,
+			Deployments: c.deployments, Pods: c.pods, Services: c.services, Objects: &c.store, Uncached: true,
 			Record: snapshot.Record{Entries: map[string]string{snapshot.MemoryEntry: c.memory}},
 		}
 		for _, lease := range c.leases {

@@ -1,6 +1,7 @@
 package fleet_test
 
 import (
+	"maps"
 	"testing"
 	"time"
 
@@ -38,6 +39,7 @@ func TestEmptySnapshotChangesNothing(t *testing.T) {
 	c.put("new", "", atRest)
 	c.restart()
 	d := c.decider.Step(c.now, &snapshot.Snapshot{Objects: &c.store})
+	maps.DeleteFunc(d.Provision.Fences, func(_ string, held bool) bool { return !held })
 	if diff := cmp.Diff(&provision.Plan{}, d.Provision, cmpopts.EquateEmpty()); diff != "" || len(d.Placement.Moves) > 0 || d.Finished() {
 		t.Errorf("moves %v, finished is %t, and (-want +got):\n%s", d.Placement.Moves, d.Finished(), diff)
 	}

@@ -79,6 +79,9 @@ func TestCountersStartAtZeroAndGaugesWaitForADecision(t *testing.T) {
 	for _, reason := range handover.Reasons {
 		want["moves_total "+string(reason)] = 0
 	}
+	for _, proof := range []string{"lock", "answer", "absence"} {
+		want["move_proofs_total "+proof] = 0
+	}
 	if diff := cmp.Diff(want, scrape(t, metrics.New())); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
@@ -130,9 +133,9 @@ func TestOnlyAStepThatPlansIsCounted(t *testing.T) {
 
 func TestMovesAreCountedByReasonAndOnlyNewObjectsAreTimed(t *testing.T) {
 	m, o := metrics.New(), &object.Object{Seen: object.Seen{Changed: now}}
-	m.Moved(handover.Move{Object: o, Reason: handover.Place, Admitted: true}, now.Add(time.Second/4))
-	m.Moved(handover.Move{Object: o, Reason: handover.Place}, now.Add(time.Hour))
-	m.Moved(handover.Move{Object: o, Reason: handover.Drain}, now.Add(time.Hour))
+	m.Moved(handover.Move{Object: o, Reason: handover.Place, Admitted: true}, handover.ByLock, now.Add(time.Second/4))
+	m.Moved(handover.Move{Object: o, Reason: handover.Place}, handover.ByLock, now.Add(time.Hour))
+	m.Moved(handover.Move{Object: o, Reason: handover.Drain}, handover.ByLock, now.Add(time.Hour))
 	m.Deferred()
 	m.Deferred()
 	m.Failed()

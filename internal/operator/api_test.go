@@ -17,9 +17,13 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"flux-sharder/internal/clone"
+	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/kinds/helm"
 	"flux-sharder/internal/kube"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/snapshot"
+	"flux-sharder/test/fixture"
 )
 
 // api is an operator.API in memory, with optimistic locks. Its watches have no delay unless they are stalled.
@@ -32,6 +36,11 @@ type api struct {
 	objects     map[object.ID]object.Object
 	record      snapshot.Record
 	watcher     kube.Watcher
+	// containers are by Deployment.
+	containers map[string][]corev1.ContainerStatus
+	// workers is what a shard says beyond the actions that its objects show, and asked counts the questions.
+	workers map[string]object.Workers
+	asked   int
 
 	// stale is what the cache shows, if that is not the present.
 	stale *snapshot.Snapshot
@@ -65,7 +74,30 @@ func sorted[T any](byName map[string]T) (all []T) {
 }
 
 func (a *api) snapshot() *snapshot.Snapshot {
-	return &snapshot.Snapshot{Deployments: sorted(a.deployments), Leases: sorted(a.leases), Services: sorted(a.services), Record: a.record}
+	snap := &snapshot.Snapshot{Deployments: sorted(a.deployments), Leases: sorted(a.leases), Services: sorted(a.services), Record: a.record}
+	for _, d := range snap.Deployments {
+		if !inventory.ScaledToZero(&d) {
+			snap.Pods = append(snap.Pods, a.pod(&d))
+		}
+		if c, err := helm.Kind.Inspect(&d.Spec.Template.Spec); d.Name == mainName && err == nil {
+			snap.Leases = append(snap.Leases, coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: c.LeaseName}, Spec: coordinationv1.LeaseSpec{HolderIdentity: new(podName(&d))}})
+		}
+	}
+	return snap
+}
+
+// podName changes with each roll.
+func podName(d *appsv1.Deployment) string {
+	return strings.TrimPrefix(d.Name, fixture.ShardPrefix) + "-" + d.Annotations[clone.RevisionAnnotation]
+}
+
+// pod returns the one pod of a Deployment, which comes and goes with no delay.
+func (a *api) pod(d *appsv1.Deployment) corev1.Pod {
+	return corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: podName(d), UID: "pod-" + d.UID, ResourceVersion: d.ResourceVersion, Labels: d.Spec.Template.Labels},
+		Spec:       d.Spec.Template.Spec,
+		Status:     corev1.PodStatus{PodIP: "127.0.0.1", ContainerStatuses: a.containers[d.Name]},
+	}
 }
 
 func (a *api) storeDeployment(d *appsv1.Deployment) {
@@ -86,11 +118,28 @@ func (a *api) storeObject(o object.Object) {
 	}
 }
 
-func (a *api) CanRead(context.Context) error                      { return a.refuse["read"] }
-func (a *api) CheckAccess(context.Context) error                  { return a.try("access") }
-func (a *api) APIServerIP(context.Context) (string, error)        { return "10.96.0.1", nil }
-func (a *api) Webhooks(context.Context, []string) []string        { return nil }
-func (a *api) Gather(context.Context) (*snapshot.Snapshot, error) { return a.snapshot(), nil }
+func (a *api) CanRead(context.Context) error               { return a.refuse["read"] }
+func (a *api) CheckAccess(context.Context) error           { return a.try("access") }
+func (a *api) APIServerIP(context.Context) (string, error) { return "10.96.0.1", nil }
+func (a *api) Webhooks(context.Context, []string) []string { return nil }
+
+func (a *api) Gather(context.Context) (*snapshot.Snapshot, error) {
+	snap := a.snapshot()
+	snap.Uncached = true
+	return snap, nil
+}
+
+func (a *api) Ask(_ context.Context, target snapshot.Target) (object.Workers, error) {
+	a.asked++
+	key, _, _ := strings.Cut(target.Pod, "-")
+	w := a.workers[key]
+	for _, o := range a.watcher.Objects.List() {
+		if o.Key == key && o.Activity == object.Busy {
+			w.Active, w.Oldest = w.Active+1, max(w.Oldest, a.clock.Since(epoch))
+		}
+	}
+	return w, a.refuse["ask"]
+}
 
 func (a *api) Leases(context.Context) ([]coordinationv1.Lease, error) { return sorted(a.leases), nil }
 
@@ -113,7 +162,7 @@ func (a *api) Watch(_ context.Context, w kube.Watcher) error {
 func (a *api) ListObjects(_ context.Context, opts metav1.ListOptions, each func(*object.Object)) (metav1.ListMeta, error) {
 	selector, err := labels.Parse(opts.LabelSelector)
 	for _, o := range a.objects {
-		if err == nil && selector.Matches(labels.Set{object.KeyLabel: o.Key}) {
+		if err == nil && selector.Matches(labels.Set{object.KeyLabel: label(o)}) {
 			each(&o)
 		}
 	}
@@ -127,7 +176,10 @@ func (a *api) WriteKey(_ context.Context, id object.ID, version, key string) (st
 	} else if o.ResourceVersion != version {
 		return "", errConflict
 	}
-	if o.Key, o.KeyWritten = key, 0; key != "" {
+	if o.InTransit = key == object.TransitKey(o.Key); !o.InTransit {
+		o.Key = key
+	}
+	if o.KeyWritten = 0; key != "" {
 		o.KeyWritten = a.clock.Now().Unix()
 	}
 	a.storeObject(o)
@@ -200,4 +252,12 @@ func (a *api) DropRecord(_ context.Context, unneeded func(snapshot.Record) bool)
 		a.record = snapshot.Record{}
 	}
 	return nil
+}
+
+// label returns what an object's key label holds.
+func label(o object.Object) string {
+	if o.InTransit {
+		return object.TransitKey(o.Key)
+	}
+	return o.Key
 }

@@ -15,9 +15,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clocktesting "k8s.io/utils/clock/testing"
 
-	"flux-sharder/internal/clone"
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/internal/fleet/liveness"
 	"flux-sharder/internal/fleet/placement"
 	"flux-sharder/internal/handover"
@@ -54,6 +54,7 @@ type cluster struct {
 	plans   int
 	events  []events.Event
 	errors  []string
+	moves   []string
 	onError func()
 }
 
@@ -65,6 +66,7 @@ func newCluster(t *testing.T, shards int) *cluster {
 	}
 	c.settings = fleet.Settings{Shards: shards, IdleWait: 10 * time.Minute, FallbackAfter: 5 * time.Minute, Policy: placement.Policy{Threshold: placement.DefaultThreshold}}
 	c.settings.Program, c.settings.Namespace = helm.Kind.Program, namespace
+	c.workers, c.containers = map[string]object.Workers{}, map[string][]corev1.ContainerStatus{}
 	c.storeDeployment(fixture.FluxAIO(namespace))
 	return c
 }
@@ -86,9 +88,13 @@ func (c *cluster) Decided(d *fleet.Decision) {
 		c.plans++
 	}
 }
-func (*cluster) Moved(handover.Move, time.Time) {}
-func (*cluster) Deferred()                      {}
-func (*cluster) Failed()                        {}
+
+func (c *cluster) Moved(m handover.Move, proof handover.Proof, _ time.Time) {
+	c.moves = append(c.moves, fmt.Sprintf("%s %s %s", m.Object, m.Reason, proof))
+}
+
+func (*cluster) Deferred() {}
+func (*cluster) Failed()   {}
 
 // replaceLoop ends the Loop that runs, as a kill does, and makes a new one.
 func (c *cluster) replaceLoop(settings fleet.Settings, goal operator.Goal) {
@@ -125,8 +131,8 @@ func (c *cluster) finishTasks() {
 func (c *cluster) step() {
 	c.clock.Step(tick)
 	for name, d := range c.deployments {
-		if key, isShard := strings.CutPrefix(name, fixture.ShardPrefix); isShard && !c.down[key] && c.holder(key) != liveness.FenceHolder {
-			c.hold(key, key+"-"+d.Annotations[clone.RevisionAnnotation])
+		if key, isShard := strings.CutPrefix(name, fixture.ShardPrefix); isShard && !c.down[key] && !inventory.ScaledToZero(&d) && !c.fenced(key) {
+			c.hold(key, podName(&d))
 		}
 	}
 	c.reached = c.reached || c.loop.Step(c.t.Context())
@@ -183,12 +189,12 @@ func (c *cluster) put(name, key string, status object.Status) {
 	c.storeObject(newObject(name, key, status))
 }
 
-func (c *cluster) key(name string) string { return c.objects[fixture.ObjectKey(name)].Key }
+func (c *cluster) key(name string) string { return label(c.objects[fixture.ObjectKey(name)]) }
 
 func (c *cluster) keys() map[string]string {
 	keys := map[string]string{}
 	for id, o := range c.objects {
-		keys[id.String()] = o.Key
+		keys[id.String()] = label(o)
 	}
 	return keys
 }
@@ -197,7 +203,7 @@ func (c *cluster) keys() map[string]string {
 func (c *cluster) spread() map[string]int {
 	spread := map[string]int{}
 	for _, o := range c.objects {
-		spread[o.Key]++
+		spread[label(o)]++
 	}
 	return spread
 }

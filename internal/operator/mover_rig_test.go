@@ -65,6 +65,7 @@ type rig struct {
 	reply   error
 	last    write
 	reports []string
+	proof   handover.Proof
 }
 
 func newRig(t *testing.T) *rig {
@@ -83,8 +84,8 @@ func (g *rig) WriteKey(_ context.Context, id object.ID, version, key string) (st
 	return "written", g.reply
 }
 
-func (g *rig) Moved(m handover.Move, o *object.Object) {
-	g.reports = append(g.reports, "moved "+o.Name+" to "+m.To)
+func (g *rig) Moved(m handover.Move, o *object.Object, proof handover.Proof) {
+	g.reports, g.proof = append(g.reports, "moved "+o.Name+" to "+m.To), proof
 }
 
 func (g *rig) Deferred(_ handover.Move, o *object.Object, v handover.Verdict) {

@@ -70,7 +70,7 @@ func TestWaitingIsReportedOnce(t *testing.T) {
 
 func TestShortReconcileIsNotReportedAsAWait(t *testing.T) {
 	g := newRig(t)
-	g.plan(toShard1(g.see("app", "shard0", object.Status{Activity: object.Preparing, State: "Reconciling"})))
+	g.plan(toShard1(g.see("app", "shard0", object.Status{Activity: object.Working, State: "Reconciling"})))
 	g.pass(2 * time.Second)
 	g.wantReports()
 	g.pass(time.Second)

@@ -167,7 +167,7 @@ func TestPlanShowsEachLoadAndWhatAMoveWaitsFor(t *testing.T) {
 	plan := c.plan(1)
 	equal(t, "loads", []report.Load{{Shard: "main", Before: 1}, {Shard: "shard0", Before: 1, After: 3}, {Shard: "shard1", Before: 1, Action: "delete"}}, plan.Loads)
 	equal(t, "namespaces that leave the main controller", []string{"c"}, plan.LeavingMain)
-	mentions(t, encode(t, plan.Moves), `{"release":"c/app","from":"main","to":"shard0","reason":"place"}`,
+	mentions(t, encode(t, plan.Moves), `{"release":"c/app","from":"main","to":"shard0","reason":"place","proof":"lock"}`,
 		`{"release":"b/app","from":"shard1","to":"shard0","reason":"shrink","waitsFor":"the running \"upgrade\" action to finish"}`)
 }
 

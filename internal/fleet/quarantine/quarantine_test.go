@@ -39,7 +39,9 @@ func (c *court) put(name, key string, status object.Status) {
 	c.store.Put(&object.Object{ID: id(name), UID: "uid", Placement: object.Placement{Key: key}, Status: status}, c.now)
 }
 
-func (c *court) crash(key string) { c.Crashed(c.now, key, c.now.Add(-45*time.Second), c.store.List()) }
+func (c *court) crash(key string) {
+	c.Crashed(c.now, key, c.now.Add(-45*time.Second), time.Time{}, c.store.List())
+}
 
 func (c *court) shards() map[string]quarantine.Shard {
 	return map[string]quarantine.Shard{

@@ -131,7 +131,8 @@ func TestNoShardRollsOnAZeroInputOrDuringAPause(t *testing.T) {
 		"zero states":        func(in input) { in.States = &shardstate.States{} },
 		"zero ownership":     func(in input) { in.States.Shards[0].Ownership = 0 },
 		"zero health":        func(in input) { in.States.Shards[0].Health = liveness.Status{} },
-		"zero survey":        func(in input) { in.Survey = &survey.Survey{} },
+		"zero survey":        func(in input) { in.Survey, in.Idle = &survey.Survey{}, nil },
+		"zero idleness":      func(in input) { in.Idle = nil },
 		"paused":             func(in input) { in.Inventory.Paused = true },
 		"draining one shard": func(in input) { in.Inventory.Settings.Only = "b" },
 	} {
@@ -140,7 +141,7 @@ func TestNoShardRollsOnAZeroInputOrDuringAPause(t *testing.T) {
 			States: &shardstate.States{Shards: []*shardstate.Shard{{
 				Shard: &inventory.Shard{Key: "a", Wanted: true, Ownership: inventory.Owned, Deployment: &appsv1.Deployment{}}, Health: liveness.Status{Alive: true},
 			}}},
-			Survey: &survey.Survey{Activity: map[string]*survey.Activity{}}, IdleWait: limits.IdleWait,
+			Survey: &survey.Survey{Activity: map[string]*survey.Activity{}}, Idle: map[string]bool{"a": true}, IdleWait: limits.IdleWait,
 		}
 		change(&in)
 		if step := new(rollout.Roller).Advance(epoch, in); (step.Roll != "") != (name == "due") || step.Emptying != "" {

@@ -15,11 +15,11 @@ import (
 
 var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
-func TestSurveyThatWasNeverTakenShowsNoShardIdleOrEmpty(t *testing.T) {
-	if s := (survey.Survey{}); s.Idle("shard0") || s.Empty("shard0") {
+func TestSurveyThatWasNeverTakenShowsNoShardStillOrEmpty(t *testing.T) {
+	if s := (survey.Survey{}); s.Still("shard0") || s.Empty("shard0") {
 		t.Error("a zero survey allows a roll or a deletion")
 	}
-	if s := survey.Take(epoch, survey.Input{States: &shardstate.States{}}); !s.Idle("shard0") || !s.Empty("shard0") {
+	if s := survey.Take(epoch, survey.Input{States: &shardstate.States{}}); !s.Still("shard0") || !s.Empty("shard0") {
 		t.Error("a survey of no objects shows some")
 	}
 }
@@ -40,14 +40,14 @@ func TestObjectsAreCountedByKeyAndTheirWorkByGroup(t *testing.T) {
 		})
 	}
 	add("a", "live", time.Minute, object.Status{Activity: object.Busy})
-	add("a", "live", 5*time.Second, object.Status{Activity: object.Preparing})
+	add("a", "live", 5*time.Second, object.Status{Activity: object.Working})
 	add("b", "live", 0, object.Status{Activity: object.AtRest, HasWork: true})
 	add("c", "live", 0, object.Status{Activity: object.Busy, Deleted: 1})
 	add("d", "dead", time.Minute, object.Status{Activity: object.AtRest, HasWork: true, FetchFailure: "http://store"})
 	add("unseen", "dead", 0, object.Status{Activity: object.AtRest})
 	want := &survey.Survey{
 		Activity: map[string]*survey.Activity{
-			"live": {Objects: 4, Busy: 3, Waiting: 1, Active: 4, Stuck: 1, Fetching: 1},
+			"live": {Objects: 4, Busy: 3, Waiting: 1, Active: 3, Stuck: 1, Fetching: 1, Unclear: 1},
 			"dead": {Objects: 2, Waiting: 1, Unfetched: 1},
 		},
 		Uncontrolled: map[string]int{"dead": 1},
