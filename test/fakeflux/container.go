@@ -29,6 +29,7 @@ type container struct {
 	neverLeads                 bool
 
 	gate      gate
+	downloads gate
 	gauges    gauges
 	noCharts  atomic.Bool
 	noMetrics atomic.Bool
@@ -111,6 +112,7 @@ func (c *container) work(ctx context.Context) error {
 // suffer applies the faults that leave the process running.
 func (c *container) suffer(fault Fault) {
 	c.noCharts.Store(fault.NoCharts)
+	c.downloads.set(fault.SlowCharts)
 	c.noMetrics.Store(fault.NoMetrics)
 	if c.gate.shut() != fault.Frozen {
 		c.gate.set(fault.Frozen)

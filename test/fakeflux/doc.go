@@ -7,7 +7,9 @@
 // The simulated helm-controller deploys nothing. It makes the real one's writes to a HelmRelease,
 // in the same order and under the same locks, and keeps revisions in a [Storage] that records every
 // [Action] and every [Harm]. A release's [Values] say how its actions behave, and a [Fault] breaks a
-// pod. Remediation, retry strategies, drift detection and valuesFrom are not simulated.
+// pod. Remediation by uninstall, retry strategies, drift detection and valuesFrom are not simulated.
+//
+// Each pod has a loopback address of its own, and serves the gauges of its workers there.
 //
 // Releases are named "namespace/name" throughout.
 package fakeflux

@@ -14,6 +14,8 @@ type Fault struct {
 	Frozen bool
 	// NoCharts fails every chart download, so releases turn ArtifactFailed when next reconciled.
 	NoCharts bool
+	// SlowCharts makes a simulated controller's downloads last until the fault is replaced.
+	SlowCharts bool
 	// NoMetrics drops every request for metrics. A real process obeys it from its next start on.
 	NoMetrics bool
 	// StartDelay is how long a new pod takes to start.

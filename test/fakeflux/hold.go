@@ -20,6 +20,12 @@ func (k *Kubelet) LetGo(ctx context.Context, release string) (bool, error) {
 	return k.held(ctx, release, true)
 }
 
+// Downloading reports whether a simulated controller is fetching the release's chart.
+func (k *Kubelet) Downloading(release string) bool {
+	_, found := k.downloading.Load(release)
+	return found
+}
+
 // held knows that a real controller waits for the test chart's claim to be bound, or for its hook's
 // pod to succeed. Nothing else here would do either.
 func (k *Kubelet) held(ctx context.Context, release string, letGo bool) (bool, error) {

@@ -45,14 +45,15 @@ type Kubelet struct {
 	// Storage is the Helm storage that the simulated controllers share.
 	Storage *Storage
 
-	options   Options
-	clientset *kubernetes.Clientset
-	wanted    cache.Store // Deployments
-	deleted   sync.Map    // the UIDs of pods that are deleted or terminating
-	pretended sync.Map    // Work by Deployment
-	wakeups   chan struct{}
-	cancel    context.CancelFunc
-	running   sync.WaitGroup
+	options     Options
+	clientset   *kubernetes.Clientset
+	wanted      cache.Store // Deployments
+	deleted     sync.Map    // the UIDs of pods that are deleted or terminating
+	downloading sync.Map    // the names of releases
+	pretended   sync.Map    // Work by Deployment
+	wakeups     chan struct{}
+	cancel      context.CancelFunc
+	running     sync.WaitGroup
 
 	mu          sync.Mutex
 	deployments map[types.UID]*deployment

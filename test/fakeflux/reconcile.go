@@ -13,11 +13,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 )
 
+// missingChart names a HelmChart that does not exist.
+const missingChart = "missing"
+
 var (
 	// errAgain asks for another reconciliation after the retry delay.
 	errAgain = errors.New("requeue")
 	// errWaiting asks for one after --requeue-dependency. Like errAgain, it leaves the generation unobserved.
 	errWaiting = errors.New("waiting for a dependency")
+	// errStalled asks for none: the generation is observed, and has failed for good.
+	errStalled = errors.New("no retries are left")
 )
 
 // reconciliation is one pass of a controller over one release.
@@ -34,6 +39,9 @@ func (h *controller) reconcile(ctx context.Context, release *helmv2.HelmRelease)
 	after, err := r.converge(ctx)
 	if request, ok := release.Annotations[requestedAt]; ok {
 		release.Status.LastHandledReconcileAt = request
+	}
+	if errors.Is(err, errStalled) {
+		after, err = 0, nil
 	}
 	if err == nil {
 		release.Status.ObservedGeneration = release.Generation
@@ -73,6 +81,9 @@ func (r *reconciliation) converge(ctx context.Context) (time.Duration, error) {
 		return 0, cmp.Or(r.uninstall(ctx), errAgain)
 	}
 	release.Status.StorageNamespace = release.GetStorageNamespace()
+	if helmv2.ShouldHandleResetRequest(release) || release.Status.LastAttemptedGeneration != release.Generation {
+		release.Status.ClearFailures()
+	}
 	release.Status.LastAttemptedGeneration = release.Generation
 	release.Status.LastAttemptedRevision = chartVersion
 	release.Status.LastAttemptedConfigDigest = digest(release.Spec.Values)
@@ -89,20 +100,32 @@ func (r *reconciliation) prerequisites(ctx context.Context) error {
 			return errWaiting
 		}
 	}
-	if r.chartName() == StuckChart {
-		<-ctx.Done()
-		return ctx.Err()
-	}
-	if r.noCharts.Load() {
-		err := r.downloadError()
-		r.set(ready, metav1.ConditionFalse, helmv2.ArtifactFailedReason, "Could not load chart: %s", err)
+	if r.chartName() == missingChart {
+		err := fmt.Errorf("could not get Source object: HelmChart.source.toolkit.fluxcd.io %q not found", missingChart)
+		r.set(ready, metav1.ConditionFalse, helmv2.ArtifactFailedReason, "%s", err)
 		return err
 	}
+	// This is not saved before the download, so the status goes on showing the last failure.
 	if c := meta.FindStatusCondition(r.release.Status.Conditions, ready); c != nil &&
 		(c.Reason == helmv2.DependencyNotReadyReason || c.Reason == helmv2.ArtifactFailedReason) {
 		r.set(ready, metav1.ConditionUnknown, progressing, "reconciliation in progress")
 	}
-	return nil
+	return r.download(ctx)
+}
+
+// download takes as long as the faults say, and writes nothing meanwhile.
+func (r *reconciliation) download(ctx context.Context) error {
+	if r.chartName() == StuckChart {
+		<-ctx.Done()
+	}
+	r.kubelet.downloading.Store(r.name, true)
+	defer r.kubelet.downloading.Delete(r.name)
+	if err := cmp.Or(r.downloads.pass(ctx), r.gate.pass(ctx)); err != nil || !r.noCharts.Load() {
+		return err
+	}
+	err := r.downloadError()
+	r.set(ready, metav1.ConditionFalse, helmv2.ArtifactFailedReason, "Could not load chart: %s", err)
+	return err
 }
 
 // downloadError is what the real controller's HTTP client says of a host that refuses connections.

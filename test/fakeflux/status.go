@@ -27,9 +27,21 @@ const (
 var errNotInCache = errors.New("the release has left this controller's cache")
 
 func (r *reconciliation) set(kind string, status metav1.ConditionStatus, reason, format string, args ...any) {
-	meta.SetStatusCondition(&r.release.Status.Conditions, metav1.Condition{
-		Type: kind, Status: status, Reason: reason, Message: fmt.Sprintf(format, args...), ObservedGeneration: r.release.Generation,
-	})
+	setCondition(r.release, metav1.Condition{Type: kind, Status: status, Reason: reason, Message: fmt.Sprintf(format, args...)})
+}
+
+// setCondition follows Flux, not Kubernetes: a new reason or message is a transition too, and the generation is always the object's.
+func setCondition(release *helmv2.HelmRelease, c metav1.Condition) {
+	c.ObservedGeneration, c.LastTransitionTime = release.Generation, metav1.Now().Rfc3339Copy()
+	old := meta.FindStatusCondition(release.Status.Conditions, c.Type)
+	if old == nil {
+		release.Status.Conditions = append(release.Status.Conditions, c)
+		return
+	}
+	if old.Status == c.Status && old.Reason == c.Reason && old.Message == c.Message {
+		c.LastTransitionTime = old.LastTransitionTime
+	}
+	*old = c
 }
 
 func (r *reconciliation) unset(kind string) {
@@ -41,11 +53,18 @@ func (r *reconciliation) progress(message string) {
 	r.set(reconciling, metav1.ConditionTrue, progressing, "%s", message)
 }
 
-// summarize makes Ready repeat the outcome of the test, or else of the last release action.
+// summarize makes Ready repeat the outcome of the remediation, or else of the test, or else of the last release action.
 func (r *reconciliation) summarize() {
-	for _, kind := range []string{helmv2.TestSuccessCondition, helmv2.ReleasedCondition} {
+	if !r.release.GetTest().Enable {
+		r.unset(helmv2.TestSuccessCondition)
+	}
+	for _, kind := range []string{helmv2.RemediatedCondition, helmv2.TestSuccessCondition, helmv2.ReleasedCondition} {
 		if c := meta.FindStatusCondition(r.release.Status.Conditions, kind); c != nil {
-			r.set(ready, c.Status, c.Reason, "%s", c.Message)
+			status := c.Status
+			if kind == helmv2.RemediatedCondition {
+				status = metav1.ConditionFalse
+			}
+			r.set(ready, status, c.Reason, "%s", c.Message)
 			return
 		}
 	}
@@ -74,7 +93,7 @@ func (r *reconciliation) save(ctx context.Context) error {
 }
 
 // saveConditions takes the resourceVersion for its lock from the cache, which holds only releases
-// with this controller's key. The handover's guard relies on exactly that.
+// with this controller's key. The handover's guard relies on exactly that. With no change there is no write, and so no lock.
 func (r *reconciliation) saveConditions(ctx context.Context) error {
 	was, now := r.saved.Status.Conditions, r.release.Status.Conditions
 	if equality.Semantic.DeepEqual(was, now) {
@@ -87,7 +106,7 @@ func (r *reconciliation) saveConditions(ctx context.Context) error {
 			return false, errNotInCache
 		}
 		after := latest.DeepCopy()
-		after.Status.Conditions = replay(after.Status.Conditions, was, now)
+		replay(after, was, now)
 		err := r.patch(ctx, latest, after, []string{"status"}, client.MergeFromWithOptimisticLock{})
 		if apierrors.IsConflict(err) {
 			return false, nil
@@ -96,19 +115,18 @@ func (r *reconciliation) saveConditions(ctx context.Context) error {
 	})
 }
 
-// replay applies the difference between was and now to conditions.
-func replay(conditions, was, now []metav1.Condition) []metav1.Condition {
+// replay applies the difference between was and now to a release's conditions.
+func replay(release *helmv2.HelmRelease, was, now []metav1.Condition) {
 	for _, c := range was {
 		if meta.FindStatusCondition(now, c.Type) == nil {
-			meta.RemoveStatusCondition(&conditions, c.Type)
+			meta.RemoveStatusCondition(&release.Status.Conditions, c.Type)
 		}
 	}
 	for _, c := range now {
 		if !slices.Contains(was, c) {
-			meta.SetStatusCondition(&conditions, c)
+			setCondition(release, c)
 		}
 	}
-	return conditions
 }
 
 func (r *reconciliation) patch(ctx context.Context, before, after *helmv2.HelmRelease, subresource []string, lock ...client.MergeFromOption) error {

@@ -15,7 +15,7 @@ const clock = "15:04:05.000"
 type Action struct {
 	Release    string
 	Controller string // the Deployment's name
-	Name       string // install, upgrade, test, unlock or uninstall
+	Name       string // install, upgrade, test, rollback, unlock or uninstall
 	Start, End time.Time
 	Failed     bool
 }
@@ -46,6 +46,8 @@ const (
 	Aborted HarmKind = "aborted"
 	// HistoryLost is a stored revision that status.history lacks, which forces an upgrade.
 	HistoryLost HarmKind = "history lost"
+	// Uninstalled is the uninstall of a revision that the controller did not know of.
+	Uninstalled HarmKind = "uninstalled unseen"
 )
 
 // Harm is something that a move must never cause.
