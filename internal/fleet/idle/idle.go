@@ -25,6 +25,8 @@ type Input struct {
 type Result struct {
 	// Idle shards may be stopped. Overdue ones may because nothing has shown an action, and no answer has come in time.
 	Idle, Overdue map[string]bool
+	// Unheard ones show no action, and have yet to say whether they are idle.
+	Unheard map[string]bool
 	// Ask holds the keys, the main controller's too, whose next answer is wanted soon.
 	Ask map[string]bool
 }
@@ -34,7 +36,7 @@ type Judge struct{ since map[string]time.Time }
 
 // Check takes one look.
 func (j *Judge) Check(now time.Time, in Input) Result {
-	r, since := Result{Idle: map[string]bool{}, Overdue: map[string]bool{}, Ask: map[string]bool{"": in.Unproven[""]}}, map[string]time.Time{}
+	r, since := Result{Idle: map[string]bool{}, Overdue: map[string]bool{}, Unheard: map[string]bool{}, Ask: map[string]bool{"": in.Unproven[""]}}, map[string]time.Time{}
 	trial := false
 	for _, sh := range in.States.Shards {
 		trial = trial || sh.OnTrial() && sh.Current
@@ -42,7 +44,8 @@ func (j *Judge) Check(now time.Time, in Input) Result {
 	for _, sh := range in.States.Shards {
 		a, answer := in.Survey.On(sh.Key), in.States.View.Answers[sh.Key]
 		restarts := sh.Managed() && (!sh.Current || in.Inventory.Mode == inventory.Parked || sh.Pods > 1)
-		if restarts || sh.Role == shardstate.Leaving && in.Unproven[sh.Key] {
+		// One that was stopped in vain runs for the whole wait before it is stopped again.
+		if !sh.Stopped() && (restarts || sh.Role == shardstate.Leaving && in.Unproven[sh.Key]) {
 			if since[sh.Key] = j.since[sh.Key]; since[sh.Key].IsZero() {
 				since[sh.Key] = now
 			}
@@ -54,6 +57,7 @@ func (j *Judge) Check(now time.Time, in Input) Result {
 		// An action that hides behind an unclear object gets its timeout. A worker that outlasts it shows that one really runs.
 		r.Overdue[sh.Key] = !since[sh.Key].IsZero() && now.Sub(since[sh.Key]) >= wait && now.Sub(a.HiddenUntil) >= wait &&
 			(a.Hidden == 0 || answer.Refusal != "" || answer.Fresh && answer.Workers.Oldest < a.Hidden || !asked(in, sh.Key))
+		r.Unheard[sh.Key] = asked(in, sh.Key) && !answer.Fresh
 		r.Idle[sh.Key] = r.Overdue[sh.Key] || answer.Fresh && answer.Workers.Active == 0 || a.Unclear == 0 && !asked(in, sh.Key)
 	}
 	j.since = since

@@ -26,8 +26,8 @@ type Shard struct {
 	Fault string
 	// Alive means that it holds its Lease, and Down that no process of it can be working.
 	Alive, Down bool
-	// Idle means that stopping it would abort nothing.
-	Idle bool
+	// Idle means that stopping it would abort nothing, and Unheard that it has yet to say.
+	Idle, Unheard bool
 	// Empty means that it has no object, and so cannot show that it fetches artifacts.
 	Empty bool
 }
@@ -149,7 +149,7 @@ func (r *Roller) choose(now time.Time, shards []Shard, limits Limits) Step {
 		// The timer stays, so that an emptied shard takes no work before it has rolled.
 		return Step{Roll: shards[i].Key, Emptying: r.overdue(shards[i].Key, now, limits)}
 	}
-	if i = slices.IndexFunc(shards, func(s Shard) bool { return s.Alive }); i < 0 {
+	if i = slices.IndexFunc(shards, func(s Shard) bool { return s.Alive }); i < 0 || shards[i].Unheard && r.waiting.key != shards[i].Key {
 		return Step{}
 	}
 	r.waiting.elapsed(shards[i].Key, now)

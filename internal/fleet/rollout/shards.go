@@ -13,10 +13,10 @@ import (
 
 // Input is the shards, and what they are doing.
 type Input struct {
-	Inventory *inventory.Inventory
-	States    *shardstate.States
-	Survey    *survey.Survey
-	Idle      map[string]bool
+	Inventory     *inventory.Inventory
+	States        *shardstate.States
+	Survey        *survey.Survey
+	Idle, Unheard map[string]bool
 	// Loads are what each shard keeps once all moves are made.
 	Loads    map[string]placement.Load
 	IdleWait time.Duration
@@ -72,7 +72,7 @@ func (in Input) shards() (shards []Shard) {
 func (in Input) describe(sh *shardstate.Shard) Shard {
 	a := in.Survey.On(sh.Key)
 	s := Shard{
-		Key: sh.Key, Current: sh.Current, Down: sh.Health.Down, Idle: in.Idle[sh.Key], Empty: in.Survey.Empty(sh.Key),
+		Key: sh.Key, Current: sh.Current, Down: sh.Health.Down, Idle: in.Idle[sh.Key], Unheard: in.Unheard[sh.Key], Empty: in.Survey.Empty(sh.Key),
 		Fetching: a.Fetching > 0 || a.Unfetched > 0 && 2*a.Unfetched >= a.Objects,
 		// The crashes of a quarantined object say nothing about the template.
 		OnTrial: sh.OnTrial() && !sh.Quarantine, Alive: sh.Health.Alive && !sh.Quarantine,
