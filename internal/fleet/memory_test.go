@@ -16,7 +16,7 @@ const storedMemory = `{"claimed":["cozy-system/app"],` +
 	`"suspects":{"a/poison":{"uid":"u1","killed":"shard0","staysOn":"shard1","generation":3}},` +
 	`"fallen":{"shard0":"Recovering","shard1":"Dead","shard2":"Flapping"},` +
 	`"faults":{"shard3":{"address":"http://source-controller","revision":"667afd09c4"}},` +
-	`"halted":"shard3","fallback":true,"drained":true}`
+	`"halted":"shard3","fallback":true,"drained":true,"unasked":{"":"refused","shard0":"timeout"}}`
 
 func recalled(entry string) fleet.Memory {
 	return fleet.Recall(snapshot.Record{Entries: map[string]string{"memory": entry}})
@@ -28,7 +28,7 @@ func TestStoredMemoryOpensWhole(t *testing.T) {
 		Suspects: map[string]quarantine.Suspect{"a/poison": {UID: "u1", Killed: "shard0", StaysOn: "shard1", Generation: 3}},
 		Fallen:   map[string]liveness.State{"shard0": liveness.Recovering, "shard1": liveness.Dead, "shard2": liveness.Flapping},
 		Faults:   map[string]liveness.Fault{"shard3": {Address: "http://source-controller", Revision: "667afd09c4"}},
-		Halted:   "shard3", Fallback: true, Drained: true,
+		Halted:   "shard3", Fallback: true, Drained: true, Unasked: map[string]string{"": "refused", "shard0": "timeout"},
 	}
 	if diff := cmp.Diff(want, recalled(storedMemory)); diff != "" {
 		t.Errorf("read (-want +got):\n%s", diff)

@@ -143,3 +143,23 @@ func TestMovesAreCountedByReasonAndOnlyNewObjectsAreTimed(t *testing.T) {
 		"moves_total place": 2, "moves_total drain": 1, "time_to_label_seconds": .25, "moves_deferred_total": 2, "moves_failed_total": 1,
 	})
 }
+
+func TestMovesAreCountedByProofAndAPutBackHasNone(t *testing.T) {
+	m := metrics.New()
+	m.Moved(handover.Move{Reason: handover.Shrink}, handover.ByAnswer, now)
+	m.Moved(handover.Move{Reason: handover.PutBack}, "", now)
+	wantSeries(t, m, map[string]float64{"move_proofs_total answer": 1, "move_proofs_total lock": 0, "move_proofs_total absence": 0, "moves_total put-back": 1})
+	if _, shown := scrape(t, m)["move_proofs_total "]; shown {
+		t.Error("there is a proof with no name")
+	}
+}
+
+func TestSilentControllerAndStrandedReleaseShowAfter30Seconds(t *testing.T) {
+	m := metrics.New()
+	decider, snap := cluster(1)
+	snap.Objects.Put(&object.Object{ID: fixture.ObjectKey("a/app"), Placement: object.Placement{InTransit: true, KeyWritten: now.Unix()}}, now)
+	for late, after := range []time.Duration{0, 31 * time.Second} {
+		m.Decided(decider.Step(now.Add(after), snap))
+		wantSeries(t, m, map[string]float64{"releases_in_transit": 1, "releases_without_controller": float64(late), "cannot_ask main": float64(late)})
+	}
+}

@@ -36,6 +36,8 @@ type api struct {
 	objects     map[object.ID]object.Object
 	record      snapshot.Record
 	watcher     kube.Watcher
+	// beside are the watches of other Loops that run.
+	beside []kube.Watcher
 	// containers are by Deployment.
 	containers map[string][]corev1.ContainerStatus
 	// workers is what a shard says beyond the actions that its objects show, and asked counts the questions.
@@ -113,8 +115,11 @@ func (a *api) storeUnseen(o object.Object) object.Object {
 }
 
 func (a *api) storeObject(o object.Object) {
-	if o = a.storeUnseen(o); a.watcher.Objects != nil {
-		a.watcher.ObjectChanged(a.watcher.Objects.Put(&o, a.clock.Now()), &o)
+	o = a.storeUnseen(o)
+	for _, w := range append(a.beside, a.watcher) {
+		if seen := o; w.Objects != nil {
+			w.ObjectChanged(w.Objects.Put(&seen, a.clock.Now()), &seen)
+		}
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -198,4 +199,50 @@ func TestAdviceOnAReleaseWithNoControllerAllowsForPinsAndAPause(t *testing.T) {
 func TestBarShowsAnyPartAndIsFilledOnlyByAll(t *testing.T) {
 	equal(t, "bars", []string{"[----]", "[----]", "[#---]", "[###-]", "[####]", "[####]"},
 		[]string{report.Bar(0, 0, 4), report.Bar(0, 99, 4), report.Bar(1, 99, 4), report.Bar(98, 99, 4), report.Bar(99, 99, 4), report.Bar(5, 4, 4)})
+}
+
+var unclear = object.Status{Activity: object.Waiting, State: "Waiting", Ready: "False", HasHistory: true, Observed: true}
+
+// withPods gives each shard the pod that its Lease names.
+func (c *cluster) withPods() *cluster {
+	for i, d := range c.Deployments[1:] {
+		c.Leases[i].Spec.HolderIdentity = new(d.Name + "_1")
+		c.Pods = append(c.Pods, corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Name: d.Name, UID: "pod-" + d.UID}, Spec: d.Spec.Template.Spec, Status: corev1.PodStatus{PodIP: "127.0.0.1"},
+		})
+	}
+	return c
+}
+
+func TestExplainAndPlanNameTheProofOfAMove(t *testing.T) {
+	c := newCluster(unkeyed, 2).withPods()
+	c.settings.Shards = 1
+	for proof, o := range map[string]*object.Object{
+		"lock": c.put("a/app", "shard1", idle), "answer": c.put("b/app", "shard1", unclear), "absence": c.put("c/app", "shard7", unclear),
+	} {
+		equal(t, "the proof", proof, c.explain(o).Move.Proof)
+		mentions(t, strings.Join(strings.Fields(c.explain(o).Text()), " "), "Proof: "+proof)
+		mentions(t, encode(t, c.plan(1).Moves), `"proof":"`+proof+`"`)
+	}
+}
+
+func TestShardThatCannotBeAskedShowsWithTheFix(t *testing.T) {
+	c := newCluster(unkeyed, 2).withPods()
+	c.settings.Shards, c.Record.Entries[snapshot.MemoryEntry] = 1, `{"unasked":{"shard1":"connection refused"}}`
+	mentions(t, c.status().Text(), "shard1 cannot be asked", "connection refused", "--metrics-addr", "NetworkPolicies")
+	move := c.explain(c.put("a/app", "shard1", unclear)).Move
+	mentions(t, move.WaitsFor, "cannot be asked: connection refused")
+	equal(t, "the proof", "", move.Proof)
+}
+
+func TestReleaseThatIsStrandedInTransitHasNoControllerAndAFix(t *testing.T) {
+	for age, stranded := range map[int64]bool{5: false, 31: true} {
+		c := newCluster(unkeyed, 1)
+		o := c.put("a/app", "shard0", unclear)
+		o.InTransit, o.KeyWritten = true, now.Unix()-age
+		equal(t, "controlled", !stranded, c.explain(o).Controlled)
+		mentions(t, c.explain(o).Text(), "InTransit", `"handover-from-shard0"`)
+		equal(t, "counted", stranded, strings.Contains(encode(t, c.status()), `"withoutController":1`))
+		equal(t, "advised", stranded, strings.Contains(c.status().Text(), "run flux-sharder drain"))
+	}
 }

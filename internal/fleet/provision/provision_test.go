@@ -1,6 +1,7 @@
 package provision_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"flux-sharder/internal/fleet/idle"
 	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/internal/fleet/liveness"
 	"flux-sharder/internal/fleet/provision"
@@ -98,6 +100,67 @@ func TestFenceFromWhichNothingMovesIsLiftedForAsLongAsItWasHeld(t *testing.T) {
 	for periods := range time.Duration(50) {
 		if got, want := p.Provision(epoch.Add(periods*retry), in).Fences["shard2"], periods%48 < 24; got != want {
 			t.Fatalf("after %s fenced is %t", periods*retry, got)
+		}
+	}
+}
+
+func TestOnlyAnOverdueShardThatMustBeEmptiedIsStoppedAndOnlyUntilNothingCanLeave(t *testing.T) {
+	type input = *provision.Input
+	const key, stop, start = "shard1", "amend shard1 if idle", "start shard1"
+	stopped := func(in input) {
+		d := in.Inventory.Shard(key).Deployment
+		d.Spec.Replicas, d.Annotations[inventory.ParkedAnnotation], in.Leaving[key] = new(int32(0)), "true", true
+	}
+	for name, tc := range map[string]struct {
+		change func(input)
+		want   string
+	}{
+		"overdue":                     {func(input) {}, stop},
+		"by a drain of it":            {func(in input) { in.Inventory.Settings.Only = key }, stop},
+		"by a drain of another":       {func(in input) { in.Inventory.Settings.Only = "shard0" }, ""},
+		"zero idleness":               {func(in input) { in.Idle = idle.Result{} }, ""},
+		"all is at rest":              {func(in input) { in.Unproven = nil }, ""},
+		"it stays":                    {func(in input) { in.States.Shard(key).Role = shardstate.Open }, ""},
+		"it is to be rolled":          {func(in input) { in.States.Shard(key).State = shardstate.Emptying }, ""},
+		"it is to be fenced":          {func(in input) { in.States.View.Unfenced[key] = true }, ""},
+		"someone else's":              {func(in input) { in.Inventory.Shard(key).Ownership = inventory.Foreign }, ""},
+		"paused":                      {func(in input) { in.Inventory.Paused = true }, ""},
+		"frozen":                      {func(in input) { in.Inventory.Mode = inventory.Frozen }, ""},
+		"stopped":                     {stopped, ""},
+		"stopped, emptied":            {func(in input) { stopped(in); in.Leaving = nil }, start},
+		"stopped, emptied, paused":    {func(in input) { stopped(in); in.Leaving, in.Inventory.Paused = nil, true }, start},
+		"stopped, and to stay":        {func(in input) { stopped(in); in.States.Shard(key).Role = shardstate.Holding }, start},
+		"stopped, as the main one is": {func(in input) { stopped(in); in.Leaving, in.Inventory.Mode = nil, inventory.Parked }, ""},
+	} {
+		in := due()
+		in.Rollout, in.Idle.Overdue, in.Unproven = rollout.Step{}, map[string]bool{key: true}, map[string]bool{key: true}
+		in.States.Shard(key).Role = shardstate.Leaving
+		tc.change(&in)
+		changes := slices.DeleteFunc(new(provision.Provisioner).Provision(epoch, in).Changes, func(c provision.Change) bool { return c.Shard.Key != key })
+		if got := describe(&provision.Plan{Changes: changes}); got != tc.want {
+			t.Errorf("%s: %q, want %q", name, got, tc.want)
+		} else if got != "" {
+			after := inventory.Shard{Deployment: changes[0].To}
+			if after.Stopped() != (got == stop) || after.SwitchedOff() {
+				t.Errorf("%s: it has %d replicas and %v", name, *after.Deployment.Spec.Replicas, after.Deployment.Annotations)
+			}
+		}
+	}
+}
+
+func TestVacantLeaseIsFreedUnlessItIsFencedOrNotOursToTouch(t *testing.T) {
+	type input = *provision.Input
+	for name, change := range map[string]func(input){
+		"freed":          func(input) {},
+		"fenced":         func(in input) { in.Leaving = map[string]bool{"shard2": true} },
+		"frozen":         func(in input) { in.Inventory.Mode = inventory.Frozen },
+		"someone else's": func(in input) { in.Inventory.Shard("shard2").Ownership = inventory.Foreign },
+	} {
+		in := due()
+		in.Leaving, in.States.Shard("shard2").Health.Vacant = nil, true
+		change(&in)
+		if got := new(provision.Provisioner).Provision(epoch, in).Vacant; (len(got) == 1) != (name == "freed") {
+			t.Errorf("%s: %d Leases are freed", name, len(got))
 		}
 	}
 }

@@ -210,3 +210,18 @@ func TestSuspectLeavesOnlyForAShardThatIsKnownToBeOpen(t *testing.T) {
 		}
 	}
 }
+
+func TestReleaseThatBeganAfterTheCrashIsNoSuspect(t *testing.T) {
+	c := &court{now: epoch.Add(5 * time.Second)}
+	for name, second := range map[string]int64{"before": -1, "same second": 0, "after": 1} {
+		begun := running
+		begun.Reconciling = epoch.Unix() + second
+		c.put(name, "shard0", begun)
+		c.put("deleted "+name, "shard0", object.Status{Activity: object.Working, HasHistory: true, Deleted: epoch.Unix() + second})
+	}
+	c.Crashed(c.now, "shard0", epoch, epoch, c.store.List())
+	want := map[object.ID]quarantine.Suspect{id("before"): suspected, id("same second"): suspected, id("deleted before"): suspected, id("deleted same second"): suspected}
+	if diff := cmp.Diff(want, c.Suspects); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"flux-sharder/internal/fleet/liveness"
 	"flux-sharder/internal/fleet/shardstate"
 	"flux-sharder/internal/fleet/survey"
+	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
 )
 
@@ -55,6 +56,32 @@ func TestObjectsAreCountedByKeyAndTheirWorkByGroup(t *testing.T) {
 		Restless:     true,
 	}
 	if diff := cmp.Diff(want, survey.Take(epoch, in)); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestObjectHasNoControllerAfter30SecondsInTransit(t *testing.T) {
+	seen := &object.Object{Placement: object.Placement{InTransit: true}, Seen: object.Seen{Departed: epoch}}
+	found := &object.Object{Placement: object.Placement{InTransit: true, KeyWritten: epoch.Unix()}}
+	returned := &object.Object{Seen: object.Seen{Departed: epoch}}
+	in := survey.Input{Inventory: &inventory.Inventory{}, States: &shardstate.States{}, Objects: []*object.Object{seen, found, returned}, Unseen: func(*object.Object) bool { return true }}
+	for after, want := range map[time.Duration]int{30 * time.Second: 0, 31 * time.Second: 2} {
+		if s := survey.Take(epoch.Add(after), in); s.Uncontrolled["handover-from-main"] != want || len(s.InTransit) != 2 || !s.Restless {
+			t.Errorf("after %s: %+v", after, s)
+		}
+	}
+}
+
+func TestHiddenActionIsTimedFromTheLastChangeOfEachUnclearObject(t *testing.T) {
+	var a survey.Activity
+	for _, o := range []*object.Object{
+		{Status: object.Status{Activity: object.Waiting, Hidden: time.Hour}, Seen: object.Seen{Changed: epoch.Add(-time.Hour)}},
+		{Status: object.Status{Activity: object.Waiting, Hidden: 5 * time.Minute}, Seen: object.Seen{Changed: epoch.Add(-time.Minute)}},
+		{Status: object.Status{Activity: object.AtRest, Hidden: 2 * time.Hour}, Seen: object.Seen{Changed: epoch}},
+	} {
+		a.Add(o, handover.Classify(o, epoch), epoch)
+	}
+	if diff := cmp.Diff(survey.Activity{Objects: 3, Unclear: 2, Hidden: time.Hour, HiddenUntil: epoch.Add(4 * time.Minute)}, a); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }

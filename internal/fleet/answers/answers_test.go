@@ -1,0 +1,115 @@
+package answers_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"flux-sharder/internal/fleet/answers"
+	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/handover"
+	"flux-sharder/internal/kinds/helm"
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/snapshot"
+	"flux-sharder/test/fixture"
+)
+
+const margin = 1500 * time.Millisecond
+
+var (
+	epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	first = snapshot.Target{Pod: "pod", IP: "127.0.0.1", Port: 8080, Lease: helm.Kind.LeaseName("!" + object.KeyLabel), Holder: "pod_1"}
+)
+
+// ledBy has only a main controller, with one pod.
+func ledBy(holder string) *inventory.Inventory {
+	d := fixture.Standard("flux-system")
+	d.Status.ReadyReplicas = 1
+	return new(inventory.Taker).Take(epoch, &inventory.Settings{Program: helm.Kind.Program, Namespace: d.Namespace}, &snapshot.Snapshot{
+		Deployments: []appsv1.Deployment{*d},
+		Pods:        []corev1.Pod{{ObjectMeta: metav1.ObjectMeta{Name: "pod", UID: "pod"}, Spec: d.Spec.Template.Spec, Status: corev1.PodStatus{PodIP: first.IP}}},
+		Leases:      []coordinationv1.Lease{{ObjectMeta: metav1.ObjectMeta{Name: first.Lease}, Spec: coordinationv1.LeaseSpec{HolderIdentity: &holder}}},
+	}, 0)
+}
+
+// reading was begun at the epoch, and took a second.
+func reading(w object.Workers, failure string) map[string]snapshot.Reading {
+	return map[string]snapshot.Reading{"": {Target: first, Asked: epoch, Ended: epoch.Add(time.Second), Workers: w, Failure: failure}}
+}
+
+func TestZeroValuesProveNothing(t *testing.T) {
+	if diff := cmp.Diff(answers.Result{}, new(answers.Listener).Listen(epoch, &inventory.Inventory{}, reading(object.Workers{}, "")), cmpopts.EquateEmpty()); diff != "" {
+		t.Errorf("a zero inventory (-want +got):\n%s", diff)
+	}
+	want := answers.Result{Answers: map[string]handover.Answer{"": {}}, Targets: map[string]snapshot.Target{"": first}}
+	if diff := cmp.Diff(want, new(answers.Listener).Listen(epoch, ledBy(first.Holder), nil), cmpopts.EquateEmpty()); diff != "" {
+		t.Errorf("no reading (-want +got):\n%s", diff)
+	}
+}
+
+func TestReadingProvesOnlyWhatBeganBeforeItsOldestWorkerByAMargin(t *testing.T) {
+	busy, begun := object.Workers{Active: 2, Oldest: time.Minute}, object.Workers{Active: 1}
+	for name, tc := range map[string]struct {
+		workers         object.Workers
+		failure, holder string
+		after           time.Duration
+		want            handover.Answer
+	}{
+		"idle":                 {want: handover.Answer{Quiet: epoch.Add(-margin), Fresh: true}},
+		"busy":                 {workers: busy, want: handover.Answer{Quiet: epoch.Add(-time.Minute - margin), Fresh: true, Workers: busy}},
+		"ages that lag":        {workers: object.Workers{Oldest: time.Minute, Total: time.Minute}, want: handover.Answer{Quiet: epoch.Add(-margin), Fresh: true}},
+		"a worker with no age": {workers: begun, want: handover.Answer{Fresh: true, Workers: begun}},
+		"old":                  {after: 3 * time.Second, want: handover.Answer{Quiet: epoch.Add(-margin)}},
+		"failed":               {failure: "refused", want: handover.Answer{Refusal: "refused"}},
+		"of the last process":  {holder: "pod_2"},
+		"of the last pod":      {holder: "other_1", want: handover.Answer{Refusal: "it is not known which pod leads"}},
+	} {
+		if tc.holder == "" {
+			tc.holder = first.Holder
+		}
+		got := new(answers.Listener).Listen(epoch.Add(time.Second+tc.after), ledBy(tc.holder), reading(tc.workers, tc.failure))
+		if diff := cmp.Diff(tc.want, got.Answers[""]); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
+	}
+}
+
+func TestWhatWasProvedStaysSo(t *testing.T) {
+	var l answers.Listener
+	for i, readings := range []map[string]snapshot.Reading{
+		reading(object.Workers{}, ""), reading(object.Workers{Active: 1, Oldest: time.Second}, ""), reading(object.Workers{}, "refused"), nil,
+	} {
+		if got := l.Listen(epoch, ledBy(first.Holder), readings).Answers[""].Quiet; !got.Equal(epoch.Add(-margin)) {
+			t.Errorf("after reading %d it is quiet since %s", i, got)
+		}
+	}
+}
+
+func TestSilenceIsReportedAfter30SecondsWithItsFirstReasonUntilAnAnswerComes(t *testing.T) {
+	var l answers.Listener
+	for _, step := range []struct {
+		second        time.Duration
+		failure, want string
+	}{{0, "refused", ""}, {29, "refused", ""}, {30, "refused", "refused"}, {31, "timeout", "refused"}, {32, "", ""}, {33, "timeout", ""}, {63, "timeout", "timeout"}} {
+		r := l.Listen(epoch.Add(step.second*time.Second), ledBy(first.Holder), reading(object.Workers{}, step.failure))
+		if told := len(r.Events) == 1 && r.Events[0].Reason == "CannotAsk"; r.Unasked[""] != step.want || told != (step.want != "") {
+			t.Errorf("after %d s: %q with %v, want %q", step.second, r.Unasked[""], r.Events, step.want)
+		}
+	}
+}
+
+func TestStoredReasonHoldsUntilThisProcessHasAsked(t *testing.T) {
+	l := answers.Listener{Unasked: map[string]string{"": "refused", "gone": "refused"}}
+	if r := l.Listen(epoch, ledBy(first.Holder), nil); len(r.Unasked) != 1 || r.Answers[""].Refusal != "refused" || r.Targets[""] != first {
+		t.Errorf("before: %+v", r)
+	}
+	if r := l.Listen(epoch, ledBy(first.Holder), reading(object.Workers{}, "")); len(r.Unasked) > 0 || r.Answers[""].Refusal != "" {
+		t.Errorf("after: %+v", r)
+	}
+}
