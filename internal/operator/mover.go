@@ -59,8 +59,9 @@ type job struct {
 	active, deferred    bool
 	since, due, retryAt time.Time
 	failures            int
-	// backoff follows a failed write, and patience an answer that did not come.
+	// backoff follows a failed write, and patience an answer that did not come. That puts off only the next transit.
 	backoff, patience apiwait.Backoff
+	transitAt         time.Time
 	// rebuffs counts the conflicts and refusals in a row of writes over the version rebuffed.
 	rebuffs  int
 	rebuffed string
@@ -245,6 +246,7 @@ func (m *Mover) next(j *job, o *object.Object, now time.Time) (write, bool) {
 		if verdict := m.check(j, o, now); verdict.Movable() {
 			if w.proof = verdict.Proof; w.proof == handover.ByAnswer && !o.InTransit {
 				w.key = object.TransitKey(o.Key)
+				return w, !now.Before(j.transitAt)
 			}
 			return w, true
 		}
@@ -309,7 +311,7 @@ func (m *Mover) write(parent context.Context, j *job, w write) {
 		j.lane, j.due = urgent, now
 		return
 	case w.Reason != j.Reason:
-		j.lane, j.retryAt = laneOf(j.Reason), now.Add(j.patience.Step())
+		j.lane, j.transitAt = laneOf(j.Reason), now.Add(j.patience.Step())
 	case m.jobs[o.ID] == j:
 		delete(m.jobs, o.ID)
 	}
