@@ -51,7 +51,9 @@ func (c *Client) Ask(ctx context.Context, target snapshot.Target) (object.Worker
 	port := strconv.Itoa(int(target.Port))
 	if os.Getenv("KUBERNETES_SERVICE_HOST") == "" {
 		proxy := c.objects.Get().AbsPath("/api/v1/namespaces", c.Namespace, "pods", target.Pod+":"+port, "proxy/metrics").URL().String()
-		if workers, err := c.ask(ctx, c.http, proxy, target.Lease); err == nil {
+		via := *c.http
+		via.CheckRedirect = podClient.CheckRedirect // it would send its credentials along
+		if workers, err := c.ask(ctx, &via, proxy, target.Lease); err == nil {
 			return workers, nil
 		}
 	}
