@@ -180,7 +180,7 @@ func (l *Loop) Stop(ctx context.Context) {
 	defer cancel()
 	l.mover.PutBack(ctx)
 	for _, sh := range l.last.Inventory.Shards {
-		if sh.Stopped() && !sh.Foreign() && l.last.Inventory.Mode != inventory.Parked && !l.opts.Goal.alone() {
+		if sh.Stopped() && !sh.Foreign() && cmp.Or(l.opts.Settings.Only, sh.Key) == sh.Key && l.last.Inventory.Mode != inventory.Parked && !l.opts.Goal.alone() {
 			l.reporter.trouble(ctx, sh.Key, doing("starting "+sh.Key, l.opts.API.ChangeDeployment(ctx, sh.Deployment, provision.Started(sh))))
 		}
 	}
