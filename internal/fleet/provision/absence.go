@@ -54,7 +54,7 @@ func (plan *Plan) stopAndStart(in Input, out map[string]bool) {
 		switch {
 		case sh.Deployment == nil || sh.Foreign() || only != "" && only != sh.Key || plan.changes(sh.Shard):
 		case sh.Stopped():
-			if sh.Role != shardstate.Leaving || !in.keepsOut(sh, out) {
+			if !in.Inventory.MainWatches(sh.Key) && (sh.Role != shardstate.Leaving || !in.keepsOut(sh, out)) {
 				plan.Changes = append(plan.Changes, Change{Action: Start, Shard: sh.Shard, To: Started(sh.Shard), Only: Always})
 			}
 		case sh.Role == shardstate.Leaving && sh.State != shardstate.Emptying && in.Idle.Overdue[sh.Key] && in.Unproven[sh.Key] &&
