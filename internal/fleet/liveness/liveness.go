@@ -116,6 +116,8 @@ type record struct {
 	crashed     bool
 	// deceased is the last holder that its pod's status showed to have crashed, until another is heard.
 	deceased string
+	// before is what renewed was at the last look.
+	before time.Time
 }
 
 // Tracker remembers the shards from one look to the next. Its zero value has seen nothing.
@@ -184,7 +186,7 @@ func (t *Tracker) meet(now time.Time, s Sign) *record {
 
 func (t *Tracker) listen(now time.Time, s Sign, rec *record) {
 	renewed := held(s.Holder) && (s.Holder != rec.holder || !s.Renewed.Equal(rec.renewed))
-	rec.holder, rec.renewed, rec.crashed = s.Holder, s.Renewed, false
+	rec.holder, rec.before, rec.renewed, rec.crashed = s.Holder, rec.renewed, s.Renewed, false
 	switch {
 	case s.Leaseless && s.Ready:
 		// Readiness stays as it is during an outage, so it is no witness for others.
@@ -262,7 +264,7 @@ func (rec *record) look(now time.Time, s Sign, since time.Time) Status {
 		status.Alive = held(s.Holder) && now.Sub(rec.heard) <= fresh(s.Timing)
 		status.Down = !held(s.Holder) || now.Sub(since) >= s.Duration
 	}
-	if rec.crashed && status.Alive {
+	if rec.crashed && status.Alive && !s.Finished.Before(rec.before.Truncate(time.Second)) {
 		status.CrashedAt = s.Finished // the next process took over before the pod's status was seen
 	}
 	return status
