@@ -60,6 +60,22 @@ func TestShrinkEndsByTheCheapestProofThatThereIs(t *testing.T) {
 	}
 }
 
+func TestAbsenceCountsOnlyIfTheAPIServerShowsItToo(t *testing.T) {
+	c := sharded(t, 1)
+	c.stale = c.snapshot()
+	unseen := fixture.Standard(namespace)
+	fixture.SetFlag(unseen, "watch-label-selector", object.Selector("shard7"))
+	c.storeDeployment(unseen)
+	c.put("stray/app", "shard7", unclear)
+	c.run(2 * time.Second)
+	equal(t, "label writes", nil, c.written("key"))
+
+	c.stale = nil
+	delete(c.deployments, unseen.Name)
+	c.untilKey("stray/app", "shard0")
+	equal(t, "moves", []string{"stray/app no-shard absence"}, c.moves)
+}
+
 func TestShardThatShowsAnActionIsNeverStopped(t *testing.T) {
 	c := shrinking(t, unclear, errUnreachable)
 	c.put("tenant-1/busy", "shard1", upgrading)
@@ -142,6 +158,28 @@ func TestRollWaitsUntilTheShardSaysThatItIsIdle(t *testing.T) {
 	clear(c.workers)
 	c.run(2 * time.Second)
 	c.toldOnce("ShardRolling")
+}
+
+func TestRollOfAShardThatCannotBeAskedEndsWhateverItsObjectsShow(t *testing.T) {
+	c := sharded(t, 1)
+	c.put(app0, "shard0", unclear)
+	c.refuse["ask"] = errUnreachable
+	c.run(time.Minute)
+	c.setTag("v1.6.6")
+	equal(t, "the wait", time.Minute+tick, c.until("it rolls", func() bool { return len(c.told("ShardRolling")) == 1 }))
+	equal(t, "label writes", nil, c.written("key"))
+}
+
+func TestDrainOfAllEndsWithOrWithoutAnswers(t *testing.T) {
+	for proof, askErr := range map[string]error{"answer": nil, "absence": errUnreachable} {
+		c := sharded(t, 1)
+		c.put(app0, "shard0", unclear)
+		c.refuse["ask"] = askErr
+		c.drain("")
+		c.untilReached()
+		equal(t, "moves", []string{app0 + " hand-back " + proof}, c.moves)
+		equal(t, "Deployments", 1, len(c.deployments))
+	}
 }
 
 func TestControllersAreAskedSeldomAndOneQuestionAtATime(t *testing.T) {

@@ -82,8 +82,8 @@ func TestShardIsIdleWhenItSaysSoOrCannotAndNothingIsUnclear(t *testing.T) {
 		"has no process, unclear":  {shows: unclear},
 	} {
 		in, _ := input(tc.shows, tc.answer)
-		if got := new(idle.Judge).Check(epoch, in).Idle[key]; got != tc.want {
-			t.Errorf("%s: idle is %t", name, got)
+		if r := new(idle.Judge).Check(epoch, in); r.Idle[key] != tc.want || r.Unheard[key] != (name == "has yet to answer") {
+			t.Errorf("%s: %+v", name, r)
 		}
 	}
 }
