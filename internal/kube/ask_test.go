@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -39,8 +39,8 @@ func edited(from, to string) string { return strings.ReplaceAll(gauges, from, to
 func pod(t *testing.T, handler http.HandlerFunc) snapshot.Target {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
-	address := server.Listener.Addr().(*net.TCPAddr)
-	return snapshot.Target{Pod: "shard", IP: address.IP.String(), Port: int32(address.Port), Lease: "lease"}
+	address := netip.MustParseAddrPort(server.Listener.Addr().String())
+	return snapshot.Target{Pod: "shard", IP: address.Addr().String(), Port: int32(address.Port()), Lease: "lease"}
 }
 
 func unvisited(t *testing.T, what string) http.HandlerFunc {
