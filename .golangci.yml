@@ -86,7 +86,7 @@ linters:
           files: ["**/internal/fleet/liveness/*.go", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [flux-sharder/internal/object, flux-sharder/internal/clone, flux-sharder/internal/fleet/inventory]
+          allow: [flux-sharder/internal/snapshot, flux-sharder/internal/object, flux-sharder/internal/clone, flux-sharder/internal/fleet/inventory]
         shardstate:
           files: ["**/internal/fleet/shardstate/*.go", "!$test"]
           list-mode: lax

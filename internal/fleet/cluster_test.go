@@ -18,7 +18,6 @@ import (
 	"flux-sharder/internal/cozystack"
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/fleet/liveness"
 	"flux-sharder/internal/fleet/provision"
 	"flux-sharder/internal/kinds/helm"
 	"flux-sharder/internal/object"
@@ -169,7 +168,7 @@ func (c *cluster) renew() {
 	for _, d := range c.deployments[1:] {
 		key := strings.TrimPrefix(d.Name, c.settings.Program.ShardName(""))
 		holder := c.leases[key].Spec.HolderIdentity
-		if !c.silent[key] && d.Spec.Template.Spec.Containers[0].Image != badImage && (holder == nil || *holder != liveness.FenceHolder) {
+		if !c.silent[key] && d.Spec.Template.Spec.Containers[0].Image != badImage && (holder == nil || *holder != snapshot.FenceHolder) {
 			c.hold(key, key+d.Annotations[clone.RevisionAnnotation]+"_"+strconv.Itoa(c.restarts[key]))
 		}
 	}
@@ -228,9 +227,9 @@ func (c *cluster) move(d *fleet.Decision) {
 	view.Fenced = map[string]time.Time{}
 	for _, sh := range d.States.Shards {
 		if d.Provision.Fences[sh.Key] {
-			c.hold(sh.Key, liveness.FenceHolder)
+			c.hold(sh.Key, snapshot.FenceHolder)
 			view.Fenced[sh.Key] = view.Until
-		} else if sh.Holder() == liveness.FenceHolder {
+		} else if sh.Holder() == snapshot.FenceHolder {
 			c.hold(sh.Key, "")
 		}
 	}

@@ -87,6 +87,8 @@ func (a Answer) Classify(o *object.Object, now time.Time) Verdict {
 		return Verdict{Activity: object.Waiting, State: Stale}
 	case v.Activity == object.Working && over:
 		return Verdict{Activity: object.Waiting, State: o.State}
+	case v.Activity == object.Starting && over:
+		return Verdict{Activity: object.AtRest, State: o.State}
 	default:
 		return v
 	}

@@ -18,7 +18,6 @@ import (
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/fleet/inventory"
-	"flux-sharder/internal/fleet/liveness"
 	"flux-sharder/internal/fleet/placement"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/kinds/helm"
@@ -162,7 +161,7 @@ func leaseName(key string) string { return helm.Kind.LeaseName(object.Selector(k
 
 func (c *cluster) holder(key string) string { return snapshot.Holder(new(c.leases[leaseName(key)])) }
 
-func (c *cluster) fenced(key string) bool { return c.holder(key) == liveness.FenceHolder }
+func (c *cluster) fenced(key string) bool { return c.holder(key) == snapshot.FenceHolder }
 
 func (c *cluster) hold(key, holder string) {
 	c.leases[leaseName(key)] = coordinationv1.Lease{

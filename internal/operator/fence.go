@@ -8,7 +8,6 @@ import (
 
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/fleet/inventory"
-	"flux-sharder/internal/fleet/liveness"
 	"flux-sharder/internal/snapshot"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -47,13 +46,13 @@ func (l *Loop) raiseFences(ctx context.Context, d *fleet.Decision) map[string]fe
 			continue
 		}
 		f, ok := before[sh.Key]
-		if ok = ok && (sh.Holder() == liveness.FenceHolder || sh.Holder() == f.over); !ok {
+		if ok = ok && (sh.Holder() == snapshot.FenceHolder || sh.Holder() == f.over); !ok {
 			f = fence{lease: sh.Lease, over: sh.Holder()}
 		}
 		if l.opts.Clock.Since(f.written) >= fenceRenewal && !l.attempt(ctx, "fence "+sh.Key, func() error { return l.take(ctx, sh, &f) }) {
 			continue
 		}
-		if held[sh.Key] = f; !ok && f.over != liveness.FenceHolder {
+		if held[sh.Key] = f; !ok && f.over != snapshot.FenceHolder {
 			l.reporter.tell(d.Inventory.Say.ShardFenced(sh.Deployment, sh.Key))
 		}
 	}
@@ -65,7 +64,7 @@ func (l *Loop) raiseFences(ctx context.Context, d *fleet.Decision) map[string]fe
 func (l *Loop) take(ctx context.Context, sh *inventory.Shard, f *fence) error {
 	now := l.opts.Clock.Now()
 	lease := cmp.Or(f.lease.DeepCopy(), &coordinationv1.Lease{ObjectMeta: l.named(sh.LeaseName)})
-	lease.Spec.HolderIdentity, lease.Spec.LeaseDurationSeconds = new(liveness.FenceHolder), new(int32(fenceSeconds))
+	lease.Spec.HolderIdentity, lease.Spec.LeaseDurationSeconds = new(snapshot.FenceHolder), new(int32(fenceSeconds))
 	lease.Spec.RenewTime = new(metav1.NewMicroTime(now))
 	err := l.opts.API.Put(ctx, lease)
 	if err == nil {
@@ -84,7 +83,7 @@ func (l *Loop) lowerFences(ctx context.Context, d *fleet.Decision, before map[st
 		_, ours := before[sh.Key]
 		since, waiting := earlier[sh.Key]
 		// Another operator may rely on them, and ours run out by themselves.
-		if d.Inventory.Yielding || d.Provision.Fences[sh.Key] || sh.Holder() != liveness.FenceHolder || !ours && !waiting && !l.opts.Goal.alone() {
+		if d.Inventory.Yielding || d.Provision.Fences[sh.Key] || sh.Holder() != snapshot.FenceHolder || !ours && !waiting && !l.opts.Goal.alone() {
 			continue
 		}
 		// A label write that was begun under the fence must have landed first.
@@ -121,7 +120,7 @@ func (l *Loop) probe(ctx context.Context, d *fleet.Decision) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	unseen := func(live coordinationv1.Lease) bool {
-		return snapshot.Holder(&live) != liveness.FenceHolder && slices.ContainsFunc(d.Inventory.Shards, func(sh *inventory.Shard) bool {
+		return snapshot.Holder(&live) != snapshot.FenceHolder && slices.ContainsFunc(d.Inventory.Shards, func(sh *inventory.Shard) bool {
 			return sh.LeaseName == live.Name && versionOf(sh.Lease) != live.ResourceVersion
 		})
 	}

@@ -171,7 +171,7 @@ func (l *Loop) Start(ctx context.Context, spawn func(func(context.Context))) err
 }
 
 // Stop leaves nothing without a controller that a next process may never come for: it puts back
-// what is in transit, and starts the shards that were stopped. No task may still be running.
+// what is in transit, and a drain starts the shards that it stopped. No task may still be running.
 func (l *Loop) Stop(ctx context.Context) {
 	if l.last == nil || l.last.Inventory.Yielding {
 		return
@@ -179,8 +179,17 @@ func (l *Loop) Stop(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	l.mover.PutBack(ctx)
-	for _, sh := range l.last.Inventory.Shards {
-		if sh.Stopped() && !sh.Foreign() && cmp.Or(l.opts.Settings.Only, sh.Key) == sh.Key && l.last.Inventory.Mode != inventory.Parked && !l.opts.Goal.alone() {
+	if l.opts.Goal.alone() {
+		return
+	}
+	// The last step may itself have stopped one.
+	snap, err := l.opts.API.Gather(ctx)
+	if l.reporter.trouble(ctx, "gather", err); err != nil {
+		return
+	}
+	inv := new(inventory.Taker).Take(l.opts.Clock.Now(), &l.opts.Settings.Settings, snap, l.last.Inventory.Count)
+	for _, sh := range inv.Shards {
+		if sh.Stopped() && !sh.Foreign() && cmp.Or(inv.Settings.Only, sh.Key) == sh.Key && inv.Mode != inventory.Parked && !inv.MainWatches(sh.Key) {
 			l.reporter.trouble(ctx, sh.Key, doing("starting "+sh.Key, l.opts.API.ChangeDeployment(ctx, sh.Deployment, provision.Started(sh))))
 		}
 	}

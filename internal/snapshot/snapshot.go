@@ -99,6 +99,9 @@ func (s *Snapshot) Lease(name string) *coordinationv1.Lease {
 	return nil
 }
 
+// FenceHolder is the holder of a Lease that we have taken to keep its shard out.
+const FenceHolder = "flux-sharder/fence"
+
 // Holder is who holds a Lease, which may be nil, or "".
 func Holder(lease *coordinationv1.Lease) string {
 	if lease == nil {

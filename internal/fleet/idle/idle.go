@@ -2,6 +2,8 @@
 package idle
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"flux-sharder/internal/fleet/inventory"
@@ -37,35 +39,41 @@ type Judge struct{ since map[string]time.Time }
 // Check takes one look.
 func (j *Judge) Check(now time.Time, in Input) Result {
 	r, since := Result{Idle: map[string]bool{}, Overdue: map[string]bool{}, Unheard: map[string]bool{}, Ask: map[string]bool{"": in.Unproven[""]}}, map[string]time.Time{}
-	trial := false
-	for _, sh := range in.States.Shards {
-		trial = trial || sh.OnTrial() && sh.Current
-	}
+	trial := slices.ContainsFunc(in.States.Shards, func(sh *shardstate.Shard) bool { return sh.OnTrial() && sh.Current })
 	for _, sh := range in.States.Shards {
 		a, answer := in.Survey.On(sh.Key), in.States.View.Answers[sh.Key]
-		restarts := sh.Managed() && (!sh.Current || in.Inventory.Mode == inventory.Parked || sh.Pods > 1)
-		// One that was stopped in vain runs for the whole wait before it is stopped again.
-		if !sh.Stopped() && (restarts || sh.Role == shardstate.Leaving && in.Unproven[sh.Key]) {
-			if since[sh.Key] = j.since[sh.Key]; since[sh.Key].IsZero() {
-				since[sh.Key] = now
-			}
+		if in.mustGo(sh) {
+			since[sh.Key] = cmp.Or(j.since[sh.Key], now)
 		}
-		r.Ask[sh.Key] = in.Unproven[sh.Key] || restarts && !trial || sh.Workers > 0 && max(a.Busy, answer.Workers.Active) >= sh.Workers
-		if !in.Survey.Still(sh.Key) {
-			continue
+		r.Ask[sh.Key] = in.Unproven[sh.Key] || in.restarts(sh) && !trial || sh.Workers > 0 && max(a.Busy, answer.Workers.Active) >= sh.Workers
+		if in.Survey.Still(sh.Key) {
+			r.Overdue[sh.Key], r.Unheard[sh.Key] = in.overdue(now, sh.Key, since[sh.Key]), in.asked(sh.Key) && !answer.Fresh
+			r.Idle[sh.Key] = r.Overdue[sh.Key] || answer.Fresh && answer.Workers.Active == 0 || a.Unclear == 0 && !in.asked(sh.Key)
 		}
-		// An action that hides behind an unclear object gets its timeout. A worker that outlasts it shows that one really runs.
-		r.Overdue[sh.Key] = !since[sh.Key].IsZero() && now.Sub(since[sh.Key]) >= wait && now.Sub(a.HiddenUntil) >= wait &&
-			(a.Hidden == 0 || answer.Refusal != "" || answer.Fresh && answer.Workers.Oldest < a.Hidden || !asked(in, sh.Key))
-		r.Unheard[sh.Key] = asked(in, sh.Key) && !answer.Fresh
-		r.Idle[sh.Key] = r.Overdue[sh.Key] || answer.Fresh && answer.Workers.Active == 0 || a.Unclear == 0 && !asked(in, sh.Key)
 	}
 	j.since = since
 	return r
 }
 
+// restarts reports whether a pod of the shard is to be replaced or taken away.
+func (in Input) restarts(sh *shardstate.Shard) bool {
+	return sh.Managed() && (!sh.Current || in.Inventory.Mode == inventory.Parked || sh.Pods > 1)
+}
+
+// mustGo reports whether the wait runs. A shard that was stopped in vain gets all of it again.
+func (in Input) mustGo(sh *shardstate.Shard) bool {
+	return !sh.Stopped() && (in.restarts(sh) || sh.Role == shardstate.Leaving && in.Unproven[sh.Key])
+}
+
+// overdue gives an action that may hide behind an unclear object its timeout. A worker that outlasts it shows that one really runs.
+func (in Input) overdue(now time.Time, key string, since time.Time) bool {
+	a, answer := in.Survey.On(key), in.States.View.Answers[key]
+	return !since.IsZero() && now.Sub(since) >= wait && now.Sub(a.HiddenUntil) >= wait &&
+		(a.Hidden == 0 || !in.asked(key) || answer.Fresh && answer.Workers.Oldest < a.Hidden)
+}
+
 // asked reports whether a key has a process that may yet answer.
-func asked(in Input, key string) bool {
+func (in Input) asked(key string) bool {
 	answer, atWork := in.States.View.Answers[key]
 	return atWork && answer.Refusal == ""
 }

@@ -60,7 +60,8 @@ func (inv *Inventory) Leaders() map[string]Leader {
 		all[""] = inv.mainLeader
 	}
 	for _, sh := range inv.Shards {
-		if !sh.Foreign() && sh.Deployment != nil && (sh.Leader.Holder != "" || sh.Leaseless && sh.Deployment.Status.ReadyReplicas > 0) {
+		leads := sh.Leaseless || sh.Holder() != "" && sh.Holder() != snapshot.FenceHolder
+		if !sh.Foreign() && sh.Deployment != nil && leads && (sh.Leader.Holder != "" || sh.Deployment.Status.ReadyReplicas > 0) {
 			all[sh.Key] = sh.Leader
 		}
 	}

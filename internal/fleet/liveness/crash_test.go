@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"flux-sharder/internal/fleet/liveness"
+	"flux-sharder/internal/snapshot"
 )
 
 // finished has the pod's status show a process that ended this long after the last renewal.
@@ -47,7 +48,7 @@ func TestLeaseIsVacantOnlyIfItsHolderEndedAfterItsLastRenewal(t *testing.T) {
 				w.finished(time.Second).pass(1, peerOnly).heldBy("").pass(3, peerOnly).heldBy(next).pass(6, both)
 			}
 		}, liveness.Flapping, false, 2},
-		"our fence": {func(w *watch) { w.heldBy(liveness.FenceHolder).finished(time.Second).pass(5, peerOnly) }, liveness.Dead, false, 1},
+		"our fence": {func(w *watch) { w.heldBy(snapshot.FenceHolder).finished(time.Second).pass(5, peerOnly) }, liveness.Dead, false, 1},
 	} {
 		// The node's clock is its own, and renewals fall within a second.
 		w := newWatch().skewed(time.Hour+time.Second/2).pass(60, both)

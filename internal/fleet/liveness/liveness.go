@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"flux-sharder/internal/clone"
+	"flux-sharder/internal/snapshot"
 )
 
 // Every period in this package derives from a shard's Timing. The figures in comments are for the defaults.
@@ -19,9 +20,6 @@ func fresh(t clone.Timing) time.Duration { return 3 * t.Retry }
 // probation is how long a shard must stay alive after its nth fall: a minute,
 // doubled with each further fall up to 32.
 func probation(t clone.Timing, falls int) time.Duration { return 12 * t.Retry << min(falls-1, 5) }
-
-// FenceHolder is the holder of a Lease that we have taken to keep its shard out.
-const FenceHolder = "flux-sharder/fence"
 
 // Sign is what one look at the cluster shows of one shard.
 type Sign struct {
@@ -163,7 +161,7 @@ func (t *Tracker) Observe(now time.Time, signs []Sign) []Status {
 	return statuses
 }
 
-func held(holder string) bool { return holder != "" && holder != FenceHolder }
+func held(holder string) bool { return holder != "" && holder != snapshot.FenceHolder }
 
 // meet starts a shard's record. This is the one place that trusts another clock,
 // and only to give work a few seconds sooner.
@@ -174,7 +172,7 @@ func (t *Tracker) meet(now time.Time, s Sign) *record {
 		rec.lastHolder, rec.heldSince = s.Holder, rec.heard
 	}
 	switch state := t.restored[s.Key]; {
-	case s.Holder == FenceHolder:
+	case s.Holder == snapshot.FenceHolder:
 		rec.fall(now, Dead)
 	case state == Flapping, state != "" && rec.heard.IsZero():
 		rec.fall(now, state)
@@ -298,7 +296,7 @@ func (t *Tracker) dead(now time.Time, s Sign, first, since time.Time) bool {
 	if s.Leaseless {
 		return now.Sub(since) >= s.DeadAfter()
 	}
-	if s.Holder == FenceHolder {
+	if s.Holder == snapshot.FenceHolder {
 		return true
 	}
 	// An outage makes every shard exit, and the kubelet then restarts each after a

@@ -6,6 +6,7 @@ import (
 
 	"flux-sharder/internal/clone"
 	"flux-sharder/internal/fleet/liveness"
+	"flux-sharder/internal/snapshot"
 )
 
 var (
@@ -134,7 +135,7 @@ func TestShardIsDeadOnlyIfItCouldHaveRenewed(t *testing.T) {
 			w.heldBy("pod0_b").pass(3600, both).heldBy("pod0_c").pass(5, both)
 		}},
 		{name: "our fence is renewed", want: liveness.Dead, crashes: 1, history: func(w *watch) {
-			w.pass(45, peerOnly).heldBy(liveness.FenceHolder).pass(120, both)
+			w.pass(45, peerOnly).heldBy(snapshot.FenceHolder).pass(120, both)
 		}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
@@ -183,7 +184,7 @@ func TestFirstLookTrustsOnlyARecentRenewalAndWhatWasRecorded(t *testing.T) {
 		{name: "old", holder: "pod0_a", age: time.Hour, want: liveness.Silent},
 		{name: "from the future", holder: "pod0_a", age: -time.Hour, want: liveness.Silent},
 		{name: "given up", want: liveness.Starting, down: true},
-		{name: "fenced", holder: liveness.FenceHolder, want: liveness.Dead, down: true},
+		{name: "fenced", holder: snapshot.FenceHolder, want: liveness.Dead, down: true},
 		{name: "was dead, no holder", recorded: liveness.Dead, want: liveness.Dead, down: true},
 		{name: "was dead, renews", holder: "pod0_a", recorded: liveness.Dead, want: liveness.Recovering},
 		{name: "was on probation", holder: "pod0_a", recorded: liveness.Recovering, want: liveness.Recovering},

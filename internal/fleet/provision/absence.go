@@ -57,12 +57,16 @@ func (plan *Plan) stopAndStart(in Input, out map[string]bool) {
 			if !in.Inventory.MainWatches(sh.Key) && (sh.Role != shardstate.Leaving || !in.keepsOut(sh, out)) {
 				plan.Changes = append(plan.Changes, Change{Action: Start, Shard: sh.Shard, To: Started(sh.Shard), Only: Always})
 			}
-		case sh.Role == shardstate.Leaving && sh.State != shardstate.Emptying && in.Idle.Overdue[sh.Key] && in.Unproven[sh.Key] &&
-			!in.States.View.Unfenced[sh.Key] && !inventory.ScaledToZero(sh.Deployment):
+		case in.mustStop(sh):
 			d := stopped(sh.Shard)
 			plan.Changes = append(plan.Changes, Change{Amend, sh.Shard, d, IfIdle, in.Inventory.Say.ShardStopped(d, sh.Key)})
 		}
 	}
+}
+
+func (in Input) mustStop(sh *shardstate.Shard) bool {
+	return sh.Role == shardstate.Leaving && sh.State != shardstate.Emptying && in.Idle.Overdue[sh.Key] && in.Unproven[sh.Key] &&
+		!in.States.View.Unfenced[sh.Key] && !inventory.ScaledToZero(sh.Deployment)
 }
 
 // keepsOut reports whether any key of a shard's Deployment is locked out.

@@ -182,7 +182,7 @@ func (s *States) byHealth(now time.Time, inv *inventory.Inventory, sh *Shard) {
 		sh.is(Missing, Holding, "")
 	case sh.Replacing():
 		sh.is(Rolling, Holding, "")
-	case sh.Leader.Holder != "" && sh.Leader.Pod.DeletionTimestamp != nil:
+	case sh.Leader.Pod != nil && sh.Leader.Pod.DeletionTimestamp != nil && sh.Health.Alive:
 		sh.is(Stopping, Holding, "")
 	case starting:
 		sh.is(sh.Health.State, Expected, "")

@@ -30,10 +30,12 @@ type Activity struct {
 	HiddenUntil time.Time
 }
 
+// soon is after how long work that has not begun is not about to.
+const soon = 3 * time.Second
+
 // Add counts one object.
 func (a *Activity) Add(o *object.Object, verdict handover.Verdict, now time.Time) {
-	// Work that is not begun after this long is not about to be.
-	const soon, long = 3 * time.Second, 20 * time.Second
+	const long = 20 * time.Second
 	age := now.Sub(o.Changed)
 	if a.Objects++; o.FetchFailure != "" {
 		a.Unfetched++
@@ -45,7 +47,7 @@ func (a *Activity) Add(o *object.Object, verdict handover.Verdict, now time.Time
 	} else if o.HasWork && !o.Terminating() {
 		a.Waiting++
 	}
-	if verdict.Activity == object.Busy || verdict.Activity == object.Starting || (o.HasWork || verdict.Unclear()) && age < soon {
+	if acts(o, verdict, age) {
 		a.Active++
 	}
 	if (verdict.Activity == object.Starting || verdict.Activity == object.Working && !o.Terminating()) && age >= soon {
@@ -56,9 +58,15 @@ func (a *Activity) Add(o *object.Object, verdict handover.Verdict, now time.Time
 	}
 }
 
+func acts(o *object.Object, verdict handover.Verdict, age time.Duration) bool {
+	return verdict.Activity == object.Busy || verdict.Activity == object.Starting || (o.HasWork || verdict.Unclear()) && age < soon
+}
+
 func (a *Activity) addUnclear(o *object.Object) {
-	a.Unclear, a.Hidden = a.Unclear+1, max(a.Hidden, o.Hidden)
-	if until := o.Changed.Add(o.Hidden); o.Hidden > 0 && until.After(a.HiddenUntil) {
+	// The timeout is the tenant's to choose, and must not hold a shard for ever.
+	hidden := min(o.Hidden, time.Hour)
+	a.Unclear, a.Hidden = a.Unclear+1, max(a.Hidden, hidden)
+	if until := o.Changed.Add(hidden); hidden > 0 && until.After(a.HiddenUntil) {
 		a.HiddenUntil = until
 	}
 }
