@@ -59,8 +59,8 @@ func (s *status) rests(state string) {
 
 func (s *status) classifyDeleted() {
 	switch s.Hidden = s.uninstallTimeout; {
-	case !s.hasFinalizer:
-		// helm-controller is done with it, and another finalizer keeps it.
+	case !s.hasFinalizer && (!s.HasHistory || s.Suspended):
+		// helm-controller is done with it, and another finalizer keeps it. It uninstalls without its own, too.
 		s.rests("Idle")
 	case s.ActionExpires != 0:
 		s.is(object.Busy, "Uninstalling", object.WaitFor(s.Action))
