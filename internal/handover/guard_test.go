@@ -16,8 +16,9 @@ var t0 = time.Date(2020, 1, 1, 12, 0, 0, 0, time.UTC)
 var (
 	idle    = object.Status{Activity: object.AtRest, State: "Idle", Settle: time.Second}
 	running = object.Status{Activity: object.Busy, State: "Applying", WaitsFor: "its apply", Action: "apply", ActionExpires: t0.Add(time.Minute).Unix()}
-	// unmarked is busy without naming an action.
-	unmarked = object.Status{Activity: object.Busy, State: "Pruning", WaitsFor: "its pruning"}
+	// unmarked seems to work without naming an action.
+	unmarked = object.Status{Activity: object.Working, State: "Pruning", WaitsFor: "its pruning"}
+	waiting  = object.Status{Activity: object.Waiting, State: "Waiting"}
 )
 
 func on(key string, status object.Status) *object.Object {
@@ -34,6 +35,7 @@ func twoShards() *handover.View {
 	return &handover.View{
 		Accepting: map[string]bool{"": true, "shard0": true, "shard1": true},
 		Unwatched: func(key string) bool { return key != "shard0" && key != "shard1" },
+		Uncached:  true,
 		Until:     t0.Add(time.Hour),
 	}
 }
@@ -64,24 +66,20 @@ func TestOnlyAFreshViewAcceptsAndOnlyItsKeys(t *testing.T) {
 }
 
 func TestOnlyAnObjectThatHoldsAWorkerMustStay(t *testing.T) {
-	for activity, want := range map[object.Activity]struct{ busy, active bool }{
-		object.Busy: {true, true}, object.Preparing: {true, true}, object.Starting: {false, true}, object.AtRest: {},
-	} {
-		v := twoShards().Check(on("shard0", object.Status{Activity: activity}), "shard1", t0)
-		if v.Busy() != want.busy || v.Active() != want.active || v.Movable() == want.busy {
-			t.Errorf("got %+v, want %+v", v, want)
-		}
+	type verdict struct {
+		busy, active, unclear, movable bool
+		proof                          handover.Proof
 	}
-}
-
-func TestActivityIsBelievedUntilItExpires(t *testing.T) {
-	limit, fixed, relative := t0.Add(time.Minute), unmarked, unmarked
-	fixed.Expires, relative.ExpiresAfter = limit.Unix(), time.Minute
-	for _, status := range []object.Status{fixed, relative} {
-		want := []handover.Verdict{{Activity: object.Busy, State: "Pruning", WaitsFor: "its pruning", Until: limit}, {Activity: object.AtRest, State: handover.Stale}}
-		got := []handover.Verdict{handover.Classify(on("", status), limit.Add(-1)), handover.Classify(on("", status), limit)}
-		if diff := cmp.Diff(want, got); diff != "" {
-			t.Errorf("%+v (-want +got):\n%s", status, diff)
+	for status, want := range map[object.Status]verdict{
+		running:                     {busy: true, active: true},
+		unmarked:                    {busy: true, active: true, unclear: true, proof: handover.ByAnswer},
+		waiting:                     {unclear: true, movable: true, proof: handover.ByAnswer},
+		{Activity: object.Starting}: {active: true, movable: true, proof: handover.ByLock},
+		{Activity: object.AtRest}:   {movable: true, proof: handover.ByLock},
+	} {
+		v := answering(handover.Answer{Quiet: t0, Fresh: true}).Check(on("shard0", status), "shard1", t0)
+		if got := (verdict{v.Busy(), v.Active(), v.Unclear(), v.Movable(), v.Proof}); got != want {
+			t.Errorf("%+v: got %+v, want %+v", status, got, want)
 		}
 	}
 }

@@ -31,8 +31,9 @@ func TestEveryKindReadsANewObjectAsMovable(t *testing.T) {
 		if err := json.Unmarshal([]byte(`{"metadata":{"namespace":"team","name":"app","generation":1,"labels":{"sharding.fluxcd.io/key":"shard1"}}}`), document); err != nil {
 			t.Fatal(err)
 		}
-		if o := document.Object(); o.String() != "team/app" || o.Key != "shard1" || !o.HasWork || !handover.Classify(o, time.Unix(1000, 0)).Movable() {
-			t.Errorf("%s: got %+v", k.Say.Kind, *o)
+		o := document.Object()
+		if v := new(handover.View).Check(o, "shard0", time.Unix(1000, 0)); o.String() != "team/app" || o.Key != "shard1" || !o.HasWork || !v.Movable() || v.Proof != handover.ByLock {
+			t.Errorf("%s: got %v on %q with %+v, and %+v", k.Say.Kind, o, o.Key, o.Status, v)
 		}
 		if o := k.New().Object(); o.Key != "" {
 			t.Errorf("%s: the next document starts with the key %q", k.Say.Kind, o.Key)

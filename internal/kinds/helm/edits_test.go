@@ -106,6 +106,19 @@ func deleted(hr *helmv2.HelmRelease) {
 	hr.Generation++
 }
 
+func othersFinalizer(hr *helmv2.HelmRelease) { hr.Finalizers = []string{"other"} }
+
+// asked gives each of Flux's annotations the same token, and handled says that it was seen.
+func asked(annotations ...string) edit {
+	return func(hr *helmv2.HelmRelease) {
+		for _, name := range annotations {
+			metav1.SetMetaDataAnnotation(&hr.ObjectMeta, "reconcile.fluxcd.io/"+name, "now")
+		}
+	}
+}
+
+func handled(hr *helmv2.HelmRelease) { hr.Status.LastHandledReconcileAt = "now" }
+
 func history(hr *helmv2.HelmRelease) {
 	hr.Status.StorageNamespace, hr.Status.LastAttemptedGeneration = hr.Namespace, hr.Generation
 	hr.Status.History = helmv2.Snapshots{{Name: hr.Name, Namespace: hr.Namespace, Version: 1, ChartName: "web", Status: "deployed"}}

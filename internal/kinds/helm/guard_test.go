@@ -11,13 +11,14 @@ import (
 func twoShards() *handover.View {
 	return &handover.View{
 		Unwatched: func(key string) bool { return key != "shard0" && key != "shard1" },
+		Uncached:  true,
 	}
 }
 
 func TestReleaseWithoutAControllerIsMovableWhateverItShows(t *testing.T) {
 	view := twoShards()
 	view.Fenced = map[string]time.Time{"shard0": t0.Add(time.Minute)}
-	for name, shows := range map[string]edit{"upgrading": upgrading, "deleted": all(installed, deleted), "renamed": all(installed, renamed)} {
+	for name, shows := range map[string]edit{"upgrading": upgrading, "deleted": all(installed, deleted), "renamed": all(installed, renamed, preparing)} {
 		for on, want := range map[string]bool{"shard0": true, "shard7": true, "shard1": false, "": false} {
 			if v := view.Check(build(t, shows, key(on)), "shard2", t0); v.Movable() != want {
 				t.Errorf("%s on %q: got %+v, want movable = %v", name, on, v, want)

@@ -3,7 +3,6 @@ package helm_test
 import (
 	"encoding/json"
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -50,53 +49,11 @@ func TestTargetAndOwnReleaseAreOfThisClusterOnly(t *testing.T) {
 	}
 }
 
-// stateOf returns the state of a Ready release.
-func stateOf(t *testing.T, spec, status string) string {
-	t.Helper()
-	return decode(t, "", spec, strings.TrimSuffix(conditionJSON("Ready", "True", "InstallSucceeded", "", 2)+","+status, ",")).State
-}
-
-func installedAs(name string) string {
-	return fmt.Sprintf(`"storageNamespace":"team","history":[{"name":%q,"namespace":"team","version":1,"chartName":"web"}]`, name)
-}
-
-func TestRetargetingIsJudgedAgainstTheLatestInstall(t *testing.T) {
-	longest := strings.Repeat("a", 53)
-	const shortened = "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa-3d87658b999d"
-	for name, tc := range map[string]struct {
-		spec, status string
-		want         bool
-	}{
-		"unchanged":                {status: installedAs("app")},
-		"never installed":          {spec: `"releaseName":"other"`},
-		"release name":             {spec: `"releaseName":"other"`, status: installedAs("app"), want: true},
-		"target namespace":         {spec: `"releaseName":"app","targetNamespace":"other"`, status: installedAs("app"), want: true},
-		"storage namespace":        {spec: `"storageNamespace":"other"`, status: installedAs("app"), want: true},
-		"name led by the target":   {spec: `"targetNamespace":"team"`, status: installedAs("team-app")},
-		"the longest name":         {spec: `"releaseName":"` + longest + `"`, status: installedAs(longest)},
-		"a shortened name":         {spec: `"releaseName":"` + longest + `b"`, status: installedAs(shortened)},
-		"a change in the cut part": {spec: `"releaseName":"` + longest + `c"`, status: installedAs(shortened), want: true},
-		"history in any order": {status: `"storageNamespace":"team","history":[{"name":"old","namespace":"team","version":1},
-			{"name":"app","namespace":"team","version":3},{"name":"old","namespace":"team","version":2}]`},
-	} {
-		t.Run(name, func(t *testing.T) {
-			if got := stateOf(t, tc.spec, tc.status); (got == "Retargeting") != tc.want {
-				t.Errorf("got %s, want retargeting = %v", got, tc.want)
-			}
-		})
-	}
-}
-
-func TestChartCountsAsRenamedUntilItsGenerationIsAttempted(t *testing.T) {
-	for _, tc := range []struct {
-		chart     string
-		attempted int
-		want      bool
-	}{{"web", 1, false}, {"./charts/web", 1, false}, {"api", 1, true}, {"api", 2, false}} {
-		got := stateOf(t, fmt.Sprintf(`"chart":{"spec":{"chart":%q}}`, tc.chart),
-			fmt.Sprintf(`"lastAttemptedGeneration":%d,%s`, tc.attempted, installedAs("app")))
-		if (got == "Retargeting") != tc.want {
-			t.Errorf("%+v: got %s", tc, got)
+func TestOwnReleaseIsKnownByItsLatestInstall(t *testing.T) {
+	for chart, want := range map[string]bool{"flux-sharder": true, "web": false} {
+		history := fmt.Sprintf(`"history":[{"version":1,"chartName":"flux-sharder"},{"version":3,"chartName":%q},{"version":2,"chartName":"web"}]`, chart)
+		if got := decode(t, "", `"chartRef":{"name":"any"}`, history).Sharder; got != want {
+			t.Errorf("%s: Sharder = %v", chart, got)
 		}
 	}
 }
@@ -151,8 +108,8 @@ func TestEveryTimeoutIsReadAndSafeToAddTo(t *testing.T) {
 		`"timeout":"99999999999999999999h"`:            year,
 	} {
 		r := decode(t, `"deletionTimestamp":"1970-01-01T00:16:40Z","finalizers":["finalizers.fluxcd.io"]`, spec, conditionJSON("Ready", "False", "UninstallFailed", "", 2))
-		if got := time.Duration(r.Expires-r.Deleted) * time.Second; got != want+time.Minute {
-			t.Errorf("spec {%s}: a failed uninstall is believed for %v, want a minute more than %v", spec, got, want)
+		if r.Hidden != want {
+			t.Errorf("spec {%s}: an uninstall may hide for %v, want %v", spec, r.Hidden, want)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"flux-sharder/internal/handover"
+	"flux-sharder/internal/object"
 )
 
 const ages = 1000 * time.Hour
@@ -17,10 +18,16 @@ type row struct {
 	state string
 }
 
+var prerequisites = []string{
+	"DependencyNotReady", "SourceNotReady", "ArtifactFailed", "ValuesError", "AccessDenied",
+	"RESTClientError", "ResourceManagerError", "ChartMutateError", "FactoryError", "StateError",
+}
+
 func TestReleaseWithNothingRunningIsMovable(t *testing.T) {
 	rows := map[string]row{
 		"no conditions":                   {all(), "New"},
 		"suspended over a stale marker":   {all(upgrading, suspended, observed), "Suspended"},
+		"suspended while waiting":         {all(installed, preparing, notReady("ArtifactFailed"), suspended, observed), "Suspended"},
 		"install failed to render":        {all(installing, notReady("InstallFailed")), "Failed"},
 		"upgrade failed to render":        {all(upgrading, notReady("UpgradeFailed")), "Failed"},
 		"first reconcile":                 {preparing, "Starting"},
@@ -28,51 +35,113 @@ func TestReleaseWithNothingRunningIsMovable(t *testing.T) {
 		"stalled":                         {all(installed, stalled), "Idle"},
 		"ready":                           {installed, "Idle"},
 		"edited, and not yet picked up":   {all(installed, edited), "Idle"},
-		"renamed, and waiting":            {all(installed, renamed, preparing, notReady("DependencyNotReady")), "Waiting"},
+		"renamed, and not yet picked up":  {all(installed, renamed), "Idle"},
+		"another chart, not yet fetched":  {all(installed, chartRenamed), "Idle"},
 		"renamed, and failed":             {all(installed, renamed, stalled), "Idle"},
+		"renamed after a failure":         {all(installed, stalled, renamed), "Idle"},
 		"chart's directory named apart":   {all(chartRenamed, installed), "Idle"},
-		"deleted, with others' finalizer": {all(installed, deleted, func(hr *helmv2.HelmRelease) { hr.Finalizers = []string{"other"} }), "Idle"},
+		"a plain request":                 {all(installed, asked("requestedAt")), "Idle"},
+		"a force that was handled":        {all(installed, asked("requestedAt", "forceAt"), handled), "Idle"},
+		"a force without its request":     {all(installed, asked("forceAt")), "Idle"},
+		"a force while suspended":         {all(installed, suspended, asked("requestedAt", "forceAt")), "Idle"},
+		"deleted, with others' finalizer": {all(succeeded, deleted, othersFinalizer), "Idle"},
+		"the same, and left installed":    {all(installed, suspended, deleted, othersFinalizer), "Idle"},
 	}
-	for _, reason := range []string{"DependencyNotReady", "SourceNotReady", "ArtifactFailed", "ValuesError", "AccessDenied", "RESTClientError"} {
-		rows["waiting: "+reason] = row{all(installed, preparing, notReady(reason)), "Waiting"}
+	for _, reason := range prerequisites {
+		rows["never installed, and waiting: "+reason] = row{all(preparing, notReady(reason)), "Waiting"}
 	}
 	for name, tc := range rows {
 		t.Run(name, func(t *testing.T) {
-			r := build(t, tc.shows)
-			if v := handover.Classify(r, t0); v.State != tc.state || !v.Movable() || v.Busy() || v.WaitsFor != "" {
-				t.Errorf("got %+v, want a movable %s", v, tc.state)
+			v := twoShards().Check(build(t, tc.shows), "shard1", t0.Add(time.Minute))
+			if v.State != tc.state || v.Proof != handover.ByLock || !v.Movable() || v.Busy() {
+				t.Errorf("got %+v, want a %s that moves by lock", v, tc.state)
 			}
 		})
 	}
 }
 
-func wantBusy(t *testing.T, tc row, now time.Time) handover.Verdict {
+// wantUnclear checks that neither time nor a lock moves the release, and that an answer does.
+func wantUnclear(t *testing.T, tc row, activity object.Activity) {
 	t.Helper()
-	r := build(t, tc.shows)
-	v := handover.Classify(r, now)
-	if v.State != tc.state || v.Movable() || !v.Busy() || v.WaitsFor == "" {
+	r, view, now := build(t, tc.shows), twoShards(), t0.Add(ages)
+	if v := view.Check(r, "shard1", now); v.State != tc.state || v.Activity != activity || v.Movable() || v.WaitsFor == "" {
+		t.Errorf("with no answer: got %+v, want a %s of activity %d that says what it waits for", v, tc.state, activity)
+	}
+	view.Answers = map[string]handover.Answer{"shard0": {Quiet: now, Fresh: true}}
+	if v := view.Check(r, "shard1", now); v.Proof != handover.ByAnswer || !v.Movable() {
+		t.Errorf("with an answer: got %+v", v)
+	}
+}
+
+// helm-controller clears each of these failures in memory only before it goes on, perhaps to uninstall.
+func TestReleaseThatMayBeReconciledUnseenNeedsAnAnswer(t *testing.T) {
+	rows := map[string]row{
+		"renamed, and waiting":        {all(installed, renamed, preparing, notReady("DependencyNotReady")), "Waiting"},
+		"a new target and chart":      {all(installed, edited, newTarget, preparing, notReady("SourceNotReady")), "Waiting"},
+		"a chart that is a typo":      {all(installed, chartRenamed, preparing, notReady("SourceNotReady")), "Waiting"},
+		"uninstall failed":            {all(installed, deleted, notReady("UninstallFailed")), "Uninstalling"},
+		"uninstall could not start":   {all(installed, deleted, notReady("ConfigFactoryErr")), "Uninstalling"},
+		"deleted long after a failed": {all(installed, notReady("UninstallFailed"), dated("Ready", -ages), deleted), "Uninstalling"},
+	}
+	for _, reason := range prerequisites {
+		rows[reason] = row{all(installed, preparing, notReady(reason)), "Waiting"}
+	}
+	for name, tc := range rows {
+		t.Run(name, func(t *testing.T) { wantUnclear(t, tc, object.Waiting) })
+	}
+}
+
+func TestReconcileWithNoMarkerNeedsAnAnswer(t *testing.T) {
+	for name, tc := range map[string]row{
+		"deleted":                       {all(installed, deleted), "Uninstalling"},
+		"deleted without conditions":    {deleted, "Uninstalling"},
+		"deleted after a failure":       {all(installed, stalled, deleted), "Uninstalling"},
+		"deleted, finalizer taken off":  {all(installed, deleted, othersFinalizer), "Uninstalling"},
+		"release renamed":               {all(installed, renamed, preparing), "Reconciling"},
+		"target namespace changed":      {all(installed, newTarget, preparing), "Reconciling"},
+		"storage namespace changed":     {all(installed, newStorage, preparing), "Reconciling"},
+		"chart renamed":                 {all(installed, chartRenamed, preparing), "Reconciling"},
+		"renamed, uninstall failing":    {all(installed, renamed, preparing, notReady("UninstallFailed")), "Reconciling"},
+		"an older generation waited":    {all(installed, notReady("ArtifactFailed"), edited, preparing), "Reconciling"},
+		"reconciling":                   {all(installed, preparing), "Reconciling"},
+		"reconciling after a failure":   {all(installed, notReady("UpgradeFailed"), preparing), "Reconciling"},
+		"reconciling, Ready is Unknown": {all(installed, preparing, progressing), "Reconciling"},
+		"a message that is unknown":     {all(installed, reconciling("Doing something new")), "Reconciling"},
+		"the same, with no history":     {reconciling("Doing something new"), "Reconciling"},
+	} {
+		t.Run(name, func(t *testing.T) { wantUnclear(t, tc, object.Working) })
+	}
+}
+
+func TestOpenForceOrResetNeedsAnAnswer(t *testing.T) {
+	for _, request := range []string{"forceAt", "resetAt"} {
+		t.Run(request, func(t *testing.T) {
+			open := asked("requestedAt", request)
+			wantUnclear(t, row{all(installed, open), "Waiting"}, object.Waiting)
+			wantUnclear(t, row{all(installed, stalled, open), "Waiting"}, object.Waiting)
+			wantUnclear(t, row{all(upgrading, notReady("UpgradeFailed"), open), "Waiting"}, object.Waiting)
+			wantUnclear(t, row{all(preparing, open), "Reconciling"}, object.Working)
+			wantUnclear(t, row{all(preparing, notReady("ArtifactFailed"), open), "Reconciling"}, object.Working)
+		})
+	}
+}
+
+func wantBusy(t *testing.T, tc row, now time.Time) {
+	t.Helper()
+	v := twoShards().Check(build(t, tc.shows), "shard1", now)
+	if v.State != tc.state || v.Movable() || v.Activity != object.Busy || v.WaitsFor == "" {
 		t.Errorf("after %v: got %+v, want a busy %s that says what it waits for", now.Sub(t0), v, tc.state)
 	}
-	return v
 }
 
 func TestRunningReleaseIsBusyHoweverLongItTakes(t *testing.T) {
 	for name, tc := range map[string]row{
-		"installing":                    {installing, "Running"},
-		"upgrading":                     {upgrading, "Running"},
-		"upgraded, with the marker on":  {all(installed, marker("upgrade")), "Running"},
-		"suspended during an upgrade":   {all(upgrading, suspended), "Running"},
-		"deleted":                       {all(installed, deleted), "Uninstalling"},
-		"deleted without conditions":    {deleted, "Uninstalling"},
-		"deleted after a failure":       {all(installed, stalled, deleted), "Uninstalling"},
-		"release renamed":               {all(installed, renamed), "Retargeting"},
-		"target namespace changed":      {all(installed, newTarget, preparing), "Retargeting"},
-		"storage namespace changed":     {all(installed, newStorage, preparing), "Retargeting"},
-		"chart renamed":                 {all(installed, chartRenamed), "Retargeting"},
-		"renamed after a failure":       {all(installed, stalled, renamed), "Retargeting"},
-		"reconciling":                   {all(installed, preparing), "Reconciling"},
-		"reconciling, Ready is Unknown": {all(installed, preparing, progressing), "Reconciling"},
-		"a message that is unknown":     {all(installed, reconciling("Doing something new")), "Reconciling"},
+		"installing":                   {installing, "Running"},
+		"upgrading":                    {upgrading, "Running"},
+		"upgraded, with the marker on": {all(installed, marker("upgrade")), "Running"},
+		"suspended during an upgrade":  {all(upgrading, suspended), "Running"},
+		"forced during an upgrade":     {all(upgrading, asked("requestedAt", "forceAt")), "Running"},
+		"deleted during an upgrade":    {all(upgrading, deleted), "Uninstalling"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			wantBusy(t, tc, t0)
@@ -82,49 +151,51 @@ func TestRunningReleaseIsBusyHoweverLongItTakes(t *testing.T) {
 }
 
 func TestWhatMayHaveFailedSilentlyIsBusyUntilWellPastItsTimeout(t *testing.T) {
-	const timeout = 5 * time.Minute
-	rows := map[string]row{
-		"uninstall failed":               {all(installed, deleted, notReady("UninstallFailed")), "Uninstalling"},
-		"deleted long after one failed":  {all(installed, notReady("UninstallFailed"), dated("Ready", -ages), deleted), "Uninstalling"},
-		"reconciling after a failure":    {all(installed, notReady("UpgradeFailed"), preparing), "Reconciling"},
-		"renamed, uninstall failing":     {all(installed, renamed, preparing, notReady("UninstallFailed")), "Reconciling"},
-		"renamed chart is being fetched": {all(installed, chartRenamed, preparing, notReady("SourceNotReady")), "Retargeting"},
-	}
+	rows := map[string]row{}
 	for _, action := range []string{"test", "rollback", "uninstall", "unlock", "correct cluster drift"} {
 		rows[action] = row{all(installed, marker(action)), "Running"}
 		rows[action+" after a failure"] = row{all(installed, notReady("UpgradeFailed"), marker(action)), "Running"}
 	}
 	for name, tc := range rows {
 		t.Run(name, func(t *testing.T) {
-			until := wantBusy(t, tc, t0.Add(timeout)).Until
-			if until.IsZero() {
-				t.Fatal("it waits for ever")
-			}
-			wantBusy(t, tc, until.Add(-time.Second))
-			if v := handover.Classify(build(t, tc.shows), until); v.State != handover.Stale || !v.Movable() {
-				t.Errorf("at its limit: got %+v, want a movable Stale", v)
+			wantBusy(t, tc, t0.Add(2*5*time.Minute))
+			wantUnclear(t, row{tc.shows, handover.Stale}, object.Waiting)
+			// Each hook gets the full timeout, so a controller that answers is believed over the clock.
+			if v := (handover.Answer{Quiet: t0, Fresh: true}).Classify(build(t, tc.shows), t0.Add(ages)); v.Activity != object.Busy {
+				t.Errorf("got %+v while its reconcile runs", v)
 			}
 		})
 	}
 }
 
 func TestLimitsFollowTheReleasesOwnTimeouts(t *testing.T) {
-	slowUninstall := spec(func(s *helmv2.HelmReleaseSpec) {
-		s.Uninstall = &helmv2.Uninstall{Timeout: &metav1.Duration{Duration: time.Hour}}
-	})
-	for _, tc := range []row{
-		{all(installed, reconciling("Running 'test' action with timeout of 1h0m0s")), "Running"},
-		{all(installed, reconciling("Running 'test' action with timeout of 2562047h47m16s")), "Running"},
-		{all(installed, slowUninstall, deleted, notReady("UninstallFailed")), "Uninstalling"},
+	for _, timeout := range []string{"1h0m0s", "2562047h47m16s"} {
+		wantBusy(t, row{all(installed, reconciling("Running 'test' action with timeout of "+timeout)), "Running"}, t0.Add(time.Hour))
+	}
+}
+
+func TestUninstallMayHideOnlyInADeletionOrANewGeneration(t *testing.T) {
+	for name, tc := range map[string]struct {
+		shows edit
+		want  time.Duration
+	}{
+		"deleted":               {all(installed, deleted), 5 * time.Minute},
+		"edited":                {all(installed, edited, preparing), 5 * time.Minute},
+		"edited, and waiting":   {all(installed, edited, preparing, notReady("ArtifactFailed")), 5 * time.Minute},
+		"attempted":             {all(installed, preparing), 0},
+		"never installed":       {preparing, 0},
+		"edited, and not begun": {all(installed, edited), 0},
 	} {
-		wantBusy(t, tc, t0.Add(time.Hour))
+		if got := build(t, tc.shows).Hidden; got != tc.want {
+			t.Errorf("%s: Hidden = %v, want %v", name, got, tc.want)
+		}
 	}
 }
 
 // helm-controller clears SourceNotReady in memory only before it uninstalls.
 func TestRetargetBehindARebuiltChartIsNotMoved(t *testing.T) {
 	r := build(t, installed, edited, newTarget, preparing, notReady("SourceNotReady"))
-	if v := handover.Classify(r, t0.Add(time.Minute)); v.Movable() {
+	if v := twoShards().Check(r, "shard1", t0.Add(time.Minute)); v.Movable() {
 		t.Errorf("got %+v while the uninstall may be running", v)
 	}
 }
@@ -135,7 +206,7 @@ func TestDeletedReleaseIsNotMovedWhileItsUpgradeRuns(t *testing.T) {
 			s.Upgrade = &helmv2.Upgrade{Timeout: &metav1.Duration{Duration: time.Hour}}
 		}),
 		condition("Remediated", metav1.ConditionFalse, "UninstallFailed", ""), dated("Remediated", -time.Hour), deleted)
-	if v := handover.Classify(r, t0.Add(30*time.Minute)); v.Movable() {
+	if v := twoShards().Check(r, "shard1", t0.Add(30*time.Minute)); v.Activity != object.Busy || v.Movable() {
 		t.Errorf("got %+v halfway through the upgrade", v)
 	}
 }
