@@ -15,7 +15,24 @@ import (
 	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
 	"flux-sharder/test/lab"
+	"flux-sharder/test/recorded"
+	"flux-sharder/test/recorded/play"
 )
+
+func TestSimulatedControllerFollowsTheRecordings(t *testing.T) {
+	t.Parallel()
+	played := play.All(t)
+	for _, scenario := range recorded.Scenarios {
+		t.Run(scenario.Name, func(t *testing.T) {
+			got := recorded.Sequence(played[scenario.Name])
+			for _, version := range recorded.Versions {
+				if diff := cmp.Diff(recorded.Sequence(recorded.Load(version, scenario.Name)), got); diff != "" {
+					t.Fatalf("states of the release (-%s +simulated):\n%s", version, diff)
+				}
+			}
+		})
+	}
+}
 
 func TestSimulatedControllerWritesWhatTheRealOneDoes(t *testing.T) {
 	t.Parallel()
