@@ -18,7 +18,8 @@ type handoverRow struct {
 	name         string
 	spec, status []fixture.Edit
 	deleted      bool
-	moves        bool
+	// moves is set if it needs no answer from its shard.
+	moves bool
 }
 
 func handoverInstalled(r *helmv2.HelmRelease) {
@@ -44,13 +45,16 @@ func handoverRows() []handoverRow {
 	}
 	outdated := func(r *helmv2.HelmRelease) { r.Status.Conditions[0].ObservedGeneration-- }
 	var (
-		installed   = handoverInstalled
-		ready       = lab.Condition("Ready", "True", "InstallSucceeded", "")
-		unknown     = lab.Condition("Ready", "Unknown", "Progressing", "")
-		preparing   = progress("Fulfilling prerequisites")
-		retrying    = lab.Condition("Reconciling", "True", "ProgressingWithRetry", "retrying after 5m0s")
-		stalled     = lab.Condition("Stalled", "True", "RetriesExceeded", "")
-		noShard     = edits{lab.Key("shard9")}
+		installed = handoverInstalled
+		ready     = lab.Condition("Ready", "True", "InstallSucceeded", "")
+		unknown   = lab.Condition("Ready", "Unknown", "Progressing", "")
+		preparing = progress("Fulfilling prerequisites")
+		retrying  = lab.Condition("Reconciling", "True", "ProgressingWithRetry", "retrying after 5m0s")
+		stalled   = lab.Condition("Stalled", "True", "RetriesExceeded", "")
+		noShard   = edits{lab.Key("shard9")}
+		forced    = edits{func(r *helmv2.HelmRelease) {
+			r.Annotations = map[string]string{"reconcile.fluxcd.io/requestedAt": "now", "reconcile.fluxcd.io/forceAt": "now"}
+		}}
 		suspended   = edits{handoverSuspended}
 		renamed     = edits{func(r *helmv2.HelmRelease) { r.Spec.ReleaseName = "other" }}
 		retargeted  = edits{func(r *helmv2.HelmRelease) { r.Spec.ReleaseName, r.Spec.TargetNamespace = r.Name, "other" }}
@@ -73,18 +77,20 @@ func handoverRows() []handoverRow {
 		{name: "rolling-back", status: edits{installed, marker("rollback"), notReady("UpgradeFailed")}},
 		{name: "unlocking", status: edits{installed, marker("unlock"), unknown}},
 		{name: "correcting-drift", status: edits{installed, marker("correct cluster drift"), ready}},
-		{name: "testing-past-its-timeout", status: edits{installed, marker("test"), ready, anHourAgo}, moves: true},
-		{name: "new-name", spec: renamed, status: edits{installed, ready}},
-		{name: "new-target", spec: retargeted, status: edits{installed, ready}},
-		{name: "new-storage", spec: storedAside, status: edits{installed, ready}},
-		{name: "new-name-waiting", spec: renamed, status: edits{installed, preparing, notReady("DependencyNotReady")}, moves: true},
+		{name: "testing-past-its-timeout", status: edits{installed, marker("test"), ready, anHourAgo}},
+		{name: "new-name", spec: renamed, status: edits{installed, ready}, moves: true},
+		{name: "new-target", spec: retargeted, status: edits{installed, ready}, moves: true},
+		{name: "new-storage", spec: storedAside, status: edits{installed, ready}, moves: true},
+		{name: "new-name-waiting", spec: renamed, status: edits{installed, preparing, notReady("DependencyNotReady")}},
 		{name: "new-name-failed", spec: renamed, status: edits{installed, stalled, notReady("UpgradeFailed")}, moves: true},
 		{name: "preparing-first-install", status: edits{preparing}, moves: true},
-		{name: "lacks-dependency", status: edits{installed, preparing, notReady("DependencyNotReady")}, moves: true},
-		{name: "lacks-source", status: edits{installed, preparing, notReady("SourceNotReady")}, moves: true},
-		{name: "lacks-artifact", status: edits{installed, preparing, notReady("ArtifactFailed")}, moves: true},
-		{name: "lacks-values", status: edits{installed, preparing, notReady("ValuesError")}, moves: true},
-		{name: "lacks-access", status: edits{installed, preparing, notReady("AccessDenied")}, moves: true},
+		{name: "lacks-dependency", status: edits{installed, preparing, notReady("DependencyNotReady")}},
+		{name: "lacks-source", status: edits{installed, preparing, notReady("SourceNotReady")}},
+		{name: "lacks-artifact", status: edits{installed, preparing, notReady("ArtifactFailed")}},
+		{name: "lacks-values", status: edits{installed, preparing, notReady("ValuesError")}},
+		{name: "lacks-access", status: edits{installed, preparing, notReady("AccessDenied")}},
+		{name: "lacks-source-and-history", status: edits{preparing, notReady("SourceNotReady")}, moves: true},
+		{name: "forced", spec: forced, status: edits{installed, ready}},
 		{name: "preparing", status: edits{installed, preparing, ready}},
 		{name: "preparing-after-a-failure", status: edits{installed, preparing, notReady("UpgradeFailed")}},
 		{name: "preparing-after-waiting", status: edits{installed, notReady("ArtifactFailed"), outdated, preparing}},
@@ -115,9 +121,15 @@ func TestStatusDecidesWhetherAReleaseMoves(t *testing.T) {
 		}
 	}
 
-	l.Operator("--shards=1")
+	l.Kubelet.Pretend(lab.ShardName(1), fakeflux.Work{Active: 1, Since: time.Now().Add(-2 * time.Hour)})
+	operator := l.Operator("--shards=1")
 	for _, name := range moving {
 		l.WaitKey(name, "shard0")
 	}
 	handoverAssertWaiting(l, waiting...)
+
+	// Whatever the others show, it is over once the shard says that nothing runs.
+	l.Kubelet.Pretend(lab.ShardName(1), fakeflux.Work{})
+	awaitSpread(t, l, map[string]int{"shard0": len(moving) + len(waiting)})
+	awaitMetric(l, operator, proofMetric("answer"), float64(len(waiting)))
 }

@@ -29,9 +29,9 @@ func handoverTwoShards(l *lab.Lab) *lab.Operator {
 	return operator
 }
 
-func handoverShrink(l *lab.Lab, running *lab.Operator) {
+func handoverShrink(l *lab.Lab, running *lab.Operator) *lab.Operator {
 	running.Stop()
-	l.Operator("--shards=1")
+	return l.Operator("--shards=1")
 }
 
 // handoverAssertWaiting checks that each release is told to wait, and stays on shard1, which stays too.

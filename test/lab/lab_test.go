@@ -60,6 +60,27 @@ func TestPlainRelabelDuringAnActionIsHarm(t *testing.T) {
 	}
 }
 
+func TestPlainRelabelDuringADownloadIsHarm(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	createShard0(l)
+	upgraded, renamed := l.CreateRelease("tenant/upgraded"), l.CreateRelease("tenant/renamed")
+	l.WaitReady()
+	l.Kubelet.Inject(l.MainName, fakeflux.Fault{SlowCharts: true})
+	l.EditRelease(upgraded, lab.Values(fakeflux.Values{Revision: 1}))
+	l.EditRelease(renamed, func(r *helmv2.HelmRelease) { r.Spec.ChartRef.Name = fakeflux.OtherChart })
+	for _, name := range []string{upgraded, renamed} {
+		l.Eventually(name+" is downloading", func() bool { return l.Kubelet.Downloading(name) })
+		l.EditRelease(name, lab.Key("shard0"))
+	}
+	l.WaitReady()
+	l.AssertNoHarm()
+
+	l.Kubelet.Heal(l.MainName)
+	waitHarm(l, fakeflux.HistoryLost, fakeflux.Uninstalled)
+	l.Eventually("the late status write clears the history", func() bool { return len(l.Release(upgraded).Status.History) == 0 })
+}
+
 func TestHeldActionsWaitForLetGo(t *testing.T) {
 	t.Parallel()
 	for name, options := range map[string][]lab.Option{"simulated": nil, "real": {lab.RealControllers()}} {

@@ -1,13 +1,16 @@
 package lab
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -120,6 +123,34 @@ func (l *Lab) edited(name string, edits ...fixture.Edit) (*helmv2.HelmRelease, c
 		edit(release)
 	}
 	return release, patch
+}
+
+// MakeWait edits a release so that it also depends on one that is not Ready, and waits until it says so.
+func (l *Lab) MakeWait(name, dependency string, edits ...fixture.Edit) {
+	l.t.Helper()
+	key := fixture.ObjectKey(dependency)
+	l.EditRelease(name, append(edits, func(r *helmv2.HelmRelease) {
+		r.Spec.DependsOn = []helmv2.DependencyReference{{Namespace: key.Namespace, Name: key.Name}}
+	})...)
+	l.Eventually(name+" waits for its dependency", func() bool {
+		ready := meta.FindStatusCondition(l.Release(name).Status.Conditions, "Ready")
+		return ready != nil && ready.Reason == helmv2.DependencyNotReadyReason
+	})
+}
+
+// LeaveInTransit leaves a release as an operator does that was killed, so long ago, between the two writes of a move.
+func (l *Lab) LeaveInTransit(name string, ago time.Duration) {
+	l.t.Helper()
+	const operator = "flux-sharder"
+	release, patch := l.edited(name, Key("handover-from-"+cmp.Or(l.Key(name), "main")))
+	l.Must(l.Client.Patch(l.t.Context(), release, patch, client.FieldOwner(operator)))
+	l.EditRelease(name, func(r *helmv2.HelmRelease) {
+		for _, entry := range r.ManagedFields {
+			if entry.Manager == operator {
+				entry.Time.Time = entry.Time.Add(-ago)
+			}
+		}
+	})
 }
 
 // DeleteRelease deletes a release and does not wait for its uninstall.
