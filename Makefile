@@ -5,7 +5,7 @@ IMAGE ?= flux-sharder
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 DIST ?= dist
 
-.PHONY: help build test demo lint docs dist dist-archives dist-manifests bench soak
+.PHONY: help build test demo lint docs dist dist-archives dist-manifests bench soak stress
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -34,6 +34,11 @@ bench: build ## Measure speed and memory at 1,000 and 10,000 releases; HELM_CONT
 soak: build ## Run ten minutes of churn, resizes and shard kills
 	go build -o bin/bench ./test/bench
 	$(BENCH) soak
+
+stress: build ## Make 10,000 moves between real controllers, after a control with none; needs HELM_CONTROLLER=<binary>
+	go build -o bin/bench ./test/bench
+	$(BENCH) stress -control -duration=5m
+	$(BENCH) stress -moves=10000 -duration=30m
 
 lint: ## Run golangci-lint
 	golangci-lint run ./...

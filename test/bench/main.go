@@ -21,10 +21,11 @@ import (
 const usage = `Usage: bench [flags] <part>...
 
 Parts:
-  scale  the operator's speed and cost with many releases
-  pays   the same fleet on 1, 2 and 4 real shards and on one controller; needs HELM_CONTROLLER
-  soak   steady churn, resizes and shard kills under one operator process
-  chart  draw the results in the -json file
+  scale   the operator's speed and cost with many releases
+  pays    the same fleet on 1, 2 and 4 real shards and on one controller; needs HELM_CONTROLLER
+  soak    steady churn, resizes and shard kills under one operator process
+  stress  constant moves between real shards, with bad downloads, renames and deletions; needs HELM_CONTROLLER
+  chart   draw the results in the -json file
 
 Flags:
 `
@@ -35,13 +36,15 @@ type bench struct {
 	logFile, jsonFile, svgFile string
 	scale                      scaleFlags
 	pays                       paysFlags
-	soakFor                    time.Duration
+	stress                     stressFlags
+	duration                   time.Duration
 
 	misses int
 }
 
 var parts = map[string]func(*bench, context.Context) error{
-	"scale": (*bench).runScale, "pays": (*bench).runPays, "soak": (*bench).runSoak, "chart": (*bench).runChart,
+	"scale": (*bench).runScale, "pays": (*bench).runPays, "soak": (*bench).runSoak,
+	"stress": (*bench).runStress, "chart": (*bench).runChart,
 }
 
 func main() {
@@ -66,9 +69,10 @@ func (b *bench) parseFlags() (names []string) {
 	flag.StringVar(&b.logFile, "log", "", "append the operator's log to this file")
 	flag.StringVar(&b.jsonFile, "json", "", "merge the results into this file, row by row")
 	flag.StringVar(&b.svgFile, "svg", "docs/benchmarks.svg", "chart: the file to write")
-	flag.DurationVar(&b.soakFor, "duration", 10*time.Minute, "soak: how long the churn lasts")
+	flag.DurationVar(&b.duration, "duration", 10*time.Minute, "soak, stress: how long the churn lasts")
 	b.scale.register()
 	b.pays.register()
+	b.stress.register()
 	flag.Usage = func() {
 		fmt.Fprint(os.Stderr, usage)
 		flag.PrintDefaults()

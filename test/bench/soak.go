@@ -42,16 +42,16 @@ type soakRun struct {
 }
 
 func (b *bench) runSoak(ctx context.Context) error {
-	if b.soakFor < shortestSoak {
-		return fmt.Errorf("-duration=%s is too short: give %s or more", b.soakFor, shortestSoak)
+	if b.duration < shortestSoak {
+		return fmt.Errorf("-duration=%s is too short: give %s or more", b.duration, shortestSoak)
 	}
 	on := b.describeMachine(ctx)
 	return b.withRig(ctx, fakeflux.Simulated, fixture.FluxAIO(namespace), func(r *rig) error {
-		s := &soakRun{rig: r, tide: min(b.soakFor, time.Minute)}
+		s := &soakRun{rig: r, tide: min(b.duration, time.Minute)}
 		if err := s.run(ctx); err != nil {
 			return err
 		}
-		return s.judge(ctx, b.newReport(fmt.Sprintf("A soak of %s", b.soakFor), on))
+		return s.judge(ctx, b.newReport(fmt.Sprintf("A soak of %s", b.duration), on))
 	})
 }
 
@@ -88,7 +88,7 @@ func (s *soakRun) run(ctx context.Context) error {
 func (s *soakRun) repeat(ctx context.Context, period time.Duration, do func(context.Context) error) error {
 	ticker := time.NewTicker(period)
 	defer ticker.Stop()
-	end := time.After(time.Until(s.start.Add(s.soakFor)))
+	end := time.After(time.Until(s.start.Add(s.duration)))
 	for {
 		select {
 		case <-ctx.Done():

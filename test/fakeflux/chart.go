@@ -65,11 +65,11 @@ func packChart(name string) ([]byte, error) {
 }
 
 func (c *container) chartHandler() http.Handler {
-	mux := http.NewServeMux()
+	mux, dice := http.NewServeMux(), &downloadDice{process: c.deployment}
 	for _, name := range []string{Chart, OtherChart} {
-		mux.HandleFunc(chartPath(name), func(w http.ResponseWriter, _ *http.Request) {
-			data, err := packChart(name)
-			if err != nil || c.noCharts.Load() {
+		data, err := packChart(name)
+		mux.HandleFunc(chartPath(name), func(w http.ResponseWriter, request *http.Request) {
+			if err != nil || c.noCharts.Load() || !dice.survives(request) {
 				w.WriteHeader(http.StatusServiceUnavailable)
 				return
 			}
@@ -90,30 +90,34 @@ func (k *Kubelet) publishCharts(ctx context.Context) error {
 	if err := api.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: ChartNamespace}}); client.IgnoreAlreadyExists(err) != nil {
 		return err
 	}
-	type object = map[string]any
-	now := time.Now().UTC().Format(time.RFC3339)
 	for _, name := range []string{Chart, OtherChart, StuckChart} {
-		data, err := packChart(name)
-		if err != nil {
-			return err
-		}
-		err = api.Create(ctx, &unstructured.Unstructured{Object: object{
-			"apiVersion": "source.toolkit.fluxcd.io/v1",
-			"kind":       "HelmChart",
-			"metadata":   object{"namespace": ChartNamespace, "name": name},
-			"spec":       object{"chart": name, "interval": "1h"},
-			"status": object{
-				"observedGeneration": int64(1),
-				"conditions":         []any{object{"type": ready, "status": "True", "reason": "Succeeded", "lastTransitionTime": now}},
-				"artifact": object{
-					"url": "http://source-controller.invalid" + chartPath(name), "path": chartPath(name),
-					"revision": chartVersion, "digest": fmt.Sprintf("sha256:%x", sha256.Sum256(data)), "lastUpdateTime": now,
-				},
-			},
-		}})
-		if client.IgnoreAlreadyExists(err) != nil {
+		if err := PublishChart(ctx, api, name, name, Downloads{}); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// PublishChart creates a HelmChart in ChartNamespace, under any name, for one of the test charts.
+func PublishChart(ctx context.Context, api client.Client, name, chart string, downloads Downloads) error {
+	data, err := packChart(chart)
+	if err != nil {
+		return err
+	}
+	type object = map[string]any
+	now := time.Now().UTC().Format(time.RFC3339)
+	return client.IgnoreAlreadyExists(api.Create(ctx, &unstructured.Unstructured{Object: object{
+		"apiVersion": "source.toolkit.fluxcd.io/v1",
+		"kind":       "HelmChart",
+		"metadata":   object{"namespace": ChartNamespace, "name": name},
+		"spec":       object{"chart": chart, "interval": "1h"},
+		"status": object{
+			"observedGeneration": int64(1),
+			"conditions":         []any{object{"type": ready, "status": "True", "reason": "Succeeded", "lastTransitionTime": now}},
+			"artifact": object{
+				"url": "http://source-controller.invalid" + chartPath(chart) + downloads.query(), "path": chartPath(chart),
+				"revision": chartVersion, "digest": fmt.Sprintf("sha256:%x", sha256.Sum256(data)), "lastUpdateTime": now,
+			},
+		},
+	}}))
 }

@@ -1,0 +1,178 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
+
+	"flux-sharder/test/fixture"
+)
+
+const transitPrefix = "handover-from-"
+
+// ledger follows every version of every release. It takes nothing from the operator.
+type ledger struct {
+	mu      sync.Mutex
+	records map[string]*record
+	tally   tally
+}
+
+type tally struct {
+	// moves are from one shard to another. A release's first key is none.
+	moves, putBacks int
+	// transits has the time with no controller for each move in two writes, and longest includes the put-backs.
+	transits []time.Duration
+	longest  time.Duration
+	lost     []finding
+}
+
+// finding is something wrong with a HelmRelease, or with what it left. The time is zero if it was found at the end.
+type finding struct {
+	release, what string
+	at            time.Time
+}
+
+// target is what a Helm release is installed as. A change of either part uninstalls it.
+type target struct{ name, chart string }
+
+// record is what is remembered of one release.
+type record struct {
+	// home is the last key that a controller selects, and departed when it lost that, or zero.
+	home     string
+	departed time.Time
+	// targets are by generation, from the last that a controller has attempted.
+	targets map[int64]target
+	latest  *helmv2.Snapshot
+	trail   []note
+}
+
+type note struct {
+	at   time.Time
+	text string
+}
+
+func watchReleases(ctx context.Context, config *rest.Config, scheme *runtime.Scheme) (*ledger, error) {
+	l := &ledger{records: map[string]*record{}}
+	informers, err := ctrlcache.New(config, ctrlcache.Options{Scheme: scheme})
+	if err != nil {
+		return nil, err
+	}
+	informer, err := informers.GetInformer(ctx, &helmv2.HelmRelease{})
+	if err != nil {
+		return nil, err
+	}
+	see := func(object any) { l.see(object.(*helmv2.HelmRelease), time.Now()) }
+	if _, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: see, UpdateFunc: func(_, object any) { see(object) }}); err != nil {
+		return nil, err
+	}
+	go func() { _ = informers.Start(ctx) }() // it fails only if it is started twice
+	limited, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	informers.WaitForCacheSync(limited)
+	return l, limited.Err()
+}
+
+func (l *ledger) see(release *helmv2.HelmRelease, now time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	name, key := release.Namespace+"/"+release.Name, release.Labels[fixture.KeyLabel]
+	if l.records[name] == nil {
+		l.records[name] = &record{targets: map[int64]target{}}
+	}
+	r := l.records[name]
+	l.seeKey(r, key, now)
+
+	chart, _, _ := strings.Cut(release.Spec.ChartRef.Name, "-")
+	r.targets[release.Generation] = target{release.GetReleaseName(), chart}
+	latest := slices.Clone(release.Status.History).Latest()
+	if r.latest != nil && !continues(r.latest, latest) && release.DeletionTimestamp == nil && !r.renamed() {
+		l.tally.lost = append(l.tally.lost, finding{name, fmt.Sprintf("went from %s to %s", describe(r.latest), describe(latest)), now})
+	}
+	r.latest = latest
+	for generation := range r.targets {
+		if generation < release.Status.LastAttemptedGeneration {
+			delete(r.targets, generation)
+		}
+	}
+
+	text := fmt.Sprintf("key %q, generation %d wants %s of %s, has %s", key, release.Generation, release.GetReleaseName(), release.Spec.ChartRef.Name, describe(latest))
+	if ready := meta.FindStatusCondition(release.Status.Conditions, "Ready"); ready != nil {
+		text += ", " + ready.Reason
+	}
+	if reconciling := meta.FindStatusCondition(release.Status.Conditions, "Reconciling"); reconciling != nil {
+		text += ", " + reconciling.Message
+	}
+	if release.DeletionTimestamp != nil {
+		text += ", deleted"
+	}
+	r.trail = append(r.trail, note{now, text})
+}
+
+func (l *ledger) seeKey(r *record, key string, now time.Time) {
+	if strings.HasPrefix(key, transitPrefix) {
+		if r.departed.IsZero() {
+			r.departed = now
+		}
+		return
+	}
+	moved := key != r.home && r.home != ""
+	if moved {
+		l.tally.moves++
+	}
+	if away := now.Sub(r.departed); !r.departed.IsZero() {
+		if l.tally.longest = max(l.tally.longest, away); moved {
+			l.tally.transits = append(l.tally.transits, away)
+		} else if key == r.home {
+			l.tally.putBacks++
+		}
+	}
+	r.home, r.departed = key, time.Time{}
+}
+
+// continues reports whether next is the same installation as old, at the same or a later revision.
+func continues(old, next *helmv2.Snapshot) bool {
+	return next != nil && next.Name == old.Name && next.FirstDeployed.Equal(&old.FirstDeployed) && next.Version >= old.Version
+}
+
+// renamed reports whether a generation that a controller may be working on calls for an uninstall.
+func (r *record) renamed() bool {
+	for _, wanted := range r.targets {
+		if wanted != (target{r.latest.Name, r.latest.ChartName}) {
+			return true
+		}
+	}
+	return false
+}
+
+func describe(s *helmv2.Snapshot) string {
+	if s == nil {
+		return "no history"
+	}
+	return fmt.Sprintf("%s.v%d of %s (%s, installed %s)", s.Name, s.Version, s.ChartName, s.Status, s.FirstDeployed.UTC().Format(time.TimeOnly))
+}
+
+// count returns the tally so far. Its slices are only to be read.
+func (l *ledger) count() tally {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.tally
+}
+
+func (l *ledger) trail(release string) []note {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if r := l.records[release]; r != nil {
+		return slices.Clone(r.trail)
+	}
+	return nil
+}
