@@ -18,7 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"flux-sharder/internal/fleet/liveness"
+	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/internal/kinds/helm"
 	"flux-sharder/internal/kube"
 	"flux-sharder/internal/object"
@@ -31,7 +31,11 @@ import (
 // longestDelay keeps a label write within operator.WriteTimeout, although its turn may come a round after it is due.
 const longestDelay = operator.WriteTimeout - round
 
+// longestAnswer is the time limit of a reading.
+const longestAnswer = 4 * time.Second
+
 var (
+	errNoAnswer = errors.New("connection refused")
 	errNoReply  = errors.New("connection reset by peer")
 	errConflict = apierrors.NewConflict(schema.GroupResource{}, "it", errors.New("it has a newer version"))
 	errExists   = apierrors.NewAlreadyExists(schema.GroupResource{}, "it")
@@ -48,6 +52,8 @@ var (
 type request struct {
 	due   time.Time
 	serve func()
+	// abandoned means that its sender has given up.
+	abandoned bool
 }
 
 // land serves the requests that are due. Those that they set off wait for another turn.
@@ -84,7 +90,7 @@ func (w *world) write(sent time.Time, what string, apply func() error) error {
 			if !w.during(w.outage) && w.now.Sub(sent) < operator.WriteTimeout {
 				_ = apply()
 			}
-		}})
+		}, true})
 	default:
 		err := rejections[w.rng.IntN(len(rejections))]
 		w.logf("fault: the write of %s is rejected: %v", what, err)
@@ -126,10 +132,21 @@ func (s *sharder) WriteKey(_ context.Context, id object.ID, version, key string)
 func (w *world) relabel(index int, key string) string {
 	r := w.objects[index]
 	from := r.current.Key
-	w.logf("move %s from %s to %s", r.current.ID, object.Where(from), object.Where(key))
-	w.checkMove(index)
-	if w.tally.moves++; w.slot(from).lease.holder == liveness.FenceHolder {
-		w.tally.fencedMoves++
+	w.logf("label %s from %s to %s", r.current.ID, object.Where(r.current.label()), object.Where(key))
+	w.checkLabel(index, key)
+	switch key {
+	case from:
+		w.tally.putBack++
+	case object.TransitKey(from):
+		r.departed = w.now
+	default:
+		r.left = from
+		if j := w.slot(from).process().job(index); j != nil {
+			j.overtaken = true
+		}
+		if w.tally.moves++; w.slot(from).lease.holder == snapshot.FenceHolder {
+			w.tally.fencedMoves++
+		}
 	}
 	var set map[string]string
 	if r.keyWritten = 0; key != "" {
@@ -152,8 +169,9 @@ func (s *sharder) Put(_ context.Context, o client.Object) error {
 			return err
 		}
 		s.logf("%s gives %s's Lease to %q", s.name, slot.key, *spec.HolderIdentity)
-		if *spec.HolderIdentity == liveness.FenceHolder {
-			s.checkFence(slot)
+		s.checkLeaseWrite(slot)
+		if *spec.HolderIdentity == "" && slot.lease.holder != snapshot.FenceHolder {
+			s.tally.freed++
 		}
 		written = s.nextVersion()
 		slot.lease = lease{written, *spec.HolderIdentity, spec.RenewTime.Time, time.Duration(*spec.LeaseDurationSeconds) * time.Second}
@@ -190,11 +208,13 @@ func (s *sharder) ChangeDeployment(_ context.Context, from, to *appsv1.Deploymen
 		verb = "delete"
 	case imageOf(from) != imageOf(to):
 		verb = "roll"
+	case inventory.ScaledToZero(to) && !inventory.ScaledToZero(from):
+		verb = "stop"
 	}
 	key, _ := helm.Kind.KeyOfName(object.DefaultPool, named.Name)
 	slot := s.slot(key)
 	// An action that begins between the request and SIGTERM is a race that no rule can close.
-	if (verb == "roll" || verb == "delete") && versionOf(s.deployment(slot.name)) == versionOf(from) {
+	if verb != "amend" && verb != "create" && versionOf(s.deployment(slot.name)) == versionOf(from) {
 		s.checkStop(slot, verb)
 	}
 	return s.write(s.now, slot.name, func() error {
@@ -207,6 +227,8 @@ func (s *sharder) ChangeDeployment(_ context.Context, from, to *appsv1.Deploymen
 			to.UID, to.CreationTimestamp = types.UID(s.nextVersion()), metav1.NewTime(s.now)
 		case "roll":
 			s.tally.rolls++
+		case "stop":
+			s.tally.stops++
 		}
 		if to == nil {
 			s.deleteDeployment(slot.name)
@@ -279,7 +301,26 @@ func (*sharder) APIServerIP(context.Context) (string, error) { return "", nil }
 func (*sharder) Webhooks(context.Context, []string) []string { return nil }
 
 func (s *sharder) Gather(ctx context.Context) (*snapshot.Snapshot, error) {
-	return &snapshot.Snapshot{Deployments: s.deployments, Pods: s.podObjects(s.cached.Pods), Leases: s.leaseObjects(), Record: s.record}, s.CanRead(ctx)
+	return &snapshot.Snapshot{Deployments: s.deployments, Pods: s.podObjects(s.cached.Pods), Leases: s.leaseObjects(), Record: s.record, Uncached: true}, s.CanRead(ctx)
+}
+
+// Ask reads the gauges of whichever process leads in the pod now. A late answer has them from before its wait.
+func (s *sharder) Ask(_ context.Context, target snapshot.Target) (object.Workers, error) {
+	for _, slot := range s.slots() {
+		p := slot.process()
+		if p == nil || !p.leading || p.pod.object.Status.PodIP != target.IP || s.during(s.unanswered) || s.during(p.lost) || !p.frozen.IsZero() {
+			continue
+		}
+		gauges := p.gauges()
+		if gauges.Active == 0 {
+			p.saidIdle = s.now
+		}
+		if s.pause != nil {
+			s.pause(time.Duration(1+s.rng.IntN(int(longestAnswer/beat))) * beat)
+		}
+		return gauges, nil
+	}
+	return object.Workers{}, errNoAnswer
 }
 
 func (s *sharder) Leases(ctx context.Context) ([]coordinationv1.Lease, error) {
@@ -333,8 +374,8 @@ func (s *sharder) deliverReleases() {
 }
 
 func (w *world) leaseObjects() []coordinationv1.Lease {
-	leases := make([]coordinationv1.Lease, 0, maxShards)
-	for _, s := range w.shards {
+	leases := make([]coordinationv1.Lease, 0, maxShards+1)
+	for _, s := range w.slots() {
 		if l := s.lease; l.version != "" {
 			leases = append(leases, coordinationv1.Lease{
 				ObjectMeta: metav1.ObjectMeta{Name: s.leaseName, ResourceVersion: l.version},
@@ -347,17 +388,17 @@ func (w *world) leaseObjects() []coordinationv1.Lease {
 	return leases
 }
 
-// podObjects lists the shards' pods, and returns known itself if that is still right.
+// podObjects lists the pods, and returns known itself if that is still right.
 func (w *world) podObjects(known []corev1.Pod) []corev1.Pod {
-	pods := make([]*pod, 0, maxShards)
-	for _, s := range w.shards {
+	pods := make([]*pod, 0, maxShards+1)
+	for _, s := range w.slots() {
 		if s.pod != nil {
 			pods = append(pods, s.pod)
 		}
 	}
 	same := len(pods) == len(known)
 	for i, p := range pods {
-		same = same && known[i].Name == p.name
+		same = same && known[i].ResourceVersion == p.object.ResourceVersion
 	}
 	if same {
 		return known

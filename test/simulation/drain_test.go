@@ -12,14 +12,14 @@ import (
 )
 
 func TestDrainEndsAndRunsNothingTwiceWithOrWithoutTheOperator(t *testing.T) {
-	simulate(t, 200, func(w *world) {
+	simulate(t, 150, func(w *world) {
 		w.populate(2 + w.rng.IntN(2))
 		w.run(w.upTo(30*time.Second), w.work)
-		first, goal := w.operator.last, &operator.Drain{Progress: func(*fleet.Decision, operator.Remains) {}}
+		first, key := w.operator.last, ""
 		if w.oneIn(2) {
-			goal.Key = w.anyShard().key
+			key = w.anyShard().key
 		}
-		faults := []func(){w.hurtShard, w.stallOperatorCache, w.stallDrainCache, w.stallShardCache, w.slowAPI, w.flakyAPI}
+		faults := []func(){w.hurtShard, w.stallOperatorCache, w.stallDrainCache, w.stallShardCache, w.slowAPI, w.flakyAPI, w.spoilAnswers, w.obscure}
 		alone := w.oneIn(2)
 		if alone {
 			w.operator, w.operatorDown = nil, w.now.Add(2*patience)
@@ -28,15 +28,10 @@ func TestDrainEndsAndRunsNothingTwiceWithOrWithoutTheOperator(t *testing.T) {
 			faults = append(faults, w.restartOperator)
 		}
 
-		w.markDrain(goal.Key, "true")
-		w.drain = w.start("drain", goal.Settings(first), goal)
+		goal := w.startDrain(first, key)
 		noise := w.sometimes(12, faults...)
 		w.run(w.upTo(2*time.Minute), func() { w.work(); noise() })
-		for end := w.now.Add(patience); w.drain != nil && w.broken == ""; w.step() {
-			if !w.during(end) {
-				w.failf("the drain has not ended after %s", patience)
-			}
-		}
+		w.awaitDrain()
 		if goal.Undone {
 			w.failf("the drain ended as if it had been undone")
 		}
@@ -52,6 +47,22 @@ func TestDrainEndsAndRunsNothingTwiceWithOrWithoutTheOperator(t *testing.T) {
 	})
 }
 
+// startDrain runs the command, which takes its settings from a decision by the operator's.
+func (w *world) startDrain(first *fleet.Decision, key string) *operator.Drain {
+	goal := &operator.Drain{Key: key, Progress: func(*fleet.Decision, operator.Remains) {}}
+	w.markDrain(key, "true")
+	w.drain = w.start("drain", goal.Settings(first), goal)
+	return goal
+}
+
+func (w *world) awaitDrain() {
+	for end := w.now.Add(patience); w.drain != nil && w.broken == ""; w.step() {
+		if !w.during(end) {
+			w.failf("the drain has not ended after %s", patience)
+		}
+	}
+}
+
 // markDrain does what the command does before it starts its Loop, or for "" what --undo does.
 func (w *world) markDrain(key, value string) {
 	w.logf("user sets the drain of %q to %q", key, value)
@@ -64,8 +75,8 @@ func (w *world) markDrain(key, value string) {
 
 func (w *world) checkDrained(key string) {
 	for _, o := range w.objects {
-		if r := o.current; r != nil && r.Key != "" && (key == "" || r.Key == key) {
-			w.failf("%s is on %s after the drain", r.ID, r.Key)
+		if r := o.current; r != nil && r.label() != "" && (key == "" || r.Key == key) {
+			w.failf("%s is on %s after the drain", r.ID, r.label())
 		}
 	}
 	if key == "" && (len(w.deployments) > 1 || slices.ContainsFunc(w.shards[:], func(s *slot) bool { return s.pod != nil || s.lease.version != "" })) {

@@ -1,10 +1,12 @@
 package simulation
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"time"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -20,12 +22,12 @@ func (w *world) populate(shards int) {
 	w.settings.Shards = shards
 	for range 4 + w.rng.IntN(4) {
 		index := w.create()
-		w.objects[index].applied = 1
+		o := w.objects[index]
+		o.applied, o.stored = 1, helm.Revision{Version: 1, ChartName: "app"}
 		w.update(index, func(r *helm.Release) {
-			s := status{r, 1, w.now}
-			s.preparing()
-			s.running()
-			s.succeeded()
+			r.Metadata.Finalizers, r.Status.History = []string{helmv2.HelmReleaseFinalizer}, []helm.Revision{o.stored}
+			r.Status.ObservedGeneration, r.Status.LastAttemptedGeneration = 1, 1
+			status{r, w.main.clock}.reconciled()
 		})
 	}
 	w.settle(1)
@@ -44,11 +46,16 @@ func (w *world) sometimes(n int, events ...func()) func() {
 
 func (w *world) create() int {
 	index := len(w.objects)
-	w.objects = append(w.objects, &release{takes: round, current: &version{}})
+	w.objects = append(w.objects, &release{takes: round, uninstallTakes: round, current: &version{}})
 	w.update(index, func(r *helm.Release) {
 		name := fmt.Sprint("r", index)
 		r.Metadata = object.Metadata{Namespace: fmt.Sprint("team", w.rng.IntN(groups)), Name: name, UID: types.UID(name), Generation: 1}
-		r.Spec.Chart.Spec.Chart = "app"
+		r.Status.ObservedGeneration = -1
+		if r.Spec.Uninstall.Timeout = uninstallTimeout.String(); w.oneIn(3) {
+			r.Spec.ChartRef.Name, w.objects[index].referred = name, "app"
+		} else {
+			r.Spec.Chart.Spec.Chart = "app"
+		}
 	})
 	w.logf("user creates %s", w.objects[index].current.ID)
 	return index
@@ -83,10 +90,73 @@ func (w *world) work() {
 	case n == 1 && len(w.objects[index].current.document.Metadata.Finalizers) == 0:
 		w.remove(index)
 	case n == 1:
-		w.edit(index)
-		w.logf("user deletes it")
-		w.update(index, func(r *helm.Release) { r.Metadata.DeletionTimestamp = new(metav1.NewTime(w.now)) })
+		w.delete(index)
 	case n < 8:
+		w.edit(index)
+	}
+}
+
+func (w *world) delete(index int) {
+	o := w.objects[index]
+	o.uninstallTakes = w.uninstallTime()
+	w.logf("user deletes %s, whose uninstall takes %s", o.current.ID, o.uninstallTakes)
+	w.update(index, func(r *helm.Release) {
+		r.Metadata.Generation, r.Metadata.DeletionTimestamp = r.Metadata.Generation+1, new(metav1.NewTime(w.now))
+	})
+}
+
+// uninstallTime may be beyond the timeout, which each hook gets in full.
+func (w *world) uninstallTime() time.Duration {
+	if w.oneIn(3) {
+		return w.upTo(uninstallTimeout * 3 / 2)
+	}
+	return round
+}
+
+// rename gives a release another chart. Behind a chartRef that changes nothing in the release.
+func (w *world) rename(index int) {
+	o, name := w.objects[index], "app"+w.nextVersion()
+	o.uninstallTakes = w.uninstallTime()
+	w.logf("user renames the chart of %s, whose uninstall takes %s", o.current.ID, o.uninstallTakes)
+	if o.referred == "" {
+		w.update(index, func(r *helm.Release) { r.Metadata.Generation, r.Spec.Chart.Spec.Chart = r.Metadata.Generation+1, name })
+		return
+	}
+	if o.referred = name; w.slot(o.current.Key).process() != nil {
+		w.slot(o.current.Key).process().enqueue(index, 0)
+	}
+}
+
+// obscure changes a release so that its status will not tell whether it is reconciled, for a while.
+func (w *world) obscure() {
+	if index := w.anyRelease(); index >= 0 && !w.during(w.outage) {
+		w.obscureUntil(index, w.until(2*time.Minute, w.objects[index].current.String()+" is in trouble"))
+	}
+}
+
+func (w *world) obscureUntil(index int, end time.Time) {
+	o := w.objects[index]
+	o.slowUntil, o.download = end, w.upTo([]time.Duration{round, 40 * time.Second}[w.rng.IntN(2)])
+	switch w.rng.IntN(6) {
+	case 0:
+		w.logf("it lacks a prerequisite")
+		reasons := []string{helmv2.DependencyNotReadyReason, "SourceNotReady", helmv2.ArtifactFailedReason, "ValuesError"}
+		o.lacks.reason, o.lacks.until, o.slowUntil = reasons[w.rng.IntN(len(reasons))], end, end.Add(time.Minute)
+	case 1:
+		w.logf("it cannot be uninstalled")
+		if o.undeletable = end; len(o.current.document.Metadata.Finalizers) > 0 && w.oneIn(2) {
+			w.delete(index)
+			return
+		}
+	case 2:
+		w.logf("its downloads take up to %s", o.download)
+	default:
+		w.logf("its downloads take up to %s, and fail", o.download)
+		o.unfetchable = end
+	}
+	if w.oneIn(2) {
+		w.rename(index)
+	} else {
 		w.edit(index)
 	}
 }
@@ -133,6 +203,11 @@ func (w *world) resize() {
 }
 
 func (w *world) restartOperator() {
+	if s := w.operator; s != nil && len(w.inFlight) == 0 && w.oneIn(3) {
+		w.logf("operator gets SIGTERM")
+		s.sent = w.now
+		s.loop.Stop(context.Background())
+	}
 	if w.operator, w.operatorDown = nil, w.now; w.oneIn(3) {
 		w.operatorDown = w.until(90*time.Second, "no operator")
 	}
@@ -143,6 +218,14 @@ func (w *world) loseAPI() { w.outage = w.until(90*time.Second, "API outage") }
 func (w *world) slowAPI() { w.slow = w.until(time.Minute, "slow API server") }
 
 func (w *world) flakyAPI() { w.flaky = w.until(time.Minute, "writes fail") }
+
+func (w *world) spoilAnswers() {
+	if w.oneIn(2) {
+		w.late = w.until(time.Minute, "answers are late")
+	} else if w.unanswered != never {
+		w.unanswered = w.until(time.Minute, "no answers")
+	}
+}
 
 func (w *world) stallOperatorCache() { w.stall(w.operator) }
 

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
@@ -10,24 +11,24 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"flux-sharder/internal/kinds/helm"
+	"flux-sharder/internal/object"
 )
 
-// status is what helm-controller writes into a release, for the generation that it read and by its own clock.
+// status is a release as helm-controller has read it, and what it writes there by its own clock.
 type status struct {
 	*helm.Release
-	generation int64
-	now        time.Time
+	stamp func() time.Time
 }
 
 // set follows Flux's rule that any change of a condition is a transition.
 func (s status) set(kind string, value metav1.ConditionStatus, reason, message string) {
-	next := metav1.Condition{Type: kind, Status: value, Reason: reason, Message: message, ObservedGeneration: s.generation}
+	next := metav1.Condition{Type: kind, Status: value, Reason: reason, Message: message, ObservedGeneration: s.Metadata.Generation}
 	if old := apimeta.FindStatusCondition(s.Status.Conditions, kind); old != nil {
 		if next.LastTransitionTime = old.LastTransitionTime; next == *old {
 			return
 		}
 	}
-	next.LastTransitionTime = metav1.NewTime(s.now)
+	next.LastTransitionTime = metav1.NewTime(s.stamp())
 	s.unset(kind)
 	s.Status.Conditions = append(s.Status.Conditions, next)
 }
@@ -38,8 +39,11 @@ func (s status) unset(kind string) {
 }
 
 func (s status) preparing() {
-	s.Metadata.Finalizers = []string{helmv2.HelmReleaseFinalizer}
 	s.set(meta.ReconcilingCondition, metav1.ConditionTrue, meta.ProgressingReason, "Fulfilling prerequisites")
+}
+
+func (s status) lacking(reason string) {
+	s.set(meta.ReadyCondition, metav1.ConditionFalse, reason, "A prerequisite is missing")
 }
 
 func (s status) cannotFetch() {
@@ -47,31 +51,49 @@ func (s status) cannotFetch() {
 		"Could not load chart: GET http://source-controller/chart.tgz giving up after 10 attempt(s)")
 }
 
-// running sets the marker that precedes an install or upgrade.
-func (s status) running() {
-	s.mark()
-	s.set(meta.ReadyCondition, metav1.ConditionUnknown, meta.ProgressingReason, "Running an action")
+// marked precedes an install or upgrade.
+func (s status) marked(action string) {
+	message := "Running '" + action + "' action with timeout of 5m0s"
+	s.set(meta.ReconcilingCondition, metav1.ConditionTrue, meta.ProgressingReason, message)
+	s.set(meta.ReadyCondition, metav1.ConditionUnknown, meta.ProgressingReason, message)
 }
 
-func (s status) mark() {
-	action := "upgrade"
-	if len(s.Status.History) == 0 {
-		action = "install"
+func (s status) succeeded(action string) {
+	reason := map[string]string{"install": helmv2.InstallSucceededReason, "upgrade": helmv2.UpgradeSucceededReason}[action]
+	s.set(meta.ReadyCondition, metav1.ConditionTrue, reason, "Helm "+action+" succeeded")
+}
+
+// reconciled also takes back what Ready said of a prerequisite.
+func (s status) reconciled() {
+	if s.unset(meta.ReconcilingCondition); len(s.Status.History) > 0 && s.Status.History[0].Version == 1 {
+		s.succeeded("install")
+	} else {
+		s.succeeded("upgrade")
 	}
-	s.Status.LastAttemptedGeneration, s.Status.StorageNamespace = s.generation, s.Metadata.Namespace
-	s.set(meta.ReconcilingCondition, metav1.ConditionTrue, meta.ProgressingReason, "Running '"+action+"' action with timeout of 5m0s")
-}
-
-func (s status) succeeded() {
-	s.unset(meta.ReconcilingCondition)
-	s.set(meta.ReadyCondition, metav1.ConditionTrue, helmv2.UpgradeSucceededReason, "Helm upgrade succeeded")
-	s.Status.ObservedGeneration = s.generation
-	s.Status.History = []helm.Revision{{Name: s.Metadata.Name, Namespace: s.Metadata.Namespace, Version: int(s.generation), ChartName: s.Spec.Chart.Spec.Chart}}
 }
 
 // failed is a chart that does not render, which leaves the marker in place and adds nothing to the history.
-func (s status) failed() {
-	s.mark()
-	s.set(meta.ReadyCondition, metav1.ConditionFalse, helmv2.UpgradeFailedReason, "Helm upgrade failed")
-	s.Status.ObservedGeneration = s.generation
+func (s status) failed(action string) {
+	reason := map[string]string{"install": helmv2.InstallFailedReason, "upgrade": helmv2.UpgradeFailedReason}[action]
+	s.set(meta.ReadyCondition, metav1.ConditionFalse, reason, "Helm "+action+" failed")
+}
+
+func (s status) uninstalled(reason string) {
+	s.set(meta.ReadyCondition, metav1.ConditionFalse, reason, "Helm uninstall ended")
+}
+
+// label is the key as a controller's selector sees it.
+func (r *version) label() string { return r.document.Metadata.Labels[object.KeyLabel] }
+
+// beginsWithLock reports whether a reconcile that reads this version must write a condition before anything else.
+func (r *version) beginsWithLock() bool {
+	s := status{new(r.document), func() time.Time { return epoch }}
+	s.preparing()
+	return !r.Terminating() && !slices.Equal(s.Status.Conditions, r.document.Status.Conditions)
+}
+
+// showsAction reports whether it has the marker of an action that has not reported its end.
+func (r *version) showsAction() bool {
+	c := apimeta.FindStatusCondition(r.document.Status.Conditions, meta.ReconcilingCondition)
+	return c != nil && strings.HasPrefix(c.Message, "Running") && r.Ready == metav1.ConditionUnknown
 }

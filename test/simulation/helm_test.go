@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"flux-sharder/internal/kinds/helm"
 	"flux-sharder/internal/object"
 )
 
@@ -12,7 +11,6 @@ import (
 type process struct {
 	*slot
 	identity string
-	skew     time.Duration
 
 	leading bool
 	renewed time.Time
@@ -23,37 +21,39 @@ type process struct {
 	// cache holds the releases with its key, by index, as of position in the events.
 	cache    map[int]*version
 	position int
-	queue    []int
+	queue    []queued
 	jobs     []*job
+	// failures counts, by index, the actions that have failed since the release was new to it.
+	failures map[int]int
+	// saidIdle is when it last answered that no worker is active.
+	saidIdle time.Time
 }
 
-// job is a reconcile that holds a worker.
-type job struct {
-	index      int
-	prepared   bool
-	generation int64
-	// acting means that a Helm action runs, until ends.
-	acting, uninstall bool
-	ends              time.Time
+// queued is a release that is to be reconciled, from a time on.
+type queued struct {
+	index int
+	due   time.Time
 }
-
-func (p *process) clock() time.Time { return p.now.Add(p.skew) }
 
 func (p *process) turn() {
-	if !p.reaches() || !p.elect() {
-		return
+	if p.reaches() && p.elect() {
+		p.reconcile()
 	}
+}
+
+// reconcile takes each job as far as it goes now, and gives the free workers what is due.
+func (p *process) reconcile() {
 	p.watch()
-	p.jobs = slices.DeleteFunc(p.jobs, p.advance)
-	for _, index := range slices.Clone(p.queue) {
+	p.jobs = slices.DeleteFunc(p.jobs, (*job).advance)
+	for _, q := range slices.Clone(p.queue) {
 		if len(p.jobs) == workers || p.process() != p {
 			return
 		}
-		if slices.ContainsFunc(p.jobs, func(j *job) bool { return j.index == index }) {
+		if p.during(q.due) || p.job(q.index) != nil {
 			continue
 		}
-		p.queue = slices.DeleteFunc(p.queue, func(i int) bool { return i == index })
-		if j := (&job{index: index}); !p.advance(j) {
+		p.queue = slices.DeleteFunc(p.queue, func(other queued) bool { return other.index == q.index })
+		if j := p.newJob(q.index); j != nil && !j.advance() {
 			p.jobs = append(p.jobs, j)
 		}
 	}
@@ -72,12 +72,11 @@ func (p *process) elect() bool {
 		if holder := p.lease.holder; holder != "" && holder != p.identity && p.now.Sub(p.seenAt) < p.lease.duration {
 			return p.leading
 		}
-		p.lease = lease{version: p.nextVersion(), holder: p.identity, renewed: p.clock(), duration: leaseDuration}
-		p.renewed = p.now
 	}
-	if !p.leading {
+	p.lease = lease{version: p.nextVersion(), holder: p.identity, renewed: p.clock(), duration: leaseDuration}
+	if p.renewed = p.now; !p.leading {
 		p.logf("%s leads", object.Where(p.key))
-		p.leading, p.cache, p.position = true, map[int]*version{}, len(p.events)
+		p.leading, p.cache, p.failures, p.position = true, map[int]*version{}, map[int]int{}, len(p.events)
 		for index, o := range p.objects {
 			p.see(index, o.current)
 		}
@@ -92,119 +91,55 @@ func (p *process) watch() {
 }
 
 func (p *process) see(index int, r *version) {
-	if r == nil || r.Key != p.key {
+	if r == nil || r.label() != p.key {
 		delete(p.cache, index)
 		return
 	}
 	if old := p.cache[index]; old == nil || old.Generation != r.Generation {
-		p.enqueue(index)
+		p.enqueue(index, 0)
+		delete(p.failures, index)
 	}
 	p.cache[index] = r
 }
 
-func (p *process) enqueue(index int) {
-	if !slices.Contains(p.queue, index) {
-		p.queue = append(p.queue, index)
+func (p *process) enqueue(index int, after time.Duration) {
+	due := p.now.Add(after)
+	if i := slices.IndexFunc(p.queue, func(q queued) bool { return q.index == index }); i < 0 {
+		p.queue = append(p.queue, queued{index, due})
+	} else if due.Before(p.queue[i].due) {
+		p.queue[i].due = due
 	}
 }
 
-// patch writes conditions under an optimistic lock, with the version in the cache.
-func (p *process) patch(j *job, change func(status)) bool {
-	cached, current := p.cache[j.index], p.objects[j.index].current
-	if cached == nil || current == nil || cached.ResourceVersion != current.ResourceVersion {
-		return false
+// gauges are its metrics. The ages are refreshed twice a second, so they may be that far behind.
+func (p *process) gauges() object.Workers {
+	g, lag := object.Workers{Active: len(p.jobs)}, time.Duration(p.rng.IntN(2))*time.Second/2
+	for _, j := range p.jobs {
+		age := max(p.now.Sub(j.began)-lag, 0)
+		g.Oldest, g.Total = max(g.Oldest, age), g.Total+age
 	}
-	p.update(j.index, func(r *helm.Release) { change(status{r, j.generation, p.clock()}) })
-	p.watch()
-	return true
-}
-
-// advance takes a reconcile as far as it goes in this round, and reports whether it is over.
-func (p *process) advance(j *job) bool {
-	switch r := p.cache[j.index]; {
-	case p.process() != p:
-		return false
-	case j.acting:
-		return p.act(j)
-	case r == nil:
-		return true
-	case r.Terminating() && !j.prepared:
-		// An uninstall sets no marker.
-		j.uninstall = true
-		p.begin(j)
-		return false
-	case !j.prepared && !p.prepare(j), !p.decide(j):
-		p.enqueue(j.index)
-		return true
-	default:
-		return !j.acting && !j.prepared
-	}
-}
-
-func (p *process) prepare(j *job) bool {
-	j.generation = p.cache[j.index].Generation
-	j.prepared = p.patch(j, status.preparing)
-	return j.prepared
-}
-
-// decide fetches the chart, and starts an action if one is due. It reports false for a retry.
-func (p *process) decide(j *job) bool {
-	switch o := p.objects[j.index]; {
-	case p.pod.image == blindImage:
-		p.patch(j, status.cannotFetch)
-		return false
-	case o.applied >= j.generation:
-		j.prepared = false
-		return p.conclude(j)
-	case p.oneIn(3):
-		return true // the download takes a round
-	}
-	marked := p.patch(j, status.running)
-	if marked {
-		p.begin(j)
-	}
-	return marked
-}
-
-func (p *process) begin(j *job) {
-	p.logf("%s begins an action on %s", object.Where(p.key), p.cache[j.index].ID)
-	p.checkAlone(j.index, p)
-	j.acting, j.ends = true, p.now.Add(p.objects[j.index].takes)
-	p.tally.actions++
-}
-
-// act goes on with an action. It does so whatever has become of the release's key.
-func (p *process) act(j *job) bool {
-	o := p.objects[j.index]
-	switch {
-	case p.during(j.ends):
-		return false
-	case o.current == nil:
-	case j.uninstall:
-		p.remove(j.index)
-	case o.poison:
-		if !slices.Contains(o.killed, p.key) {
-			o.killed = append(o.killed, p.key)
-		}
-		p.crash("poison " + o.current.String())
-		return false
-	default:
-		if o.applied = j.generation; !p.conclude(j) {
-			p.enqueue(j.index)
+	for _, q := range p.queue {
+		if !p.during(q.due) && p.job(q.index) == nil {
+			g.Queued++
 		}
 	}
-	return true
+	return g
 }
 
-func (p *process) conclude(j *job) bool {
-	if p.objects[j.index].fails {
-		return p.patch(j, status.failed)
+// job returns the reconcile of a release that holds a worker, or nil.
+func (p *process) job(index int) *job {
+	if p != nil {
+		for _, j := range p.jobs {
+			if j.index == index {
+				return j
+			}
+		}
 	}
-	return p.patch(j, status.succeeded)
+	return nil
 }
 
 // running reports whether the process has a Helm action under way on a release.
 func (p *process) running(index int) bool {
-	return p != nil && !p.during(p.frozen) && p.frozen.IsZero() &&
-		slices.ContainsFunc(p.jobs, func(j *job) bool { return j.acting && j.index == index })
+	j := p.job(index)
+	return j != nil && j.action != "" && p.frozen.IsZero()
 }

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"context"
+	"iter"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -25,6 +26,8 @@ type sharder struct {
 	last  *fleet.Decision
 	// sent is when the label write that is being served was handed to spawn.
 	sent time.Time
+	// pause lets time pass in the task that is being served. It is nil unless answers are late.
+	pause func(time.Duration)
 
 	// The caches, and until when each watch delivers nothing.
 	watcher                                   kube.Watcher
@@ -57,7 +60,7 @@ func (w *world) start(name string, settings fleet.Settings, goal operator.Goal) 
 	return s
 }
 
-// spawn queues a label write. A process that has ended begins no further one.
+// spawn queues a label write or a reading. A process that has ended begins no further one.
 func (s *sharder) spawn(task func(context.Context)) {
 	if s != s.operator && s != s.drain {
 		return
@@ -66,10 +69,33 @@ func (s *sharder) spawn(task func(context.Context)) {
 	if s.during(s.slow) {
 		due = due.Add(s.upTo(longestDelay))
 	}
-	s.inFlight = append(s.inFlight, request{due, func() {
-		s.sent = sent
-		task(context.Background())
+	s.inFlight = append(s.inFlight, request{due: due, serve: func() {
+		if s.sent = sent; !s.during(s.late) {
+			task(context.Background())
+			return
+		}
+		resume, _ := iter.Pull(func(yield func(time.Duration) bool) {
+			s.pause = func(d time.Duration) { yield(d) }
+			task(context.Background())
+		})
+		if d, paused := resume(); paused {
+			s.inFlight = append(s.inFlight, request{due: s.now.Add(d), serve: func() { resume() }})
+		}
+		s.pause = nil
 	}})
+}
+
+// awaitsAnswer reports whether it wants to hear soon from a controller that can be asked.
+func (s *sharder) awaitsAnswer() bool {
+	if s == nil || s.last == nil || s.during(s.unanswered) || s.during(s.outage) {
+		return false
+	}
+	for key := range s.last.Answers.Targets {
+		if s.last.Idle.Ask[key] {
+			return true
+		}
+	}
+	return false
 }
 
 // stepLoop reports whether the goal is reached.
@@ -118,8 +144,16 @@ func (s *sharder) Decided(d *fleet.Decision) {
 	s.checkDecision(d)
 }
 
-func (s *sharder) Moved(move handover.Move, _ time.Time) {
-	s.logf("%s has moved %s to %s: %s", s.name, move.Object.ID, object.Where(move.To), move.Reason)
+func (s *sharder) Moved(move handover.Move, proof handover.Proof, _ time.Time) {
+	s.logf("%s has moved %s to %s by %q: %s", s.name, move.Object.ID, object.Where(move.To), proof, move.Reason)
+	switch proof {
+	case handover.ByLock:
+		s.tally.byLock++
+	case handover.ByAnswer:
+		s.tally.byAnswer++
+	case handover.ByAbsence:
+		s.tally.byAbsence++
+	}
 }
 
 func (*sharder) Deferred() {}

@@ -1,47 +1,83 @@
 package simulation
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/fleet/liveness"
 	"flux-sharder/internal/fleet/provision"
 	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
+	"flux-sharder/internal/snapshot"
 )
 
 // The checks in this file hold in every history. Whether an action runs is judged
 // by what the controllers really do, never by what a release shows.
 
-// checkAlone is called as a process begins an action.
-func (w *world) checkAlone(index int, p *process) {
-	for _, s := range append(w.shards[:], w.main) {
-		if other := s.process(); other != p && other.running(index) {
-			w.failf("%s is run by both %s and %s", p.cache[index].ID, object.Where(s.key), object.Where(p.key))
+// checkAction is called as a reconcile begins an action.
+func (w *world) checkAction(j *job) {
+	if j.overtaken && j.action == "uninstall" {
+		w.failf("%s is uninstalled by %s, which it has left", j.Metadata.Name, object.Where(j.key))
+	}
+	for _, s := range w.slots() {
+		if other := s.process(); other != j.process && other.running(j.index) {
+			w.failf("%s is run by both %s and %s", j.Metadata.Name, object.Where(s.key), object.Where(j.key))
 		}
 	}
 }
 
-// checkMove is called as a label write lands.
-func (w *world) checkMove(index int) {
+// checkHistory is called as a reconcile writes the history.
+func (w *world) checkHistory(j *job) {
+	if j.overtaken && len(j.Status.History) == 0 {
+		w.failf("the history of %s is cleared by %s, which it has left", j.Metadata.Name, object.Where(j.key))
+	}
+}
+
+// checkNothingLeft is called as a deleted release loses its finalizer.
+func (w *world) checkNothingLeft(index int) {
+	if o := w.objects[index]; o.stored.Version != 0 {
+		w.failf("%s is gone, and its workload is left", o.current.ID)
+	}
+}
+
+// checkLabel is called as a label write lands.
+func (w *world) checkLabel(index int, key string) {
 	r := w.objects[index].current
-	switch s := w.slot(r.Key); {
-	case s.process().running(index):
+	s, leaves := w.slot(r.Key), key != object.TransitKey(r.Key)
+	switch {
+	case key == r.Key:
+	case s.process().running(index) && (leaves || r.showsAction()):
 		w.failf("%s was moved while %s was running an action on it", r.ID, object.Where(r.Key))
-	case r.Ready == metav1.ConditionUnknown && s.pod != nil && s.lease.holder != liveness.FenceHolder:
-		// The action has died, but only a fence proves that.
+	case r.Key == "" && key == w.objects[index].left:
+		// The operator restores a key that a drain took off, if it has yet to see that shard dead.
+	case leaves && !r.InTransit && r.showsAction() && s.pod != nil && s.lease.holder != snapshot.FenceHolder:
+		// The action has died, but only a fence or an answer proves that.
 		w.failf("%s was moved with its marker set while %s was not fenced", r.ID, object.Where(r.Key))
 	}
 }
 
-// checkFence is called as a fence is written. A leader would work on for as long as it takes to notice.
-func (w *world) checkFence(s *slot) {
+// checkLeaseWrite is called as a Lease is taken or freed. A leader would work on for as long as it takes to notice.
+func (w *world) checkLeaseWrite(s *slot) {
 	if p := s.process(); p != nil && p.leading && s.frozen.IsZero() {
-		w.failf("%s was fenced while it was leading", s.key)
+		w.failf("%s lost its Lease while it was leading", s.key)
+	}
+}
+
+// checkTransit is called after each round. Its limit allows for the longest pause after writes that failed.
+func (w *world) checkTransit() {
+	const limit = 90 * time.Second
+	s := cmp.Or(w.operator, w.drain)
+	if s == nil || s.last == nil || slices.ContainsFunc([]time.Time{w.outage, w.slow, w.flaky, s.staleReleases}, w.during) {
+		w.troubled = w.now
+	}
+	for _, o := range w.objects {
+		if r := o.current; r != nil && r.InTransit && min(w.now.Sub(o.departed), w.now.Sub(w.troubled)) > limit {
+			w.failf("%s has been in transit for %s", r.ID, w.now.Sub(o.departed))
+		}
 	}
 }
 
@@ -64,7 +100,7 @@ func (w *world) checkDecision(d *fleet.Decision) {
 
 func (w *world) checkChanges(d *fleet.Decision) {
 	for _, c := range d.Provision.Changes {
-		if key := c.Shard.Key; c.Only == provision.IfEmpty && !d.Survey.Empty(key) || c.Only == provision.IfIdle && !d.Survey.Idle(key) ||
+		if key := c.Shard.Key; c.Only == provision.IfEmpty && !d.Survey.Empty(key) || c.Only == provision.IfIdle && !d.Idle.Idle[key] ||
 			c.Only == provision.IfDown && !d.Health.Shards[key].Down {
 			w.failf("the %s of %s is planned in a step that finds it in use", c.Action, key)
 		}
@@ -78,10 +114,22 @@ func (w *world) checkStop(s *slot, verb string) {
 		return
 	}
 	for index, o := range w.objects {
-		if o.current != nil && s.process().running(index) {
-			w.failf("the %s of %s aborts an action on %s", verb, s.key, o.current.ID)
+		if o.current == nil || !s.process().running(index) {
+			continue
+		}
+		if j := s.process().job(index); j.action != "uninstall" || w.protected(o, j) {
+			w.failf("the %s of %s aborts the %s of %s after %s", verb, s.key, j.action, o.current.ID, w.now.Sub(j.since))
 		}
 	}
+}
+
+// protected reports whether an uninstall is within its timeout, which for one that nothing announces
+// runs from the release's last change. A new chart behind a chartRef gets none without a new generation.
+func (w *world) protected(o *release, j *job) bool {
+	announced := o.current.Terminating() || j.Status.LastAttemptedGeneration != j.Metadata.Generation
+	// An answer is relied on for 3 s after it has arrived, and the reconcile may have begun since.
+	raced := w.now.Sub(j.saidIdle) < 3*time.Second+longestAnswer
+	return announced && !raced && max(w.now.Sub(j.since), w.now.Sub(o.changed)) < uninstallTimeout
 }
 
 // unsettled names one thing that is not yet as it must be in the end, or returns "".
@@ -91,7 +139,7 @@ func (w *world) unsettled() string {
 	switch {
 	case o == nil || o.last == nil:
 		return "the operator has not started"
-	case len(o.last.Placement.Moves) > 0 || len(w.inFlight) > 0:
+	case slices.ContainsFunc(o.last.Placement.Moves, w.mustEnd) || slices.ContainsFunc(w.inFlight, func(r request) bool { return r.abandoned }):
 		return "releases are still to move"
 	case len(o.last.Provision.Changes) > 0:
 		return "a Deployment is still to change"
@@ -107,6 +155,12 @@ func (w *world) unsettled() string {
 		}
 	}
 	return ""
+}
+
+// mustEnd reports whether a move has to be made. A release that is unclear for ever may stay on a shard that stays.
+func (w *world) mustEnd(move handover.Move) bool {
+	index := w.indexOf(move.Object.ID)
+	return index < 0 || !w.objects[index].stuck() || !slices.Contains([]handover.Reason{handover.Rebalance, handover.Regroup, handover.Isolation}, move.Reason)
 }
 
 func (w *world) unsettledShard(sh *shardstate.Shard) string {
@@ -129,13 +183,15 @@ func (w *world) unsettledRelease(o *release) string {
 	}
 	suspect, suspected := w.operator.last.Suspects.All[r.ID]
 	switch p := w.slot(r.Key).process(); {
+	case r.InTransit:
+		return " is in transit"
 	case o.poison && suspect.StaysOn == "":
 		return " is poison and not quarantined"
 	case o.poison:
 		return ""
 	case p == nil || !p.leading:
 		return " has no live controller on " + object.Where(r.Key)
-	case o.applied != r.Generation || r.Terminating():
+	case !o.stuck() && !o.done():
 		return " has work left on " + object.Where(r.Key)
 	case r.Key == "" && w.operator.last.Inventory.Count > 0:
 		return " is on no shard"
@@ -144,6 +200,18 @@ func (w *world) unsettledRelease(o *release) string {
 	default:
 		return ""
 	}
+}
+
+// stuck reports whether a release has a fault that only its user could end.
+func (o *release) stuck() bool {
+	return slices.Contains([]time.Time{o.lacks.until, o.unfetchable, o.undeletable}, never)
+}
+
+// done reports whether a release is installed as its spec says, and knows so.
+func (o *release) done() bool {
+	r := o.current
+	return o.applied == r.Generation && !r.Terminating() &&
+		(o.fails || o.stored.ChartName == cmp.Or(o.referred, r.document.Spec.Chart.Spec.Chart) && slices.Contains(r.document.Status.History, o.stored))
 }
 
 func (w *world) hostsPoison(key string) bool {
@@ -188,12 +256,15 @@ func (w *world) checkStill(when string, period time.Duration, before func()) {
 }
 
 func (t tally) String() string {
-	return fmt.Sprintf("%d rounds, %d actions, %d moves (%d under a fence), %d writes lost to a newer version, %d to a fault, %d rolls",
-		t.rounds, t.actions, t.moves, t.fencedMoves, t.conflicts, t.failedWrites, t.rolls)
+	return fmt.Sprintf("%d rounds, %d actions, %d moves (%d by lock, %d by answer, %d by absence, %d under a fence), %d put back, "+
+		"%d writes lost to a newer version, %d to a fault, %d rolls, %d stops, %d Leases freed",
+		t.rounds, t.actions, t.moves, t.byLock, t.byAnswer, t.byAbsence, t.fencedMoves, t.putBack, t.conflicts, t.failedWrites, t.rolls, t.stops, t.freed)
 }
 
 func (t *tally) add(other tally) {
 	t.failedWrites += other.failedWrites
 	t.rounds, t.actions, t.rolls = t.rounds+other.rounds, t.actions+other.actions, t.rolls+other.rolls
 	t.moves, t.fencedMoves, t.conflicts = t.moves+other.moves, t.fencedMoves+other.fencedMoves, t.conflicts+other.conflicts
+	t.byLock, t.byAnswer, t.byAbsence = t.byLock+other.byLock, t.byAnswer+other.byAnswer, t.byAbsence+other.byAbsence
+	t.putBack, t.stops, t.freed = t.putBack+other.putBack, t.stops+other.stops, t.freed+other.freed
 }

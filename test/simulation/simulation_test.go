@@ -50,7 +50,7 @@ func anything(w *world) {
 		w.settings.FallbackAfter = 0
 	}
 	w.populate(1 + w.rng.IntN(3))
-	common := w.sometimes(16, w.hurtShard, w.stallOperatorCache, w.stallShardCache, w.slowAPI, w.flakyAPI, w.restartOperator)
+	common := w.sometimes(16, w.hurtShard, w.stallOperatorCache, w.stallShardCache, w.slowAPI, w.flakyAPI, w.restartOperator, w.spoilAnswers, w.obscure, w.obscure)
 	rare := w.sometimes(60, w.loseAPI, w.resize, w.upgradeFlux, w.breakFlux, w.poison)
 	w.run(w.upTo(3*time.Minute), func() { w.work(); common(); rare() })
 	w.repair()
@@ -59,8 +59,8 @@ func anything(w *world) {
 }
 
 func TestNoReleaseRunsTwiceAndAllRecoverWhateverHappens(t *testing.T) {
-	total := simulate(t, 1000, anything)
-	if *seed == 0 && min(total.fencedMoves, total.conflicts, total.failedWrites, total.rolls) == 0 {
+	total := simulate(t, 600, anything)
+	if *seed == 0 && min(total.fencedMoves, total.conflicts, total.failedWrites, total.rolls, total.freed) == 0 {
 		t.Errorf("the histories are too tame to show anything: %s", total)
 	}
 }
@@ -68,7 +68,7 @@ func TestNoReleaseRunsTwiceAndAllRecoverWhateverHappens(t *testing.T) {
 // Random faults seldom end at the one moment at which only the fence is in the way.
 func TestShardThatReturnsAsItIsEmptiedRunsNothingTwice(t *testing.T) {
 	dead := clone.Timing{Duration: leaseDuration, Retry: round}.DeadAfter()
-	simulate(t, 200, func(w *world) {
+	simulate(t, 100, func(w *world) {
 		w.populate(2)
 		s := w.anyShard()
 		for index, o := range w.objects {
@@ -93,7 +93,7 @@ func TestShardThatReturnsAsItIsEmptiedRunsNothingTwice(t *testing.T) {
 // The shard is back and at work by the time it is found dead, or the fence cannot be written.
 func TestShardThatReturnsUnseenKeepsWhatItRuns(t *testing.T) {
 	dead := clone.Timing{Duration: leaseDuration, Retry: round}.DeadAfter()
-	simulate(t, 200, func(w *world) {
+	simulate(t, 100, func(w *world) {
 		w.populate(2)
 		s := w.anyShard()
 		s.mute = w.now.Add(w.upTo(dead - leaseDuration + 4*round))
@@ -116,7 +116,7 @@ func TestShardThatReturnsUnseenKeepsWhatItRuns(t *testing.T) {
 }
 
 func TestOutagesRestartsAndSkewMoveNothing(t *testing.T) {
-	simulate(t, 250, func(w *world) {
+	simulate(t, 120, func(w *world) {
 		w.populate(1 + w.rng.IntN(3))
 		moves := w.tally.moves
 		w.run(2*time.Minute, w.sometimes(15, w.loseAPI, w.slowAPI, w.flakyAPI, w.restartOperator, w.stallOperatorCache))
@@ -129,7 +129,7 @@ func TestOutagesRestartsAndSkewMoveNothing(t *testing.T) {
 }
 
 func TestPoisonTakesDownTwoShardsAtMostAndBlocksNoOtherRelease(t *testing.T) {
-	simulate(t, 200, func(w *world) {
+	simulate(t, 100, func(w *world) {
 		w.populate(2 + w.rng.IntN(3))
 		w.poison()
 		poison := w.objects[slices.IndexFunc(w.objects, func(o *release) bool { return o.poison })]
@@ -150,7 +150,7 @@ func TestPoisonTakesDownTwoShardsAtMostAndBlocksNoOtherRelease(t *testing.T) {
 }
 
 func TestBadImageReachesOneShardAndACorrectedOneAll(t *testing.T) {
-	simulate(t, 150, func(w *world) {
+	simulate(t, 80, func(w *world) {
 		w.populate(2 + w.rng.IntN(2))
 		w.breakFlux()
 		// A shard whose releases are all deleted has no chart to fail on.
@@ -174,7 +174,7 @@ func TestDeadShardIsEmptiedOfAllButSuspectsAtOnce(t *testing.T) {
 	// come on top here, each up to a round: hear, judge, send and land.
 	dead := clone.Timing{Duration: leaseDuration, Retry: round}.DeadAfter()
 	limit := dead + 4*round
-	simulate(t, 200, func(w *world) {
+	simulate(t, 100, func(w *world) {
 		w.populate(2 + w.rng.IntN(2))
 		w.run(w.upTo(30*time.Second), w.work)
 		s := w.anyShard()

@@ -18,15 +18,21 @@ import (
 
 const (
 	// round is the clock's step, and the shards' retry period. In each round every
-	// actor has one turn, in random order.
-	round         = 5 * time.Second
-	leaseDuration = 20 * time.Second
-	workers       = 2
-	maxShards     = 4
-	fluxNamespace = "flux-system"
+	// actor has one turn, in random order. While an answer is awaited they get one each beat.
+	round = 5 * time.Second
+	beat  = time.Second
+	// uninstallTimeout is that of every release.
+	uninstallTimeout = 2 * time.Minute
+	leaseDuration    = 20 * time.Second
+	workers          = 2
+	maxShards        = 4
+	fluxNamespace    = "flux-system"
 )
 
-var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+var (
+	epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	never = epoch.AddDate(1, 0, 0)
+)
 
 // world is one history: the API server's content, and all that acts on it.
 type world struct {
@@ -48,17 +54,24 @@ type world struct {
 	outage, slow, flaky time.Time
 	inFlight            []request
 
+	// unanswered and late are until when no controller can be asked, and its answers are slow.
+	unanswered, late time.Time
+	// eachTurn may be set to be called after each actor's turn.
+	eachTurn func()
+	// troubled is the last time at which nothing could be expected to end a transit.
+	troubled time.Time
+
 	noDeletions, draining bool
 
 	settings fleet.Settings
 	// operator and drain are nil while they do not run.
 	operator, drain *sharder
 	// operatorDown is when a killed operator starts again.
-	operatorDown time.Time
-	main         *slot
-	shards       [maxShards]*slot
-	actors       []func()
-	tally        tally
+	operatorDown  time.Time
+	main          *slot
+	shards        [maxShards]*slot
+	actors, quick []func()
+	tally         tally
 }
 
 // release is a HelmRelease, and what only its chart knows.
@@ -66,6 +79,20 @@ type release struct {
 	// current is nil once it is gone.
 	current    *version
 	keyWritten int64
+	// left is the key that it had before its last move.
+	left string
+	// changed is when its spec or status last did, and departed when it got a transit key.
+	changed, departed time.Time
+	// stored is the latest revision in Helm's storage, and referred the name of the chart behind its chartRef.
+	stored   helm.Revision
+	referred string
+	lacks    struct {
+		reason string
+		until  time.Time
+	}
+	// Until these times its downloads take up to download, they fail, and its uninstall does.
+	slowUntil, unfetchable, undeletable time.Time
+	download, uninstallTakes            time.Duration
 	// applied is the last generation whose action ran to its end.
 	applied int64
 	takes   time.Duration
@@ -91,6 +118,7 @@ type event struct {
 // tally counts what happened, so that a test can tell that its histories were not trivial.
 type tally struct {
 	rounds, moves, fencedMoves, conflicts, failedWrites, rolls, actions int
+	byLock, byAnswer, byAbsence, putBack, stops, freed                  int
 }
 
 func newWorld(seed uint64, trace func(string)) *world {
@@ -98,26 +126,44 @@ func newWorld(seed uint64, trace func(string)) *world {
 	w.settings = fleet.Settings{Settings: inventory.Settings{Program: helm.Kind.Program, Namespace: fluxNamespace}, IdleWait: time.Minute, FallbackAfter: time.Minute}
 	w.settings.Policy.Threshold = 0.25
 	w.putDeployment(mainDeployment(goodImage))
-	w.main = &slot{world: w, pod: &pod{name: "main", image: goodImage}}
-	w.actors = []func(){w.main.turn, w.operate, w.stepDrain, func() { w.operator.sweep() }, func() { w.drain.sweep() }, w.land}
+	w.main = &slot{world: w, leaseName: helm.Kind.LeaseName("!" + object.KeyLabel)}
+	w.main.startPod(&w.deployments[0])
+	w.actors = []func(){w.operate, w.stepDrain, func() { w.operator.sweep() }, func() { w.drain.sweep() }, w.land}
+	w.actors, w.quick = append(w.actors, w.main.turn), append(slices.Clone(w.actors), w.main.beat)
 	for i := range w.shards {
 		key := object.DefaultPool.Key(i)
 		w.shards[i] = &slot{world: w, key: key, name: helm.Kind.ShardName(key), leaseName: helm.Kind.LeaseName(object.Selector(key))}
-		w.actors = append(w.actors, w.shards[i].turn)
+		w.actors, w.quick = append(w.actors, w.shards[i].turn), append(w.quick, w.shards[i].beat)
+	}
+	if w.oneIn(4) {
+		w.logf("fault: no controller can ever be asked")
+		w.unanswered = never
 	}
 	return w
 }
 
 // step runs one round.
 func (w *world) step() {
-	w.now = w.now.Add(round)
+	for range round/beat - 1 {
+		if w.now = w.now.Add(beat); w.operator.awaitsAnswer() || w.drain.awaitsAnswer() {
+			w.turns(w.quick)
+		}
+	}
+	w.now = w.now.Add(beat)
 	w.tally.rounds++
 	for _, s := range w.shards {
 		s.enforceDeadline()
 	}
-	w.rng.Shuffle(len(w.actors), func(i, j int) { w.actors[i], w.actors[j] = w.actors[j], w.actors[i] })
-	for _, act := range w.actors {
-		act()
+	w.turns(w.actors)
+	w.checkTransit()
+}
+
+func (w *world) turns(actors []func()) {
+	w.rng.Shuffle(len(actors), func(i, j int) { actors[i], actors[j] = actors[j], actors[i] })
+	for _, act := range actors {
+		if act(); w.eachTurn != nil {
+			w.eachTurn()
+		}
 	}
 }
 
@@ -179,6 +225,9 @@ func (w *world) update(index int, change func(*helm.Release)) {
 	change(&next.document)
 	next.document.Metadata.ResourceVersion = w.nextVersion()
 	next.Object = *next.document.Object()
+	if next.label() == r.current.label() {
+		r.changed = w.now
+	}
 	next.KeyWritten, r.current = r.keyWritten, next
 	w.events = append(w.events, event{index, next.ID, next})
 }
@@ -205,13 +254,15 @@ func (w *world) putDeployment(d *appsv1.Deployment) {
 	w.deployments = slices.Clone(w.deployments)
 	stored := w.deployment(d.Name)
 	if stored == nil {
-		w.deployments = append(w.deployments, appsv1.Deployment{})
+		w.deployments = append(w.deployments, appsv1.Deployment{Status: statusOf(d)})
 		stored = &w.deployments[len(w.deployments)-1]
 	}
+	generation, status := stored.Generation, stored.Status
+	if inventory.ScaledToZero(d) != inventory.ScaledToZero(stored) {
+		generation++
+	}
 	*stored = *d
-	stored.ResourceVersion = w.nextVersion()
-	// Readiness is only a ping: a pod that is of no use passes it too.
-	stored.Status = appsv1.DeploymentStatus{ReadyReplicas: 1, UpdatedReplicas: 1}
+	stored.ResourceVersion, stored.Generation, stored.Status = w.nextVersion(), generation, status
 }
 
 func (w *world) deleteDeployment(name string) {
@@ -224,4 +275,10 @@ func (w *world) slot(key string) *slot {
 		return w.shards[i]
 	}
 	return w.main
+}
+
+func (w *world) slots() (all [maxShards + 1]*slot) {
+	copy(all[:], w.shards[:])
+	all[maxShards] = w.main
+	return all
 }
