@@ -117,7 +117,7 @@ func TestEveryVersionGoesThroughTheSameStates(t *testing.T) {
 			fmt.Fprintf(&got, "%s: %s\n", scenario.Name, strings.Join(slices.Compact(states), " "))
 		}
 		if *update && version == recorded.Versions[0] {
-			must(t, os.WriteFile(file, []byte(got.String()), 0o644))
+			must(t, os.WriteFile(file, []byte(got.String()), 0o600))
 		}
 		want, err := os.ReadFile(file)
 		must(t, err)

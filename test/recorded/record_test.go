@@ -27,8 +27,8 @@ func TestRecord(t *testing.T) {
 			must(t, json.NewEncoder(&lines).Encode(step))
 		}
 		file := recorded.File(*record, scenario)
-		must(t, os.MkdirAll(filepath.Dir(file), 0o755))
-		must(t, os.WriteFile(file, lines.Bytes(), 0o644))
+		must(t, os.MkdirAll(filepath.Dir(file), 0o750))
+		must(t, os.WriteFile(file, lines.Bytes(), 0o600))
 	}
 }
 
