@@ -129,7 +129,8 @@ func (v *View) mayReturnAt(o *object.Object, to string, now time.Time) time.Time
 
 // Displaced reports whether the change from old to o took an object away from a
 // shard in the middle of an action. That shard goes on with the action, so its
-// key must be put back before another controller starts the same one.
+// key must be put back before another controller starts the same one. One that
+// was in transit has left by an answer, which another process may have had.
 func (v *View) Displaced(old, o *object.Object, now time.Time) bool {
-	return old != nil && old.Key != o.Key && o.KeyWritten == 0 && v.Pools.Has(old.Key) && Classify(old, now).Busy() && Classify(o, now).Busy()
+	return old != nil && !old.InTransit && old.Key != o.Key && o.KeyWritten == 0 && v.Pools.Has(old.Key) && Classify(old, now).Busy() && Classify(o, now).Busy()
 }
