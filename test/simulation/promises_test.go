@@ -50,7 +50,7 @@ func (w *world) checkLabel(index int, key string) {
 	s, leaves := w.slot(r.Key), key != object.TransitKey(r.Key)
 	switch {
 	case key == r.Key:
-	case s.process().running(index) && (leaves || r.showsAction()):
+	case s.process().running(index) && (leaves || s.process().job(index).action != "uninstall"):
 		w.failf("%s was moved while %s was running an action on it", r.ID, object.Where(r.Key))
 	case r.Key == "" && key == w.objects[index].left:
 		// The operator restores a key that a drain took off, if it has yet to see that shard dead.
@@ -157,10 +157,10 @@ func (w *world) unsettled() string {
 	return ""
 }
 
-// mustEnd reports whether a move has to be made. A release that is unclear for ever may stay on a shard that stays.
+// mustEnd reports whether a move has to be made. A release that is unclear for ever may stay with a controller that stays.
 func (w *world) mustEnd(move handover.Move) bool {
 	index := w.indexOf(move.Object.ID)
-	return index < 0 || !w.objects[index].stuck() || !slices.Contains([]handover.Reason{handover.Rebalance, handover.Regroup, handover.Isolation}, move.Reason)
+	return index < 0 || !w.objects[index].stuck() || !slices.Contains([]handover.Reason{handover.Place, handover.Rebalance, handover.Regroup, handover.Isolation}, move.Reason)
 }
 
 func (w *world) unsettledShard(sh *shardstate.Shard) string {
@@ -193,7 +193,7 @@ func (w *world) unsettledRelease(o *release) string {
 		return " has no live controller on " + object.Where(r.Key)
 	case !o.stuck() && !o.done():
 		return " has work left on " + object.Where(r.Key)
-	case r.Key == "" && w.operator.last.Inventory.Count > 0:
+	case r.Key == "" && !o.stuck() && w.operator.last.Inventory.Count > 0:
 		return " is on no shard"
 	case suspected:
 		return " is still a suspect"
