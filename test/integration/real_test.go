@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"testing"
-	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -27,8 +26,13 @@ type realCase struct {
 	steps []realStep
 }
 
+// realShards keeps the resting releases away from the held workers, beside which no answer would come.
+var realShards = map[string]string{"working": "shard1", "resting": "shard2"}
+
 func realCreate(edits ...fixture.Edit) realStep {
-	return func(l *lab.Lab, name string) { l.CreateRelease(name, append(edits, lab.Key("shard1"))...) }
+	return func(l *lab.Lab, name string) {
+		l.CreateRelease(name, append(edits, lab.Key(realShards[fixture.ObjectKey(name).Namespace]))...)
+	}
 }
 
 func realEdit(edits ...fixture.Edit) realStep {
@@ -151,24 +155,28 @@ func TestEachStateOfARealControllerMovesOrWaitsAsTheTableSays(t *testing.T) {
 	t.Parallel()
 	working := realWorkingCases()
 	// With every worker taken, the last release is never looked at.
-	cases := slices.Concat(realRestingCases(), working, []realCase{{"no-conditions", realMoves, []realStep{realCreate()}}})
+	cases := map[string][]realCase{
+		"resting": realRestingCases(), "working": slices.Concat(working, []realCase{{"no-conditions", realMoves, []realStep{realCreate()}}}),
+	}
 	l := lab.New(t, lab.RealControllers(), lab.MainFlag("concurrent", strconv.Itoa(len(working))), lab.MainFlag("http-timeout", "10m"))
-	handoverTwoShards(l).Stop()
+	startShards(l, 3).Stop()
 
-	failing := handoverOnShard1(l, "uninstall-fails", realHoldUninstall, realSpec(`{"uninstall": {"timeout": "1s"}}`))
+	failing := l.CreateRelease("resting/uninstall-fails", lab.Key(realShards["resting"]), realHoldUninstall, realSpec(`{"uninstall": {"timeout": "1s"}}`))
 	l.WaitReady(failing)
 	l.DeleteRelease(failing)
 	realShows("Ready", "UninstallFailed")(l, failing)
 	var moving, waiting []string
-	for _, c := range cases {
-		name := "tenant/" + c.name
-		for _, step := range c.steps {
-			step(l, name)
-		}
-		if c.moves {
-			moving = append(moving, name)
-		} else {
-			waiting = append(waiting, name)
+	for namespace, cases := range cases {
+		for _, c := range cases {
+			name := namespace + "/" + c.name
+			for _, step := range c.steps {
+				step(l, name)
+			}
+			if c.moves {
+				moving = append(moving, name)
+			} else {
+				waiting = append(waiting, name)
+			}
 		}
 	}
 
@@ -176,7 +184,7 @@ func TestEachStateOfARealControllerMovesOrWaitsAsTheTableSays(t *testing.T) {
 	for _, name := range moving {
 		l.WaitKey(name, "shard0")
 	}
-	l.Within(2*time.Minute, "the wait for the failed uninstall is over", func() bool {
+	l.Eventually("the failed uninstall has left", func() bool {
 		r := l.Release(failing)
 		return r == nil || r.Labels[fixture.KeyLabel] == "shard0"
 	})
