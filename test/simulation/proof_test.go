@@ -51,7 +51,7 @@ func TestRolloutEndsWhateverTheReleasesShow(t *testing.T) {
 		w.jam()
 		for _, o := range w.objects {
 			// Downloads that fail on the shard on trial halt a rollout, as the new template may be why.
-			if o.unfetchable == never {
+			if o.unfetchable.Equal(never) {
 				o.unfetchable = w.now.Add(5 * time.Minute)
 			}
 		}
