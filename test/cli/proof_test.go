@@ -9,6 +9,8 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"flux-sharder/test/lab"
 )
@@ -47,18 +49,18 @@ func TestDrainOfAllStopsAShardThatCannotBeAsked(t *testing.T) {
 	lab.ExpectEqual(t, "the key while its shard runs", "shard0", l.Key(app))
 
 	operator.Stop()
-	changes, err := l.Client.Watch(t.Context(), &appsv1.DeploymentList{})
+	shard := l.Deployment(lab.ShardName(0))
+	changes, err := l.Client.Watch(t.Context(), &appsv1.DeploymentList{}, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: shard.ResourceVersion}})
 	l.Must(err)
-	l.Within(2*lab.Patience, "the drain ends", drain.Exited)
-	defer time.AfterFunc(lab.Patience, changes.Stop).Stop()
-	stopped := false
-	for change := range changes.ResultChan() {
-		if d, ok := change.Object.(*appsv1.Deployment); ok && *d.Spec.Replicas == 0 {
-			stopped = true
-			changes.Stop()
+	defer changes.Stop()
+	defer time.AfterFunc(2*lab.Patience, changes.Stop).Stop()
+	for *shard.Spec.Replicas > 0 {
+		change := <-changes.ResultChan()
+		if shard, _ = change.Object.(*appsv1.Deployment); shard == nil || change.Type == watch.Deleted {
+			t.Fatalf("the shard was not stopped: %v\n%s", change, drain.Log())
 		}
 	}
-	lab.ExpectEqual(t, "the shard was stopped before it was deleted", true, stopped)
+	l.Eventually("the drain ends", drain.Exited)
 	lab.ExpectEqual(t, "the exit code after:\n"+drain.Log(), 0, drain.Wait())
 	lab.ExpectMentions(t, drain.Log(), app+" waits for an answer from shard0, which cannot be asked")
 	lab.ExpectEqual(t, "the spread", map[string]int{"": 1}, l.Spread())
