@@ -20,7 +20,7 @@ const (
 // claimAddress returns a loopback address that nobody else has until the Kubelet stops.
 func claimAddress(ctx context.Context) (ip string, err error) {
 	for range 10 {
-		ip = fmt.Sprintf("127.%d.%d.%d", 1+rand.IntN(254), rand.IntN(256), 1+rand.IntN(254))
+		ip = fmt.Sprintf("127.%d.%d.%d", 1+rand.IntN(254), rand.IntN(256), 1+rand.IntN(254)) //nolint:gosec // an address, not a secret
 		var claim net.Listener
 		if claim, err = net.Listen("tcp", net.JoinHostPort(ip, claimPort)); err == nil {
 			context.AfterFunc(ctx, func() { _ = claim.Close() })
