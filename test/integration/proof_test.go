@@ -32,6 +32,22 @@ func TestWaitingReleaseMovesByAnAnswerWithTwoWritesAndOneAtRestWithOne(t *testin
 	l.AssertNoHarm()
 }
 
+func TestWaitingReleaseStaysUntilItsShardCanBeAsked(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	l.Kubelet.Inject(lab.ShardName(1), fakeflux.Fault{NoMetrics: true})
+	operator := handoverTwoShards(l)
+	app := handoverOnShard1(l, "app")
+	l.WaitReady(app)
+	l.MakeWait(app, "other/base")
+
+	handoverShrink(l, operator)
+	lab.ExpectMentions(t, l.WaitEvent(app, "MoveWaiting").Message, "shard1, which cannot be asked")
+	expectLabelWrites(t, l, 0)
+	l.Kubelet.Heal(lab.ShardName(1))
+	l.WaitKey(app, "shard0")
+}
+
 func TestLateDownloadOnTheOldShardDoesNoHarm(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.MainFlag("requeue-dependency", "500ms"))
