@@ -26,7 +26,7 @@ BENCH = bin/bench -operator=bin/flux-sharder -json=bin/bench.json
 
 bench: build ## Measure speed and memory at 1,000 and 10,000 releases; HELM_CONTROLLER=<binary> adds what sharding gains
 	go build -o bin/bench ./test/bench
-	go test -run '^$$' -bench . ./internal/fleet/placement ./internal/release
+	go test -run '^$$' -bench . ./internal/fleet/placement ./internal/kinds/helm
 	$(BENCH) scale
 	$(BENCH) scale -releases=10000 -values-kib=50
 	$(if $(HELM_CONTROLLER),$(BENCH) pays)

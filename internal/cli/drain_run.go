@@ -27,7 +27,8 @@ func (d *drain) run(ctx context.Context, first *fleet.Decision) error {
 	d.Last, d.Progress = first, bar.show
 	ctrllog.SetLogger(logr.Discard())
 	err := operator.New(operator.Options{
-		API: d.Client, Clock: d.app.clock, Settings: d.Settings(first), Goal: &d.Drain, Log: logr.New(errorSink{d.app}), Counter: metrics.New(), Parallel: parallel,
+		API: d.Client, Clock: d.app.clock, Settings: d.Settings(first), Goal: &d.Drain,
+		Log: logr.New(errorSink{d.app}), Events: bar.event, Counter: metrics.New(), Parallel: parallel,
 	}).Run(ctx)
 	bar.clear()
 	switch left := d.Remains(d.Last); {

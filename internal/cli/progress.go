@@ -44,6 +44,14 @@ func (p *progress) show(view *fleet.Decision, left operator.Remains) {
 	p.last = line
 }
 
+// event tells of a stopped shard, which the user would not expect of a drain.
+func (p *progress) event(e events.Event) {
+	if e.Reason == events.ReasonStopped {
+		p.clear()
+		p.sayf("%s", report.Line(e.Message))
+	}
+}
+
 // obstacle ends a sentence with what a drain waits for, if that is known.
 func obstacle(view *fleet.Decision, left operator.Remains) string {
 	if len(left.Movable) == 0 {

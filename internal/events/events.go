@@ -25,6 +25,7 @@ const (
 const (
 	ReasonNoMain       = "NoSource"
 	ReasonPaused       = "Paused"
+	ReasonStopped      = "ShardStopped"
 	ReasonParked       = "SourceScaledToZero"
 	ReasonMainNotReady = "MainNotReady"
 	ReasonStrayKeys    = "KeysOnlyMainWatches"

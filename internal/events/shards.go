@@ -35,7 +35,7 @@ func (w Words) ShardParked(shard deployment, key string) Event {
 
 // ShardStopped reports that a shard which must be emptied was stopped, as it could not say that it has finished with its objects.
 func (w Words) ShardStopped(shard deployment, key string) Event {
-	return w.event(Info, "ShardStopped", shard, "stopped %s until its {object}s have left: none shows an action, and no answer has proved that none runs", key)
+	return w.event(Info, ReasonStopped, shard, "stopped %s until its {object}s have left: none shows an action, and no answer has proved that none runs", key)
 }
 
 // ShardCrashed reports that a shard's process died, and that its Lease was freed for the next one.

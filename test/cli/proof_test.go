@@ -63,6 +63,7 @@ func TestDrainOfAllStopsAShardThatCannotBeAsked(t *testing.T) {
 	l.Eventually("the drain ends", drain.Exited)
 	lab.ExpectEqual(t, "the exit code after:\n"+drain.Log(), 0, drain.Wait())
 	lab.ExpectMentions(t, drain.Log(), app+" waits for an answer from shard0, which cannot be asked")
+	lab.ExpectMentions(t, drain.Log(), "stopped shard0 until")
 	lab.ExpectEqual(t, "the spread", map[string]int{"": 1}, l.Spread())
 	lab.ExpectEqual(t, "shards left", 0, len(l.Shards()))
 	l.AssertNoHarm()

@@ -49,12 +49,7 @@ func TestRolloutEndsWhateverTheReleasesShow(t *testing.T) {
 	simulate(t, 60, func(w *world) {
 		w.populate(1 + w.rng.IntN(3))
 		w.jam()
-		for _, o := range w.objects {
-			// Downloads that fail on the shard on trial halt a rollout, as the new template may be why.
-			if o.unfetchable.Equal(never) {
-				o.unfetchable = w.now.Add(5 * time.Minute)
-			}
-		}
+		w.run(time.Minute, func() {})
 		w.upgradeFlux()
 		w.settle(1)
 	})

@@ -53,7 +53,9 @@ type Shard struct {
 	Leaseless bool
 	// Of its Pods, StoppingPods are being deleted, and OverduePods have been for too long.
 	Pods, StoppingPods, OverduePods int
-	index                           int
+	// Started is when the newest of them was created, in Unix seconds.
+	Started int64
+	index   int
 }
 
 // Shard returns the shard with a key, or nil.
@@ -124,7 +126,7 @@ func (inv *Inventory) countPods(now time.Time) {
 				if p.DeletionTimestamp != nil {
 					sh.StoppingPods++
 				}
-				sh.Leaseless = sh.Leaseless || !p.controller.LeaderElection
+				sh.Leaseless, sh.Started = sh.Leaseless || !p.controller.LeaderElection, max(sh.Started, p.CreationTimestamp.Unix())
 			}
 		}
 	}

@@ -22,6 +22,7 @@ type Activity struct {
 	// Active run an action or are about to, and Stuck have been busy with the same thing for long.
 	Active, Stuck int
 	// Fetching have long been before their first action, and Unfetched could not download their artifact.
+	// Neither counts what was so before the shard's pod was created, as that says nothing of the pod.
 	Fetching, Unfetched int
 	// Unclear may be reconciled unseen. Hidden is the longest timeout of an action that could hide
 	// behind one, and HiddenUntil when the last of those that began with its object's last change runs out.
@@ -37,10 +38,7 @@ const soon = 3 * time.Second
 func (a *Activity) Add(o *object.Object, verdict handover.Verdict, now time.Time) {
 	const long = 20 * time.Second
 	age := now.Sub(o.Changed)
-	if a.Objects++; o.FetchFailure != "" {
-		a.Unfetched++
-	}
-	if verdict.Busy() {
+	if a.Objects++; verdict.Busy() {
 		if a.Busy++; age >= long {
 			a.Stuck++
 		}
@@ -50,11 +48,17 @@ func (a *Activity) Add(o *object.Object, verdict handover.Verdict, now time.Time
 	if acts(o, verdict, age) {
 		a.Active++
 	}
-	if (verdict.Activity == object.Starting || verdict.Activity == object.Working && !o.Terminating()) && age >= soon {
-		a.Fetching++
-	}
 	if verdict.Unclear() {
 		a.addUnclear(o)
+	}
+}
+
+func (a *Activity) addFetch(o *object.Object, verdict handover.Verdict, now time.Time) {
+	if o.FetchFailure != "" {
+		a.Unfetched++
+	}
+	if (verdict.Activity == object.Starting || verdict.Activity == object.Working && !o.Terminating()) && now.Sub(o.Changed) >= soon {
+		a.Fetching++
 	}
 }
 
@@ -128,9 +132,9 @@ type Input struct {
 // Take counts the objects.
 func Take(now time.Time, in Input) *Survey {
 	s := &Survey{Activity: map[string]*Activity{}, Uncontrolled: map[string]int{}, Work: map[string]Work{}}
-	controlled, workers := map[string]bool{}, map[string]int{}
+	controlled, workers, started := map[string]bool{}, map[string]int{}, map[string]int64{}
 	for _, sh := range in.States.Shards {
-		if sh.Health.Alive {
+		if started[sh.Key] = sh.Started; sh.Health.Alive {
 			workers[sh.Key] = sh.Workers
 		}
 	}
@@ -144,6 +148,9 @@ func Take(now time.Time, in Input) *Survey {
 		verdict := answers[o.Key].Classify(o, now)
 		if a.Add(o, verdict, now); (verdict.Active() || o.HasWork) && workers[o.Key] > 0 {
 			s.addWork(in.Group(o), o, verdict, 1/float64(workers[o.Key]))
+		}
+		if o.Reconciling >= started[o.Key] {
+			a.addFetch(o, verdict, now)
 		}
 		if o.InTransit {
 			s.InTransit = append(s.InTransit, o)

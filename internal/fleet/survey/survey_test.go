@@ -60,6 +60,20 @@ func TestObjectsAreCountedByKeyAndTheirWorkByGroup(t *testing.T) {
 	}
 }
 
+func TestDownloadThatFailedBeforeThePodWasCreatedIsNotHeldAgainstIt(t *testing.T) {
+	in := survey.Input{
+		Inventory: &inventory.Inventory{}, Unseen: func(*object.Object) bool { return true },
+		States: &shardstate.States{Shards: []*shardstate.Shard{{Shard: &inventory.Shard{Key: "new", Started: 100}}}},
+	}
+	for _, since := range []int64{98, 99, 100} {
+		status := object.Status{Activity: object.Working, FetchFailure: "http://store", Reconciling: since}
+		in.Objects = append(in.Objects, &object.Object{Placement: object.Placement{Key: "new"}, Status: status})
+	}
+	if a := survey.Take(epoch, in).On("new"); a.Fetching != 1 || a.Unfetched != 1 {
+		t.Errorf("got %+v, want only the last counted", a)
+	}
+}
+
 func TestObjectHasNoControllerAfter30SecondsInTransit(t *testing.T) {
 	seen := &object.Object{Placement: object.Placement{InTransit: true}, Seen: object.Seen{Departed: epoch}}
 	found := &object.Object{Placement: object.Placement{InTransit: true, KeyWritten: epoch.Unix()}}

@@ -38,7 +38,10 @@ func (s *status) classify() {
 		// A reconcile that loses the lock still records the request as handled, and no other would then force it.
 		s.is(object.Waiting, "Waiting", "")
 	case s.phase == running:
-		s.rests("Failed")
+		// After a failure that Helm has stored, the same reconcile goes on to remedy it.
+		if s.rests("Failed"); s.storedFailure {
+			s.Activity = object.Waiting
+		}
 	default:
 		s.rests("Idle")
 	}
@@ -84,7 +87,7 @@ func (s *status) classifyReconciling() {
 		s.is(object.AtRest, "Waiting", "")
 	case harmless:
 		s.is(object.Starting, "Starting", "")
-	case waiting && !s.forced:
+	case waiting && !s.forced, s.ReadyReason == helmv2.UninstallFailedReason && !s.readyIsOld:
 		s.is(object.Waiting, "Waiting", "")
 	default:
 		s.is(object.Working, "Reconciling", "the reconcile that is under way to finish")

@@ -36,6 +36,7 @@ type Release struct {
 	Status struct {
 		ObservedGeneration      int64              `json:"observedGeneration"`
 		LastAttemptedGeneration int64              `json:"lastAttemptedGeneration"`
+		LastReleaseRevision     int                `json:"lastReleaseRevision"`
 		LastHandledReconcileAt  string             `json:"lastHandledReconcileAt"`
 		Conditions              []metav1.Condition `json:"conditions"`
 		History                 []Revision         `json:"history"`
@@ -46,6 +47,7 @@ type Release struct {
 type Revision struct {
 	Version   int    `json:"version"`
 	ChartName string `json:"chartName"`
+	Status    string `json:"status"`
 }
 
 // Object reduces the release to its facts.
@@ -55,14 +57,17 @@ func (r *Release) Object() *object.Object {
 	return s.Object
 }
 
-// readTarget says where the release installs to, and whether it is our own.
+// readTarget says where the release installs to, what it has installed, and whether it is our own.
 func (r *Release) readTarget(s *status) {
 	chart := r.Spec.ChartRef.Name
 	if name := r.Spec.Chart.Spec.Chart; name != "" {
 		chart = path.Base(name)
 	}
-	if s.HasHistory = len(r.Status.History) > 0; s.HasHistory {
-		chart = slices.MaxFunc(r.Status.History, func(a, b Revision) int { return cmp.Compare(a.Version, b.Version) }).ChartName
+	// A release from the API v2beta1 has a revision, of which the next reconcile makes a history.
+	s.HasHistory = len(r.Status.History) > 0 || r.Status.LastReleaseRevision > 0
+	if len(r.Status.History) > 0 {
+		last := slices.MaxFunc(r.Status.History, func(a, b Revision) int { return cmp.Compare(a.Version, b.Version) })
+		chart, s.storedFailure = last.ChartName, last.Status == "failed"
 	}
 	if r.Spec.KubeConfig == nil {
 		s.Target, s.Sharder = cmp.Or(r.Spec.TargetNamespace, s.Namespace), chart == object.Manager || s.Name == object.Manager

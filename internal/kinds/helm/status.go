@@ -34,6 +34,8 @@ type status struct {
 	hasConditions, hasFinalizer, uninstallFailed bool
 	// readyIsOld means that a reconcile has begun on a later generation than Ready speaks of.
 	readyIsOld bool
+	// storedFailure means that the latest revision in the history has failed.
+	storedFailure bool
 	// attempted means that this generation has got as far as choosing an action.
 	attempted bool
 	// forced means that a request to force an action, or to reset the failures, is open.

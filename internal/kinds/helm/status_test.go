@@ -73,12 +73,23 @@ func wantUnclear(t *testing.T, tc row, activity object.Activity) {
 	}
 }
 
+func failureStored(hr *helmv2.HelmRelease) {
+	hr.Status.History = helmv2.Snapshots{{Version: 1, Status: "deployed"}, {Version: 2, Status: "failed"}}
+}
+
+func legacyRevision(hr *helmv2.HelmRelease) {
+	hr.Status.LastReleaseRevision = 3 //nolint:staticcheck // what v2beta1 left behind
+}
+
 // helm-controller clears each of these failures in memory only before it goes on, perhaps to uninstall.
 func TestReleaseThatMayBeReconciledUnseenNeedsAnAnswer(t *testing.T) {
 	rows := map[string]row{
 		"renamed, and waiting":        {all(installed, renamed, preparing, notReady("DependencyNotReady")), "Waiting"},
 		"a new target and chart":      {all(installed, edited, newTarget, preparing, notReady("SourceNotReady")), "Waiting"},
 		"a chart that is a typo":      {all(installed, chartRenamed, preparing, notReady("SourceNotReady")), "Waiting"},
+		"renamed, uninstall failing":  {all(installed, renamed, preparing, notReady("UninstallFailed")), "Waiting"},
+		"a failure to be remedied":    {all(upgrading, notReady("UpgradeFailed"), failureStored), "Failed"},
+		"installed through v2beta1":   {all(legacyRevision, preparing, notReady("ArtifactFailed")), "Waiting"},
 		"uninstall failed":            {all(installed, deleted, notReady("UninstallFailed")), "Uninstalling"},
 		"uninstall could not start":   {all(installed, deleted, notReady("ConfigFactoryErr")), "Uninstalling"},
 		"deleted long after a failed": {all(installed, notReady("UninstallFailed"), dated("Ready", -ages), deleted), "Uninstalling"},
@@ -101,7 +112,6 @@ func TestReconcileWithNoMarkerNeedsAnAnswer(t *testing.T) {
 		"target namespace changed":      {all(installed, newTarget, preparing), "Reconciling"},
 		"storage namespace changed":     {all(installed, newStorage, preparing), "Reconciling"},
 		"chart renamed":                 {all(installed, chartRenamed, preparing), "Reconciling"},
-		"renamed, uninstall failing":    {all(installed, renamed, preparing, notReady("UninstallFailed")), "Reconciling"},
 		"an older generation waited":    {all(installed, notReady("ArtifactFailed"), edited, preparing), "Reconciling"},
 		"reconciling":                   {all(installed, preparing), "Reconciling"},
 		"reconciling after a failure":   {all(installed, notReady("UpgradeFailed"), preparing), "Reconciling"},
