@@ -72,7 +72,7 @@ func (b *bench) runStress(ctx context.Context) error {
 	deployment := fluxMain()
 	// Slow downloads must not take every worker, and a release that waits must try again often.
 	// Frequent renewals let a restarted operator see at once that the shards are alive.
-	for _, f := range [][2]string{{"concurrent", "16"}, {"max-retry-delay", "5s"}, {"requeue-dependency", "5s"}, {"leader-election-retry-period", "1s"}} {
+	for _, f := range [][2]string{{"concurrent", "16"}, {"max-retry-delay", "5s"}, {"requeue-dependency", "3s"}, {"leader-election-retry-period", "1s"}} {
 		fixture.SetFlag(deployment, f[0], f[1])
 	}
 	return b.withRig(ctx, fakeflux.Real, deployment, func(r *rig) error {

@@ -69,8 +69,12 @@ func (c *container) chartHandler() http.Handler {
 	for _, name := range []string{Chart, OtherChart} {
 		data, err := packChart(name)
 		mux.HandleFunc(chartPath(name), func(w http.ResponseWriter, request *http.Request) {
-			if err != nil || c.noCharts.Load() || !dice.survives(request) {
+			if err != nil || c.noCharts.Load() {
 				w.WriteHeader(http.StatusServiceUnavailable)
+				return
+			}
+			if !dice.survives(request) {
+				w.WriteHeader(http.StatusNotFound)
 				return
 			}
 			_, _ = w.Write(data)

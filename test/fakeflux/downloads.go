@@ -13,7 +13,8 @@ import (
 // Downloads says how a real controller's downloads of one HelmChart go. With the zero value each succeeds at once.
 // It travels in the artifact's URL, so that every process's chart server knows it.
 type Downloads struct {
-	// Failing is the share that fails at once. Slow is the share that succeeds after up to Longest.
+	// Failing is the share that is not found, which the operator does not blame on the shard.
+	// Slow is the share that succeeds after up to Longest.
 	Failing, Slow float64
 	Longest       time.Duration
 	Seed          uint64
