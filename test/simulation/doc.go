@@ -18,7 +18,8 @@
 //   - A stop or a roll may abort an uninstall that nothing shows: one that still runs a timeout
 //     after the release last changed, one for a new chart behind a chartRef with no new
 //     generation, and one that began in the seconds since its shard said that it was idle.
-//   - Downloads that first fail on a new pod, and for ever, can halt a rollout as a bad template would.
+//   - Downloads that fail for ever can halt a rollout as a bad template would: if they first fail on
+//     its new pod, or have made their shard seem unable to fetch.
 //
 // Not modelled: pins, the shards' Service, actions other than install, upgrade and uninstall, a pod
 // that is slow to stop, time passing within a step, and a frozen process that thaws after its Lease has been taken.

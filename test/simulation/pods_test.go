@@ -173,12 +173,13 @@ func (s *slot) startPod(d *appsv1.Deployment) {
 	name, container := d.Name+"-"+s.nextVersion(), corev1.ContainerStatus{Name: "manager"}
 	// No renewal falls on a whole second.
 	s.pod = &pod{name: name, image: imageOf(d), container: container, skew: s.skew() + time.Second/4, object: corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), ResourceVersion: s.nextVersion(), Labels: d.Spec.Template.Labels, CreationTimestamp: metav1.NewTime(s.now)},
+		ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), ResourceVersion: s.nextVersion(), Labels: d.Spec.Template.Labels},
 		Spec:       d.Spec.Template.Spec,
 		Status: corev1.PodStatus{
 			Phase: corev1.PodRunning, PodIP: fmt.Sprintf("127.1.%d.%d", s.version>>8&255, s.version&255), ContainerStatuses: []corev1.ContainerStatus{container},
 		},
 	}}
+	s.pod.object.Status.StartTime = new(metav1.NewTime(s.now.Add(s.pod.skew)))
 }
 
 // exit ends the process.

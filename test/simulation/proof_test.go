@@ -4,6 +4,9 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"flux-sharder/internal/fleet/liveness"
+	"flux-sharder/internal/fleet/shardstate"
 )
 
 func TestUnclearReleasesSurviveConstantResizes(t *testing.T) {
@@ -47,9 +50,17 @@ func TestShrinkEndsWhateverTheReleasesShow(t *testing.T) {
 
 func TestRolloutEndsWhateverTheReleasesShow(t *testing.T) {
 	simulate(t, 60, func(w *world) {
+		// The old pod's clock says since when a download has failed, and the new pod's when it started.
+		w.clocksAgree = true
 		w.populate(1 + w.rng.IntN(3))
 		w.jam()
 		w.run(time.Minute, func() {})
+		// A shard that has seemed unable to fetch must show that it can, or the rollout halts.
+		if slices.ContainsFunc(w.operator.last.States.Shards, func(sh *shardstate.Shard) bool { return sh.Health.Fetch != liveness.Fetches }) {
+			for _, o := range w.objects {
+				o.unfetchable = w.now.Add(5 * time.Minute)
+			}
+		}
 		w.upgradeFlux()
 		w.settle(1)
 	})

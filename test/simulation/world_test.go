@@ -72,6 +72,7 @@ type world struct {
 	shards        [maxShards]*slot
 	actors, quick []func()
 	tally         tally
+	clocksAgree   bool
 }
 
 // release is a HelmRelease, and what only its chart knows.
@@ -204,7 +205,7 @@ func (w *world) until(limit time.Duration, fault string) time.Time {
 
 // skew is how far a new process's clock is off.
 func (w *world) skew() time.Duration {
-	if !w.oneIn(3) {
+	if !w.oneIn(3) || w.clocksAgree {
 		return 0
 	}
 	limit := []time.Duration{time.Minute, time.Hour}[w.rng.IntN(2)]

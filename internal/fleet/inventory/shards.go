@@ -53,7 +53,7 @@ type Shard struct {
 	Leaseless bool
 	// Of its Pods, StoppingPods are being deleted, and OverduePods have been for too long.
 	Pods, StoppingPods, OverduePods int
-	// Started is when the newest of them was created, in Unix seconds.
+	// Started is when the newest of them started, in Unix seconds by the clock that dates its conditions.
 	Started int64
 	index   int
 }
@@ -126,7 +126,10 @@ func (inv *Inventory) countPods(now time.Time) {
 				if p.DeletionTimestamp != nil {
 					sh.StoppingPods++
 				}
-				sh.Leaseless, sh.Started = sh.Leaseless || !p.controller.LeaderElection, max(sh.Started, p.CreationTimestamp.Unix())
+				if p.Status.StartTime != nil {
+					sh.Started = max(sh.Started, p.Status.StartTime.Unix())
+				}
+				sh.Leaseless = sh.Leaseless || !p.controller.LeaderElection
 			}
 		}
 	}

@@ -22,7 +22,7 @@ type Activity struct {
 	// Active run an action or are about to, and Stuck have been busy with the same thing for long.
 	Active, Stuck int
 	// Fetching have long been before their first action, and Unfetched could not download their artifact.
-	// Neither counts what was so before the shard's pod was created, as that says nothing of the pod.
+	// Neither counts what was so before the shard's pod started, as that says nothing of the pod.
 	Fetching, Unfetched int
 	// Unclear may be reconciled unseen. Hidden is the longest timeout of an action that could hide
 	// behind one, and HiddenUntil when the last of those that began with its object's last change runs out.

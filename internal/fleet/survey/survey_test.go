@@ -60,7 +60,7 @@ func TestObjectsAreCountedByKeyAndTheirWorkByGroup(t *testing.T) {
 	}
 }
 
-func TestDownloadThatFailedBeforeThePodWasCreatedIsNotHeldAgainstIt(t *testing.T) {
+func TestDownloadThatFailedBeforeThePodStartedIsNotHeldAgainstIt(t *testing.T) {
 	in := survey.Input{
 		Inventory: &inventory.Inventory{}, Unseen: func(*object.Object) bool { return true },
 		States: &shardstate.States{Shards: []*shardstate.Shard{{Shard: &inventory.Shard{Key: "new", Started: 100}}}},
