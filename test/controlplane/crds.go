@@ -74,10 +74,15 @@ func (c *ControlPlane) InstallCRDs(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// helm-controller 1.0 does not start without the older version.
+	oci := sourceCRD("OCIRepository", "ocirepositories")
+	older := oci.Spec.Versions[0]
+	older.Name, older.Storage = "v1beta2", false
+	oci.Spec.Versions = append(oci.Spec.Versions, older)
 	crds := []*apiextensionsv1.CustomResourceDefinition{
 		helmRelease,
 		sourceCRD("HelmChart", "helmcharts"),
-		sourceCRD("OCIRepository", "ocirepositories"),
+		oci,
 		sourceCRD("ExternalArtifact", "externalartifacts"),
 	}
 	for _, crd := range crds {

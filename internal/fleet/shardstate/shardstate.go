@@ -182,7 +182,7 @@ func (s *States) byHealth(now time.Time, inv *inventory.Inventory, sh *Shard) {
 		sh.is(Missing, Holding, "")
 	case sh.Replacing():
 		sh.is(Rolling, Holding, "")
-	case sh.Leader.Pod != nil && sh.Leader.Pod.DeletionTimestamp != nil && sh.Health.Alive:
+	case sh.stopping():
 		sh.is(Stopping, Holding, "")
 	case starting:
 		sh.is(sh.Health.State, Expected, "")
@@ -194,6 +194,11 @@ func (s *States) byHealth(now time.Time, inv *inventory.Inventory, sh *Shard) {
 	if sh.Health.State == liveness.Recovering {
 		sh.Why, s.Events = handover.Failover, append(s.Events, inv.Say.ShardRecovering(sh.Deployment, sh.Key))
 	}
+}
+
+// stopping reports whether the shard's work is done by a pod that is being deleted.
+func (sh *Shard) stopping() bool {
+	return sh.Health.Alive && sh.Leader.Pod != nil && sh.Leader.Pod.DeletionTimestamp != nil
 }
 
 // restrict takes away what the state of the install does not allow.

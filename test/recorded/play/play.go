@@ -15,7 +15,6 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	corev1 "k8s.io/api/core/v1"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
@@ -37,7 +36,6 @@ func All(t *testing.T, options ...lab.Option) map[string][]recorded.Step {
 	t.Helper()
 	l := lab.New(t, append(options, lab.MainFlag("concurrent", "20"), lab.MainFlag("requeue-dependency", "4s"),
 		lab.MainFlag("min-retry-delay", "4s"), lab.MainFlag("max-retry-delay", "4s"))...)
-	serveOldSources(t, l)
 	runs := make([]*run, len(recorded.Scenarios))
 	play := func(r *run) {
 		if err := r.play(t.Context()); err != nil {
@@ -64,18 +62,6 @@ func All(t *testing.T, options ...lab.Option) map[string][]recorded.Step {
 		steps[r.Name] = r.steps()
 	}
 	return steps
-}
-
-// serveOldSources adds the version of OCIRepository without which helm-controller 1.0 does not start.
-func serveOldSources(t *testing.T, l *lab.Lab) {
-	crd := &apiextensionsv1.CustomResourceDefinition{}
-	l.Must(l.Client.Get(t.Context(), client.ObjectKey{Name: "ocirepositories.source.toolkit.fluxcd.io"}, crd))
-	if len(crd.Spec.Versions) == 1 {
-		old := crd.Spec.Versions[0]
-		old.Name, old.Storage = "v1beta2", false
-		crd.Spec.Versions = append(crd.Spec.Versions, old)
-		l.Must(l.Client.Update(t.Context(), crd))
-	}
 }
 
 type run struct {
