@@ -114,7 +114,7 @@ func (d *Decider) decide(now time.Time, snap *snapshot.Snapshot) *Decision {
 		})
 		d.isolation.Fled(now, placed.Fled()...)
 	}
-	still := d.idle.Check(now, idle.Input{Inventory: inv, States: states, Survey: surveyed, Unproven: placed.Unproven})
+	still := d.idle.Check(now, idle.Input{Inventory: inv, States: states, Survey: surveyed, Unproven: placed.Unproven, Unasked: heard.Unasked})
 	roll := d.rollout.Advance(now, rollout.Input{Inventory: inv, States: states, Survey: surveyed, Idle: still.Idle, Unheard: still.Unheard, Loads: placed.Loads, IdleWait: set.IdleWait})
 	changes := d.provisioner.Provision(now, provision.Input{
 		Snapshot: snap, Inventory: inv, States: states, Survey: surveyed, Idle: still, Rollout: roll, IdleWait: set.IdleWait,

@@ -257,6 +257,17 @@ func TestLoopThatEndsPutsBackWhatIsInTransit(t *testing.T) {
 	equal(t, "its key", "shard1", c.key(app1))
 }
 
+func TestLoopThatEndsPutsBackATransitWriteThatItsWatchHasNotShown(t *testing.T) {
+	c := shrinking(t, unclear, errUnreachable)
+	c.run(5 * time.Second)
+	landed := c.objects[fixture.ObjectKey(app1)]
+	landed.InTransit, landed.ResourceVersion = true, "unseen"
+	c.objects[landed.ID] = landed
+	equal(t, "its key before", "handover-from-shard1", c.key(app1))
+	c.loop.Stop(t.Context())
+	equal(t, "its key", "shard1", c.key(app1))
+}
+
 func TestDrainWithNoAnswersStopsItsShardAndStartsItAgain(t *testing.T) {
 	for _, interrupted := range []bool{false, true} {
 		c := sharded(t, 2)

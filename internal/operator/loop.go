@@ -13,8 +13,6 @@ import (
 
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/fleet/inventory"
-	"flux-sharder/internal/fleet/provision"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/kube"
 	"flux-sharder/internal/object"
@@ -168,31 +166,6 @@ func (l *Loop) Start(ctx context.Context, spawn func(func(context.Context))) err
 	l.ahead.Store(true) // the command that starts a drain has just marked it
 	l.spawn, l.mover = spawn, NewMover(l.opts.API, l.opts.Clock, &l.store, l.reporter, spawn)
 	return l.opts.API.Watch(ctx, kube.Watcher{Objects: &l.store, ObjectChanged: l.objectChanged, NamespaceChanged: l.namespaceChanged, Go: spawn})
-}
-
-// Stop leaves nothing without a controller that a next process may never come for: it puts back
-// what is in transit, and a drain starts the shards that it stopped. No task may still be running.
-func (l *Loop) Stop(ctx context.Context) {
-	if l.last == nil || l.last.Inventory.Yielding {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	l.mover.PutBack(ctx)
-	if l.opts.Goal.alone() {
-		return
-	}
-	// The last step may itself have stopped one.
-	snap, err := l.opts.API.Gather(ctx)
-	if l.reporter.trouble(ctx, "gather", err); err != nil {
-		return
-	}
-	inv := new(inventory.Taker).Take(l.opts.Clock.Now(), &l.opts.Settings.Settings, snap, l.last.Inventory.Count)
-	for _, sh := range inv.Shards {
-		if sh.Stopped() && !sh.Foreign() && cmp.Or(inv.Settings.Only, sh.Key) == sh.Key && inv.Mode != inventory.Parked && !inv.MainWatches(sh.Key) {
-			l.reporter.trouble(ctx, sh.Key, doing("starting "+sh.Key, l.opts.API.ChangeDeployment(ctx, sh.Deployment, provision.Started(sh))))
-		}
-	}
 }
 
 // Sweep takes up the moves that have waited long enough.

@@ -254,15 +254,11 @@ func (m *Mover) next(j *job, o *object.Object, now time.Time) (write, bool) {
 	return putBack(o), o.InTransit && now.Sub(o.Departed) >= handover.AnswerWait
 }
 
-// PutBack returns every object that is in transit, for a process that is about to end.
-func (m *Mover) PutBack(ctx context.Context) {
-	for _, o := range m.store.List() {
-		if o.InTransit {
-			if _, err := m.api.WriteKey(ctx, o.ID, o.ResourceVersion, o.Key); err == nil {
-				m.reporter.Moved(putBack(o).Move, o, "")
-			}
-		}
-	}
+// Busy reports whether a move is planned or under way.
+func (m *Mover) Busy() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(m.jobs) > 0 || m.inFlight != [lanes]int{}
 }
 
 // tooLate reports whether a key is better not put back any more: it has failed a few

@@ -42,13 +42,15 @@ func (s *stressRun) judge(ctx context.Context, report *report) error {
 
 	n := s.ledger.count()
 	s.reportActivity(report, n, during)
+	// A late reconcile of a release that left with no history logs this too, and then loses the lock on its marker.
+	// Only the watch can tell whether a history was lost.
+	report.add(row{Measure: "releases that a controller did not know as its own, in its log", Figure: strconv.Itoa(len(logged[fakeflux.HistoryLost]))})
 	for _, harm := range []struct {
 		measure string
 		found   []finding
 	}{
 		{"unlocks", logged[fakeflux.Unlocked]},
 		{"histories cleared or set back, in the watch", n.lost},
-		{"releases that a controller did not know as its own, in its log", logged[fakeflux.HistoryLost]},
 		{"missing or outdated objects and Helm storage", absent},
 		{"leftover objects and Helm storage", leftover},
 		{"releases that did not come to rest", unsettled},

@@ -21,6 +21,8 @@ type Input struct {
 	Survey    *survey.Survey
 	// Unproven holds the keys with an object that is due to move, and is not at rest.
 	Unproven map[string]bool
+	// Unasked holds the keys that have given no answer for a while.
+	Unasked map[string]string
 }
 
 // Result is by key. Its zero value shows no shard as idle.
@@ -42,10 +44,10 @@ func (j *Judge) Check(now time.Time, in Input) Result {
 	trial := slices.ContainsFunc(in.States.Shards, func(sh *shardstate.Shard) bool { return sh.OnTrial() && sh.Current })
 	for _, sh := range in.States.Shards {
 		a, answer := in.Survey.On(sh.Key), in.States.View.Answers[sh.Key]
-		if in.mustGo(sh) {
+		if in.mustGo(sh, trial) {
 			since[sh.Key] = cmp.Or(j.since[sh.Key], now)
 		}
-		r.Ask[sh.Key] = in.Unproven[sh.Key] || in.restarts(sh) && !trial || sh.Workers > 0 && max(a.Busy, answer.Workers.Active) >= sh.Workers
+		r.Ask[sh.Key] = in.Unproven[sh.Key] || in.restarts(sh, trial) || sh.Workers > 0 && max(a.Busy, answer.Workers.Active) >= sh.Workers
 		if in.Survey.Still(sh.Key) {
 			r.Overdue[sh.Key], r.Unheard[sh.Key] = in.overdue(now, sh.Key, since[sh.Key]), in.asked(sh.Key) && !answer.Fresh
 			r.Idle[sh.Key] = r.Overdue[sh.Key] || answer.Fresh && answer.Workers.Active == 0 || a.Unclear == 0 && !in.asked(sh.Key)
@@ -55,21 +57,24 @@ func (j *Judge) Check(now time.Time, in Input) Result {
 	return r
 }
 
-// restarts reports whether a pod of the shard is to be replaced or taken away.
-func (in Input) restarts(sh *shardstate.Shard) bool {
-	return sh.Managed() && (!sh.Current || in.Inventory.Mode == inventory.Parked || sh.Pods > 1)
+// restarts reports whether a pod of the shard is to be replaced or taken away. No roll is due during another's trial.
+func (in Input) restarts(sh *shardstate.Shard, trial bool) bool {
+	return sh.Managed() && (!sh.Current && !trial || in.Inventory.Mode == inventory.Parked || sh.Pods > 1)
 }
 
 // mustGo reports whether the wait runs. A shard that was stopped in vain gets all of it again.
-func (in Input) mustGo(sh *shardstate.Shard) bool {
-	return !sh.Stopped() && (in.restarts(sh) || sh.Role == shardstate.Leaving && in.Unproven[sh.Key])
+func (in Input) mustGo(sh *shardstate.Shard, trial bool) bool {
+	paused := in.Inventory.Paused && in.Inventory.Mode == inventory.Normal
+	return !sh.Stopped() && !paused && (in.restarts(sh, trial) || sh.Role == shardstate.Leaving && in.Unproven[sh.Key])
 }
 
-// overdue gives an action that may hide behind an unclear object its timeout. A worker that outlasts it shows that one really runs.
+// overdue gives an action that may hide behind an unclear object its timeout. A worker that outlasts it shows
+// that one really runs, so a shard is heard first unless it has been silent for a while.
 func (in Input) overdue(now time.Time, key string, since time.Time) bool {
-	a, answer := in.Survey.On(key), in.States.View.Answers[key]
+	a := in.Survey.On(key)
+	answer, atWork := in.States.View.Answers[key]
 	return !since.IsZero() && now.Sub(since) >= wait && now.Sub(a.HiddenUntil) >= wait &&
-		(a.Hidden == 0 || !in.asked(key) || answer.Fresh && answer.Workers.Oldest < a.Hidden)
+		(!atWork || in.Unasked[key] != "" || answer.Fresh && (a.Hidden == 0 || answer.Workers.Oldest < a.Hidden))
 }
 
 // asked reports whether a key has a process that may yet answer.

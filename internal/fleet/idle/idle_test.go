@@ -41,6 +41,9 @@ func input(a survey.Activity, answer *handover.Answer) (idle.Input, *shardstate.
 	if answer != nil {
 		in.States.View.Answers = map[string]handover.Answer{key: *answer}
 	}
+	if answer == refused {
+		in.Unasked = map[string]string{key: answer.Refusal}
+	}
 	return in, sh
 }
 
@@ -101,6 +104,8 @@ func TestShardThatMustGoIsOverdueAfterABoundedWaitUnlessAnActionRuns(t *testing.
 		"may hide, and workers are new":  {hiding, says(1, time.Second), 6 * time.Minute},
 		"may hide, and a worker is old":  {hiding, says(1, 5*time.Minute), never},
 		"may hide, and an answer is due": {hiding, &handover.Answer{}, never},
+		"an answer is due":               {unclear, &handover.Answer{}, never},
+		"one reading failed":             {hiding, &handover.Answer{Refusal: "timed out"}, never},
 	} {
 		for _, why := range []string{"outdated", "leaving", "stays"} {
 			in, sh := input(tc.shows, tc.answer)
@@ -116,6 +121,23 @@ func TestShardThatMustGoIsOverdueAfterABoundedWaitUnlessAnActionRuns(t *testing.
 			if got := overdueAfter(t, new(idle.Judge), epoch, in); got != want {
 				t.Errorf("%s, %s: overdue after %s, want %s", name, why, got, want)
 			}
+		}
+	}
+}
+
+func TestWaitForARollRunsNeitherInAPauseNorInAnothersTrial(t *testing.T) {
+	for _, cause := range []string{"pause", "trial"} {
+		var j idle.Judge
+		in, sh := input(unclear, says(1, time.Second))
+		_, other := input(unclear, nil)
+		if sh.Current, other.Key, in.Inventory.Paused = false, "shard1", cause == "pause"; cause == "trial" {
+			other.Deployment.Annotations = map[string]string{inventory.TrialAnnotation: ""}
+		}
+		in.States.Shards = append(in.States.Shards, other)
+		during := overdueAfter(t, &j, epoch, in)
+		in.Inventory.Paused, other.Deployment.Annotations = false, nil
+		if after := overdueAfter(t, &j, epoch.Add(never), in); during != never || after != time.Minute {
+			t.Errorf("overdue %s into the %s, and %s after it", during, cause, after)
 		}
 	}
 }

@@ -1,0 +1,86 @@
+package operator
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/provision"
+	"flux-sharder/internal/object"
+)
+
+// stopTimeout bounds each of the two things that a Loop does at its end.
+const stopTimeout = 5 * time.Second
+
+// Stop leaves nothing without a controller that a next process may never come for: it puts back
+// what is in transit, and a drain starts the shards that it stopped. No task may still be running.
+func (l *Loop) Stop(ctx context.Context) {
+	if l.last == nil || l.last.Inventory.Yielding {
+		return
+	}
+	l.reporter.trouble(ctx, "put back", doing("putting back what is in transit, which an operator or the next drain will do", l.putBackAll(ctx)))
+	if !l.opts.Goal.alone() {
+		l.startStopped(ctx)
+	}
+}
+
+// putBackAll asks the API server too, as the watch has ended and a write that was cancelled may have landed.
+func (l *Loop) putBackAll(ctx context.Context) error {
+	left := slices.DeleteFunc(l.store.List(), func(o *object.Object) bool { return !o.InTransit })
+	if len(left) == 0 && !l.mover.Busy() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
+	defer cancel()
+	keys := []string{object.TransitKey("")}
+	for _, sh := range l.last.Inventory.Shards {
+		keys = append(keys, cmp.Or(object.TransitKey(sh.Key), keys[0]))
+	}
+	inTransit := metav1.ListOptions{LabelSelector: fmt.Sprintf("%s in (%s)", object.KeyLabel, strings.Join(keys, ","))}
+	for range 3 {
+		l.putBack(ctx, left)
+		left = nil
+		if _, err := l.opts.API.ListObjects(ctx, inTransit, func(o *object.Object) { left = append(left, o) }); err != nil || len(left) == 0 {
+			return err
+		}
+	}
+	return fmt.Errorf("%d still have a transit key, such as %s", len(left), left[0].ID)
+}
+
+// putBack ignores a failed write, which the next list shows.
+func (l *Loop) putBack(ctx context.Context, objects []*object.Object) {
+	var group errgroup.Group
+	group.SetLimit(max(l.opts.Parallel, 1))
+	for _, o := range objects {
+		group.Go(func() error {
+			if _, err := l.opts.API.WriteKey(ctx, o.ID, o.ResourceVersion, o.Key); err == nil {
+				l.reporter.Moved(putBack(o).Move, o, "")
+			}
+			return nil
+		})
+	}
+	_ = group.Wait()
+}
+
+// startStopped reads the shards anew, as the last step may itself have stopped one.
+func (l *Loop) startStopped(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
+	defer cancel()
+	snap, err := l.opts.API.Gather(ctx)
+	if l.reporter.trouble(ctx, "gather", err); err != nil {
+		return
+	}
+	inv := new(inventory.Taker).Take(l.opts.Clock.Now(), &l.opts.Settings.Settings, snap, l.last.Inventory.Count)
+	for _, sh := range inv.Shards {
+		if sh.Stopped() && !sh.Foreign() && cmp.Or(inv.Settings.Only, sh.Key) == sh.Key && inv.Mode != inventory.Parked && !inv.MainWatches(sh.Key) {
+			l.reporter.trouble(ctx, sh.Key, doing("starting "+sh.Key, l.opts.API.ChangeDeployment(ctx, sh.Deployment, provision.Started(sh))))
+		}
+	}
+}
