@@ -3,6 +3,7 @@ package integration_test
 import (
 	"regexp"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
 	"flux-sharder/test/lab"
 )
@@ -59,6 +61,8 @@ func TestLostSelectorTakesOurKeysOffByHandoverAndRollsNothing(t *testing.T) {
 	awaitSpread(t, l, map[string]int{"shard0": 2, "shard1": 2})
 	home, shards := l.Key(busy), shardVersions(l)
 	const marker = "Running 'upgrade' action with timeout of 5m0s"
+	// A shard that said it was idle would make the marker a stale one.
+	l.Kubelet.Pretend(fixture.ShardPrefix+home, fakeflux.Work{Active: 1, Since: time.Now().Add(-time.Minute)})
 	l.SetStatus(busy, lab.Condition("Reconciling", metav1.ConditionTrue, "Progressing", marker),
 		lab.Condition("Ready", metav1.ConditionUnknown, "Progressing", marker))
 
@@ -73,6 +77,7 @@ func TestLostSelectorTakesOurKeysOffByHandoverAndRollsNothing(t *testing.T) {
 	expectKeys(t, l, severalPlans, l.Keys())
 
 	l.SetStatus(busy, lab.NoCondition("Reconciling"), lab.Condition("Ready", metav1.ConditionTrue, "UpgradeSucceeded", "done"))
+	l.Kubelet.Pretend(fixture.ShardPrefix+home, fakeflux.Work{})
 	l.WaitKey(busy, "")
 	lab.ExpectEqual(t, "shards", shards, shardVersions(l))
 	problems := loggedErrors(operator)

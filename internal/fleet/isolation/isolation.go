@@ -80,8 +80,8 @@ type shardRecord struct{ fullSince, lastFull, choked time.Time }
 
 type groupRecord struct {
 	// held is as of the last look, and share its average over time.
-	held, share            float64
-	hogSince, noisy, moved time.Time
+	held, share                    float64
+	hogSince, hogged, noisy, moved time.Time
 }
 
 // Monitor remembers from one look to the next. Its zero value has seen nothing.
@@ -182,14 +182,18 @@ func (m *Monitor) observeGroups(now time.Time, groups map[string]survey.Work) ma
 		if rec.hogSince = since(rec.hogSince, now, hog); hog && now.Sub(rec.hogSince) >= chokedAfter {
 			rec.noisy = now
 		}
+		if hog {
+			rec.hogged = now
+		}
 		noisy, c := now.Sub(rec.noisy) < rememberFor, conduct[name]
 		c.Share = rec.share
-		c.Anchored = c.Anchored || hog || noisy || now.Sub(rec.moved) < restFor
+		// A shard's last answer may still count the workers that this group has just let go.
+		c.Anchored = c.Anchored || now.Sub(rec.hogged) < saturatedAfter || noisy || now.Sub(rec.moved) < restFor
 		c.Settled = hog || noisy || now.Sub(rec.moved) < rememberFor
 		m.groups[name], conduct[name] = rec, c
 	}
 	maps.DeleteFunc(m.groups, func(name string, rec groupRecord) bool {
-		return rec.held == 0 && rec.share < 0.005 && !conduct[name].Settled
+		return rec.held == 0 && rec.share < 0.005 && !conduct[name].Settled && !conduct[name].Anchored
 	})
 	return conduct
 }
