@@ -177,14 +177,7 @@ func (m *Monitor) observeGroups(now time.Time, groups map[string]survey.Work) ma
 	weight := 1 - math.Exp(-now.Sub(m.last).Seconds()/memory.Seconds())
 	for name, rec := range m.groups {
 		rec.share += (rec.held - rec.share) * weight
-		rec.held = min(groups[name].Held, 1)
-		hog := rec.held >= 0.5
-		if rec.hogSince = since(rec.hogSince, now, hog); hog && now.Sub(rec.hogSince) >= chokedAfter {
-			rec.noisy = now
-		}
-		if hog {
-			rec.hogged = now
-		}
+		hog := rec.observe(now, groups[name].Held)
 		noisy, c := now.Sub(rec.noisy) < rememberFor, conduct[name]
 		c.Share = rec.share
 		// A shard's last answer may still count the workers that this group has just let go.
@@ -196,6 +189,17 @@ func (m *Monitor) observeGroups(now time.Time, groups map[string]survey.Work) ma
 		return rec.held == 0 && rec.share < 0.005 && !conduct[name].Settled && !conduct[name].Anchored
 	})
 	return conduct
+}
+
+// observe reports whether the group holds half of a shard's workers or more.
+func (rec *groupRecord) observe(now time.Time, held float64) (hog bool) {
+	rec.held, hog = min(held, 1), held >= 0.5
+	if rec.hogSince = since(rec.hogSince, now, hog); hog {
+		if rec.hogged = now; now.Sub(rec.hogSince) >= chokedAfter {
+			rec.noisy = now
+		}
+	}
+	return hog
 }
 
 // Fled starts the cooldown of the groups that were sent away from a saturated shard.
