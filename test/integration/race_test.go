@@ -66,7 +66,7 @@ func raceSpreadOver(spread map[string]int, shards int) bool {
 // raceUpgrades upgrades each release again and again until stop, and breaks its chart three times in ten.
 func raceUpgrades(t *testing.T, l *lab.Lab) (stop func() (upgrades, moves int)) {
 	ctx, cancel := context.WithCancel(t.Context())
-	stream, err := l.Client.Watch(ctx, &helmv2.HelmReleaseList{})
+	stream, err := l.Client.Watch(ctx, &helmv2.HelmReleaseList{}, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})
 	l.Must(err)
 	var (
 		running         sync.WaitGroup

@@ -10,7 +10,9 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
@@ -54,7 +56,7 @@ func lifeOfARelease(t *testing.T, options ...lab.Option) []string {
 	// The delay keeps the retry of the failed render out of the sequence.
 	l := lab.New(t, append(options, lab.MainFlag("min-retry-delay", "3s"))...)
 	app := l.CreateRelease("tenant/app", lab.Key("unwatched"))
-	stream, err := l.Client.Watch(t.Context(), &helmv2.HelmReleaseList{})
+	stream, err := l.Client.Watch(t.Context(), &helmv2.HelmReleaseList{}, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})
 	l.Must(err)
 	defer stream.Stop()
 
