@@ -3,14 +3,12 @@ package simulation
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -20,19 +18,15 @@ import (
 
 	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/internal/kinds/helm"
-	"flux-sharder/internal/kube"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/operator"
 	"flux-sharder/internal/snapshot"
 )
 
-// This file is operator.API.
+// This file is the writes of operator.API, and what befalls them.
 
 // longestDelay keeps a label write within operator.WriteTimeout, although its turn may come a round after it is due.
 const longestDelay = operator.WriteTimeout - round
-
-// longestAnswer is the time limit of a reading.
-const longestAnswer = 4 * time.Second
 
 var (
 	errNoAnswer = errors.New("connection refused")
@@ -288,124 +282,4 @@ func (s *sharder) CheckAccess(context.Context) error {
 func (s *sharder) LabelNamespace(_ context.Context, namespace, _, _ string) error {
 	s.failf("namespace %s is labelled without a profile", namespace)
 	return nil
-}
-
-func (s *sharder) CanRead(context.Context) error {
-	if s.during(s.outage) {
-		return errNoReply
-	}
-	return nil
-}
-
-func (*sharder) APIServerIP(context.Context) (string, error) { return "", nil }
-func (*sharder) Webhooks(context.Context, []string) []string { return nil }
-
-func (s *sharder) Gather(ctx context.Context) (*snapshot.Snapshot, error) {
-	return &snapshot.Snapshot{Deployments: s.deployments, Pods: s.podObjects(s.cached.Pods), Leases: s.leaseObjects(), Record: s.record, Uncached: true}, s.CanRead(ctx)
-}
-
-// Ask reads the gauges of whichever process leads in the pod now. A late answer has them from before its wait.
-func (s *sharder) Ask(_ context.Context, target snapshot.Target) (object.Workers, error) {
-	for _, slot := range s.slots() {
-		p := slot.process()
-		if p == nil || !p.leading || p.pod.object.Status.PodIP != target.IP || s.during(s.unanswered) || s.during(p.lost) || !p.frozen.IsZero() {
-			continue
-		}
-		gauges := p.gauges()
-		if gauges.Active == 0 {
-			p.saidIdle = s.now
-		}
-		if s.pause != nil {
-			s.pause(time.Duration(1+s.rng.IntN(int(longestAnswer/beat))) * beat)
-		}
-		return gauges, nil
-	}
-	return object.Workers{}, errNoAnswer
-}
-
-func (s *sharder) Leases(ctx context.Context) ([]coordinationv1.Lease, error) {
-	return s.leaseObjects(), s.CanRead(ctx)
-}
-
-func (s *sharder) ListObjects(ctx context.Context, opts metav1.ListOptions, each func(*object.Object)) (metav1.ListMeta, error) {
-	selector, err := labels.Parse(opts.LabelSelector)
-	if err = errors.Join(err, s.CanRead(ctx)); err != nil {
-		return metav1.ListMeta{}, fmt.Errorf("listing: %w", err)
-	}
-	for _, r := range s.objects {
-		if r.current != nil && selector.Matches(labels.Set(r.current.document.Metadata.Labels)) {
-			each(new(r.current.Object))
-		}
-	}
-	return metav1.ListMeta{}, nil
-}
-
-func (s *sharder) Watch(ctx context.Context, w kube.Watcher) error {
-	s.watcher, s.position = w, len(s.events)
-	s.deliver()
-	_, err := s.ListObjects(ctx, metav1.ListOptions{}, func(o *object.Object) { w.Objects.Put(o, s.clock.Now()) })
-	return err
-}
-
-func (s *sharder) Cached(context.Context) (*snapshot.Snapshot, error) { return new(s.cached), nil }
-
-// deliver lets each watch that is not stalled catch up.
-func (s *sharder) deliver() {
-	if s.deliverReleases(); s.during(s.outage) {
-		return
-	}
-	if !s.during(s.staleWorkload) {
-		s.cached.Deployments, s.cached.Record, s.cached.Pods = s.deployments, s.record, s.podObjects(s.cached.Pods)
-	}
-	if !s.during(s.staleLeases) {
-		s.cached.Leases = s.leaseObjects()
-	}
-}
-
-func (s *sharder) deliverReleases() {
-	for ; s.position < len(s.events) && !s.during(s.staleReleases) && !s.during(s.outage); s.position++ {
-		if e := s.events[s.position]; e.release == nil {
-			s.watcher.Objects.Delete(e.id)
-		} else {
-			o := new(e.release.Object)
-			s.watcher.ObjectChanged(s.watcher.Objects.Put(o, s.clock.Now()), o)
-		}
-	}
-}
-
-func (w *world) leaseObjects() []coordinationv1.Lease {
-	leases := make([]coordinationv1.Lease, 0, maxShards+1)
-	for _, s := range w.slots() {
-		if l := s.lease; l.version != "" {
-			leases = append(leases, coordinationv1.Lease{
-				ObjectMeta: metav1.ObjectMeta{Name: s.leaseName, ResourceVersion: l.version},
-				Spec: coordinationv1.LeaseSpec{
-					HolderIdentity: &l.holder, RenewTime: &metav1.MicroTime{Time: l.renewed}, LeaseDurationSeconds: new(int32(l.duration.Seconds())),
-				},
-			})
-		}
-	}
-	return leases
-}
-
-// podObjects lists the pods, and returns known itself if that is still right.
-func (w *world) podObjects(known []corev1.Pod) []corev1.Pod {
-	pods := make([]*pod, 0, maxShards+1)
-	for _, s := range w.slots() {
-		if s.pod != nil {
-			pods = append(pods, s.pod)
-		}
-	}
-	same := len(pods) == len(known)
-	for i, p := range pods {
-		same = same && known[i].ResourceVersion == p.object.ResourceVersion
-	}
-	if same {
-		return known
-	}
-	objects := make([]corev1.Pod, len(pods))
-	for i, p := range pods {
-		objects[i] = p.object
-	}
-	return objects
 }

@@ -1,0 +1,142 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"flux-sharder/internal/kube"
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/snapshot"
+)
+
+// This file is the reads and watches of operator.API.
+
+// longestAnswer is the time limit of a reading.
+const longestAnswer = 4 * time.Second
+
+func (s *sharder) CanRead(context.Context) error {
+	if s.during(s.outage) {
+		return errNoReply
+	}
+	return nil
+}
+
+func (*sharder) APIServerIP(context.Context) (string, error) { return "", nil }
+func (*sharder) Webhooks(context.Context, []string) []string { return nil }
+
+func (s *sharder) Gather(ctx context.Context) (*snapshot.Snapshot, error) {
+	return &snapshot.Snapshot{Deployments: s.deployments, Pods: s.podObjects(s.cached.Pods), Leases: s.leaseObjects(), Record: s.record, Uncached: true}, s.CanRead(ctx)
+}
+
+// Ask reads the gauges of whichever process leads in the pod now. A late answer has them from before its wait.
+func (s *sharder) Ask(_ context.Context, target snapshot.Target) (object.Workers, error) {
+	for _, slot := range s.slots() {
+		p := slot.process()
+		if p == nil || !p.leading || p.pod.object.Status.PodIP != target.IP || s.during(s.unanswered) || s.during(p.lost) || !p.frozen.IsZero() {
+			continue
+		}
+		gauges := p.gauges()
+		if gauges.Active == 0 {
+			p.saidIdle = s.now
+		}
+		if s.pause != nil {
+			s.pause(time.Duration(1+s.rng.IntN(int(longestAnswer/beat))) * beat)
+		}
+		return gauges, nil
+	}
+	return object.Workers{}, errNoAnswer
+}
+
+func (s *sharder) Leases(ctx context.Context) ([]coordinationv1.Lease, error) {
+	return s.leaseObjects(), s.CanRead(ctx)
+}
+
+func (s *sharder) ListObjects(ctx context.Context, opts metav1.ListOptions, each func(*object.Object)) (metav1.ListMeta, error) {
+	selector, err := labels.Parse(opts.LabelSelector)
+	if err = errors.Join(err, s.CanRead(ctx)); err != nil {
+		return metav1.ListMeta{}, fmt.Errorf("listing: %w", err)
+	}
+	for _, r := range s.objects {
+		if r.current != nil && selector.Matches(labels.Set(r.current.document.Metadata.Labels)) {
+			each(new(r.current.Object))
+		}
+	}
+	return metav1.ListMeta{}, nil
+}
+
+func (s *sharder) Watch(ctx context.Context, w kube.Watcher) error {
+	s.watcher, s.position = w, len(s.events)
+	s.deliver()
+	_, err := s.ListObjects(ctx, metav1.ListOptions{}, func(o *object.Object) { w.Objects.Put(o, s.clock.Now()) })
+	return err
+}
+
+func (s *sharder) Cached(context.Context) (*snapshot.Snapshot, error) { return new(s.cached), nil }
+
+// deliver lets each watch that is not stalled catch up.
+func (s *sharder) deliver() {
+	if s.deliverReleases(); s.during(s.outage) {
+		return
+	}
+	if !s.during(s.staleWorkload) {
+		s.cached.Deployments, s.cached.Record, s.cached.Pods = s.deployments, s.record, s.podObjects(s.cached.Pods)
+	}
+	if !s.during(s.staleLeases) {
+		s.cached.Leases = s.leaseObjects()
+	}
+}
+
+func (s *sharder) deliverReleases() {
+	for ; s.position < len(s.events) && !s.during(s.staleReleases) && !s.during(s.outage); s.position++ {
+		if e := s.events[s.position]; e.release == nil {
+			s.watcher.Objects.Delete(e.id)
+		} else {
+			o := new(e.release.Object)
+			s.watcher.ObjectChanged(s.watcher.Objects.Put(o, s.clock.Now()), o)
+		}
+	}
+}
+
+func (w *world) leaseObjects() []coordinationv1.Lease {
+	leases := make([]coordinationv1.Lease, 0, maxShards+1)
+	for _, s := range w.slots() {
+		if l := s.lease; l.version != "" {
+			leases = append(leases, coordinationv1.Lease{
+				ObjectMeta: metav1.ObjectMeta{Name: s.leaseName, ResourceVersion: l.version},
+				Spec: coordinationv1.LeaseSpec{
+					HolderIdentity: &l.holder, RenewTime: &metav1.MicroTime{Time: l.renewed}, LeaseDurationSeconds: new(int32(l.duration.Seconds())),
+				},
+			})
+		}
+	}
+	return leases
+}
+
+// podObjects lists the pods, and returns known itself if that is still right.
+func (w *world) podObjects(known []corev1.Pod) []corev1.Pod {
+	pods := make([]*pod, 0, maxShards+1)
+	for _, s := range w.slots() {
+		if s.pod != nil {
+			pods = append(pods, s.pod)
+		}
+	}
+	same := len(pods) == len(known)
+	for i, p := range pods {
+		same = same && known[i].ResourceVersion == p.object.ResourceVersion
+	}
+	if same {
+		return known
+	}
+	objects := make([]corev1.Pod, len(pods))
+	for i, p := range pods {
+		objects[i] = p.object
+	}
+	return objects
+}
