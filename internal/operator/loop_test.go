@@ -20,6 +20,7 @@ import (
 	"flux-sharder/internal/operator"
 	"flux-sharder/internal/snapshot"
 	"flux-sharder/test/fixture"
+	"flux-sharder/test/lab"
 )
 
 func TestIdlenessAndIrrelevantStatusUpdatesCauseNoWriteAndNoPlan(t *testing.T) {
@@ -97,7 +98,7 @@ func TestDeniedReleaseHoldsUpNoOther(t *testing.T) {
 	equal(t, "the keys while it is retried", keys, c.keys())
 	event := c.toldOnce("MoveFailed")
 	equal(t, "what it is about", denied, event.Object.String())
-	mentions(t, event.Message, "change freeze")
+	lab.ExpectMentions(t, event.Message, "change freeze")
 
 	clear(c.refuse)
 	c.until("it joins its group", func() bool { return c.key(denied) == keys["tenant-0/app-0"] })
@@ -136,7 +137,7 @@ func TestBadInstallIsReportedOnceChangesNothingAndHeals(t *testing.T) {
 			c := newCluster(t, 1)
 			c.put("tenant/app", "", idle)
 			test.spoil(c)
-			mentions(t, c.wantRefusal(1), test.mentions...)
+			lab.ExpectMentions(t, c.wantRefusal(1), test.mentions...)
 			equal(t, "ready", true, c.loop.Preflight(t.Context()))
 
 			clear(c.deployments)
@@ -152,14 +153,14 @@ func TestEveryProblemIsReportedNotOnlyTheFirst(t *testing.T) {
 	c.settings.Clone.Resources.Requests = memory("2Gi")
 	c.setTag("v0.37.4")
 	c.edit(mainName, func(d *appsv1.Deployment) { fixture.SetFlag(d, "watch-label-selector", "") })
-	mentions(t, c.wantRefusal(3), "v0.37.4", "--watch-label-selector", "--shard-memory-limit")
+	lab.ExpectMentions(t, c.wantRefusal(3), "v0.37.4", "--watch-label-selector", "--shard-memory-limit")
 }
 
 func TestOperatorStoppedByAnOverlapStoresNothing(t *testing.T) {
 	c := newCluster(t, 2)
 	c.put("other/app", "blue", idle)
 	c.edit(mainName, func(d *appsv1.Deployment) { fixture.SetFlag(d, "watch-label-selector", "") })
-	mentions(t, c.wantRefusal(1), "SelectorOverlap")
+	lab.ExpectMentions(t, c.wantRefusal(1), "SelectorOverlap")
 }
 
 func TestMissingPermissionStopsTheFirstChangeUntilItIsGranted(t *testing.T) {
@@ -170,7 +171,7 @@ func TestMissingPermissionStopsTheFirstChangeUntilItIsGranted(t *testing.T) {
 	c.run(time.Minute)
 	equal(t, "writes", c.written("access"), c.writes)
 	equal(t, "errors", 1, len(c.errors))
-	mentions(t, c.errors[0], "may not patch")
+	lab.ExpectMentions(t, c.errors[0], "may not patch")
 
 	clear(c.refuse)
 	c.writes = nil
@@ -186,7 +187,7 @@ func TestForbiddenReadNamesEveryMissingPermission(t *testing.T) {
 	defer cancel()
 	c.onError = cancel
 	equal(t, "ready", false, c.loop.Preflight(ctx))
-	mentions(t, fmt.Sprint(c.errors), "may not list or watch")
+	lab.ExpectMentions(t, fmt.Sprint(c.errors), "may not list or watch")
 }
 
 func TestFailingChangeBacksOffIsLoggedOnceAndHoldsUpNoOther(t *testing.T) {
@@ -200,7 +201,7 @@ func TestFailingChangeBacksOffIsLoggedOnceAndHoldsUpNoOther(t *testing.T) {
 		equal(t, "seconds until the next attempt", seconds, c.until("it is tried again", func() bool { return len(c.written(write)) > i+1 }).Seconds())
 	}
 	equal(t, "errors", 1, len(c.errors))
-	mentions(t, c.errors[0], "cannot create Deployment", "change freeze")
+	lab.ExpectMentions(t, c.errors[0], "cannot create Deployment", "change freeze")
 }
 
 func TestLostRaceIsNoFailure(t *testing.T) {
@@ -321,7 +322,7 @@ func TestPinWithNoShardIsReportedAndStrandsNoNeighbour(t *testing.T) {
 	equal(t, "the keys", map[string]string{"tenant/pinned": "shard7", "tenant/neighbour": "shard0"}, c.keys())
 	event := c.toldOnce("PinWithoutShard")
 	equal(t, "what it is about", pinned.ID, event.Object.ID)
-	mentions(t, event.Message, "shard7", "kustomize-controller")
+	lab.ExpectMentions(t, event.Message, "shard7", "kustomize-controller")
 }
 
 func TestAutoAddsAShardForWorkThatWaitsOnSaturatedOnes(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -20,6 +19,7 @@ import (
 	"flux-sharder/internal/report"
 	"flux-sharder/internal/snapshot"
 	"flux-sharder/test/fixture"
+	"flux-sharder/test/lab"
 )
 
 var (
@@ -87,22 +87,6 @@ func (c *cluster) plan(shards int) *report.Plan {
 	return report.NewPlan(fleet.NewDecider(settings).Step(now, &c.Snapshot), nil)
 }
 
-func equal[T any](t *testing.T, what string, want, got T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("%s (-want +got):\n%s", what, diff)
-	}
-}
-
-func mentions(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is not in:\n%s", part, text)
-		}
-	}
-}
-
 func encode(t *testing.T, value any) string {
 	t.Helper()
 	text, err := json.Marshal(value)
@@ -115,17 +99,17 @@ func encode(t *testing.T, value any) string {
 func TestStatusShowsBusyWorkersAndExitsWith3ForAReleaseWithNoController(t *testing.T) {
 	c := newCluster(unkeyed, 1)
 	app := c.put("tenant/app", "shard0", running("upgrade"))
-	equal(t, "the rows", `[{"shard":"shard0","state":"Live","leaseAgeSeconds":1,"groups":1,"releases":1,"workers":4,"busy":1,"waiting":0},`+
+	lab.ExpectEqual(t, "the rows", `[{"shard":"shard0","state":"Live","leaseAgeSeconds":1,"groups":1,"releases":1,"workers":4,"busy":1,"waiting":0},`+
 		`{"shard":"main","state":"Ready","groups":0,"releases":0,"workers":4,"busy":0,"waiting":0}]`, encode(t, c.status().Shards))
-	mentions(t, c.status().Text(), "[##--------] 1/4")
-	mentions(t, encode(t, c.status()), `"blocked":false`, `"withoutController":0`)
-	mentions(t, c.explain(app).Text(), "shard0 (Live)", `"upgrade"`)
-	equal(t, "controlled", true, c.explain(app).Controlled)
+	lab.ExpectMentions(t, c.status().Text(), "[##--------] 1/4")
+	lab.ExpectMentions(t, encode(t, c.status()), `"blocked":false`, `"withoutController":0`)
+	lab.ExpectMentions(t, c.explain(app).Text(), "shard0 (Live)", `"upgrade"`)
+	lab.ExpectEqual(t, "controlled", true, c.explain(app).Controlled)
 
 	stray := c.put("tenant/stray", "elsewhere", idle)
-	mentions(t, encode(t, c.status()), `"withoutController":1`)
-	mentions(t, c.status().Text(), `nothing watches the key "elsewhere"`, "fix: ")
-	mentions(t, encode(t, c.explain(stray)), `"controlled":false`)
+	lab.ExpectMentions(t, encode(t, c.status()), `"withoutController":1`)
+	lab.ExpectMentions(t, c.status().Text(), `nothing watches the key "elsewhere"`, "fix: ")
+	lab.ExpectMentions(t, encode(t, c.explain(stray)), `"controlled":false`)
 }
 
 func TestTextFromTheClusterStaysText(t *testing.T) {
@@ -138,7 +122,7 @@ func TestTextFromTheClusterStaysText(t *testing.T) {
 		"status": c.status().Text(), "plan": c.plan(0).Text(), "an action": c.explain(app).Text(), "a reason": c.explain(other).Text(),
 		"status as JSON": encode(t, c.status()), "a reason as JSON": encode(t, c.explain(other)),
 	} {
-		if mentions(t, text, "error: forged"); strings.ContainsAny(text, "\x1b\a\u009b\u202e\r") || strings.Contains(text, "\nerror: forged") {
+		if lab.ExpectMentions(t, text, "error: forged"); strings.ContainsAny(text, "\x1b\a\u009b\u202e\r") || strings.Contains(text, "\nerror: forged") {
 			t.Errorf("%s prints %q", name, text)
 		}
 	}
@@ -153,11 +137,11 @@ func TestPlanNamesTheKeysThatThePatchWouldLeaveWithoutAController(t *testing.T) 
 	c.put("a/app", "team-a", idle)
 	c.put("b/app", "tenants", idle)
 	c.put("c/app", "shard7", idle)
-	mentions(t, c.plan(2).Text(), `nothing would: "team-a", "tenants"`+"\n", "--adopt-keys")
-	equal(t, "blocked", true, c.plan(2).Blocked)
+	lab.ExpectMentions(t, c.plan(2).Text(), `nothing would: "team-a", "tenants"`+"\n", "--adopt-keys")
+	lab.ExpectEqual(t, "blocked", true, c.plan(2).Blocked)
 	c.settings.Policy.AdoptKeys = []string{"tenants"}
-	mentions(t, c.plan(2).Text(), `nothing would: "team-a"`+"\n")
-	equal(t, "blocked", true, c.plan(2).Blocked)
+	lab.ExpectMentions(t, c.plan(2).Text(), `nothing would: "team-a"`+"\n")
+	lab.ExpectEqual(t, "blocked", true, c.plan(2).Blocked)
 }
 
 func TestPlanShowsEachLoadAndWhatAMoveWaitsFor(t *testing.T) {
@@ -166,25 +150,25 @@ func TestPlanShowsEachLoadAndWhatAMoveWaitsFor(t *testing.T) {
 	c.put("b/app", "shard1", running("upgrade"))
 	c.put("c/app", "", idle)
 	plan := c.plan(1)
-	equal(t, "loads", []report.Load{{Shard: "main", Before: 1}, {Shard: "shard0", Before: 1, After: 3}, {Shard: "shard1", Before: 1, Action: "delete"}}, plan.Loads)
-	equal(t, "namespaces that leave the main controller", []string{"c"}, plan.LeavingMain)
-	mentions(t, encode(t, plan.Moves), `{"release":"c/app","from":"main","to":"shard0","reason":"place","proof":"lock"}`,
+	lab.ExpectEqual(t, "loads", []report.Load{{Shard: "main", Before: 1}, {Shard: "shard0", Before: 1, After: 3}, {Shard: "shard1", Before: 1, Action: "delete"}}, plan.Loads)
+	lab.ExpectEqual(t, "namespaces that leave the main controller", []string{"c"}, plan.LeavingMain)
+	lab.ExpectMentions(t, encode(t, plan.Moves), `{"release":"c/app","from":"main","to":"shard0","reason":"place","proof":"lock"}`,
 		`{"release":"b/app","from":"shard1","to":"shard0","reason":"shrink","waitsFor":"the running \"upgrade\" action to finish"}`)
 }
 
 func TestStatusSaysWhatStopsAnOperatorThatHasStoredNothing(t *testing.T) {
 	c := newCluster("", 0)
 	c.put("other/app", "blue", idle)
-	mentions(t, c.status().Text(), "kubectl -n flux-system patch deployment helm-controller", `nothing would: "blue"`)
-	mentions(t, encode(t, c.status()), `"blocked":true`)
+	lab.ExpectMentions(t, c.status().Text(), "kubectl -n flux-system patch deployment helm-controller", `nothing would: "blue"`)
+	lab.ExpectMentions(t, encode(t, c.status()), `"blocked":true`)
 }
 
 func TestAdviceOnAReleaseWithNoControllerAllowsForPinsAndAPause(t *testing.T) {
 	c := newCluster(unkeyed, 0)
 	advises := func(o *object.Object, fix string) {
 		t.Helper()
-		mentions(t, c.explain(o).Text(), fix)
-		equal(t, "controlled", false, c.explain(o).Controlled)
+		lab.ExpectMentions(t, c.explain(o).Text(), fix)
+		lab.ExpectEqual(t, "controlled", false, c.explain(o).Controlled)
 	}
 	pinned, loose := c.put("git/app", "shard5", idle), c.put("tenant/app", "shard5", idle)
 	pinned.DeclaredBy = "kustomize-controller"
@@ -197,7 +181,7 @@ func TestAdviceOnAReleaseWithNoControllerAllowsForPinsAndAPause(t *testing.T) {
 }
 
 func TestBarShowsAnyPartAndIsFilledOnlyByAll(t *testing.T) {
-	equal(t, "bars", []string{"[----]", "[----]", "[#---]", "[###-]", "[####]", "[####]"},
+	lab.ExpectEqual(t, "bars", []string{"[----]", "[----]", "[#---]", "[###-]", "[####]", "[####]"},
 		[]string{report.Bar(0, 0, 4), report.Bar(0, 99, 4), report.Bar(1, 99, 4), report.Bar(98, 99, 4), report.Bar(99, 99, 4), report.Bar(5, 4, 4)})
 }
 
@@ -220,19 +204,19 @@ func TestExplainAndPlanNameTheProofOfAMove(t *testing.T) {
 	for proof, o := range map[string]*object.Object{
 		"lock": c.put("a/app", "shard1", idle), "answer": c.put("b/app", "shard1", unclear), "absence": c.put("c/app", "shard7", unclear),
 	} {
-		equal(t, "the proof", proof, c.explain(o).Move.Proof)
-		mentions(t, strings.Join(strings.Fields(c.explain(o).Text()), " "), "Proof: "+proof)
-		mentions(t, encode(t, c.plan(1).Moves), `"proof":"`+proof+`"`)
+		lab.ExpectEqual(t, "the proof", proof, c.explain(o).Move.Proof)
+		lab.ExpectMentions(t, strings.Join(strings.Fields(c.explain(o).Text()), " "), "Proof: "+proof)
+		lab.ExpectMentions(t, encode(t, c.plan(1).Moves), `"proof":"`+proof+`"`)
 	}
 }
 
 func TestShardThatCannotBeAskedShowsWithTheFix(t *testing.T) {
 	c := newCluster(unkeyed, 2).withPods()
 	c.settings.Shards, c.Record.Entries[snapshot.MemoryEntry] = 1, `{"unasked":{"shard1":"connection refused"}}`
-	mentions(t, c.status().Text(), "shard1 cannot be asked", "connection refused", "--metrics-addr", "NetworkPolicies")
+	lab.ExpectMentions(t, c.status().Text(), "shard1 cannot be asked", "connection refused", "--metrics-addr", "NetworkPolicies")
 	move := c.explain(c.put("a/app", "shard1", unclear)).Move
-	mentions(t, move.WaitsFor, "cannot be asked: connection refused")
-	equal(t, "the proof", "", move.Proof)
+	lab.ExpectMentions(t, move.WaitsFor, "cannot be asked: connection refused")
+	lab.ExpectEqual(t, "the proof", "", move.Proof)
 }
 
 func TestReleaseThatIsStrandedInTransitHasNoControllerAndAFix(t *testing.T) {
@@ -240,9 +224,9 @@ func TestReleaseThatIsStrandedInTransitHasNoControllerAndAFix(t *testing.T) {
 		c := newCluster(unkeyed, 1)
 		o := c.put("a/app", "shard0", unclear)
 		o.InTransit, o.KeyWritten = true, now.Unix()-age
-		equal(t, "controlled", !stranded, c.explain(o).Controlled)
-		mentions(t, c.explain(o).Text(), "InTransit", `"handover-from-shard0"`)
-		equal(t, "counted", stranded, strings.Contains(encode(t, c.status()), `"withoutController":1`))
-		equal(t, "advised", stranded, strings.Contains(c.status().Text(), "run flux-sharder drain"))
+		lab.ExpectEqual(t, "controlled", !stranded, c.explain(o).Controlled)
+		lab.ExpectMentions(t, c.explain(o).Text(), "InTransit", `"handover-from-shard0"`)
+		lab.ExpectEqual(t, "counted", stranded, strings.Contains(encode(t, c.status()), `"withoutController":1`))
+		lab.ExpectEqual(t, "advised", stranded, strings.Contains(c.status().Text(), "run flux-sharder drain"))
 	}
 }
