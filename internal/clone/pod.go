@@ -61,7 +61,7 @@ func isSidecar(c *corev1.Container) bool {
 	return c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways
 }
 
-// isFluxController reports whether c looks like one of Flux's the controller, which share
+// isFluxController reports whether c looks like one of Flux's own, which share
 // a scratch directory with the controller but write nothing for it.
 func isFluxController(c *corev1.Container) bool {
 	return strings.HasSuffix(c.Name, "-controller") || c.Name == "source-watcher"

@@ -69,7 +69,7 @@ func ParseGroupBy(text string, profiles ...*Profile) (GroupBy, error) {
 	}
 }
 
-// Group names the group of a object: "namespace", "namespace/name" or
+// Group names the group of an object: "namespace", "namespace/name" or
 // "label=value". An object that lacks the label is grouped by its namespace.
 func (g GroupBy) Group(o *object.Object) string {
 	switch {
