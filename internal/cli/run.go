@@ -92,7 +92,7 @@ operator with it runs, as an installed one does.`,
 	return cmd
 }
 
-// parallel is how many Deployments are written at once.
+// parallel is operator.Options.Parallel.
 const parallel = 8
 
 func (a *app) serve(ctx context.Context, client *kube.Client, serving kube.Serving, settings fleet.Settings, goal operator.Goal) error {

@@ -62,21 +62,30 @@ func (l *Loop) apply(ctx context.Context, d *fleet.Decision) {
 	if plan.Service != nil {
 		l.write(ctx, "service", "writing Service "+plan.Service.Name, func() error { return api.Put(ctx, plan.Service) })
 	}
-	var group errgroup.Group
-	group.SetLimit(max(l.opts.Parallel, 1))
-	for _, change := range plan.Changes {
-		group.Go(func() error {
-			l.attempt(ctx, change.Shard.Key, func() error { return l.change(ctx, d, change) })
-			return nil
-		})
-	}
-	_ = group.Wait()
+	inParallel(l.opts.Parallel, plan.Changes, func(change provision.Change) {
+		l.attempt(ctx, change.Shard.Key, func() error { return l.change(ctx, d, change) })
+	})
 	if name := plan.UnusedService; name != "" {
 		l.write(ctx, "service", "deleting "+name, func() error { return api.Remove(ctx, &corev1.Service{ObjectMeta: l.named(name)}) })
 	}
 	for _, name := range plan.UnusedLeases {
 		l.write(ctx, "lease", "deleting "+name, func() error { return api.Remove(ctx, &coordinationv1.Lease{ObjectMeta: l.named(name)}) })
 	}
+}
+
+// inParallel calls do for each item, up to limit at once, and waits for them all.
+func inParallel[T any](limit int, items []T, do func(T)) {
+	var group errgroup.Group
+	group.SetLimit(max(limit, 1))
+	for _, item := range items {
+		group.Go(func() error { do(item); return nil })
+	}
+	_ = group.Wait()
+}
+
+// withKeys selects the objects that have any of these keys.
+func withKeys(keys []string) metav1.ListOptions {
+	return metav1.ListOptions{LabelSelector: fmt.Sprintf("%s in (%s)", object.KeyLabel, strings.Join(keys, ","))}
 }
 
 func (l *Loop) named(name string) metav1.ObjectMeta {
@@ -120,10 +129,9 @@ func (l *Loop) preconditionMet(ctx context.Context, d *fleet.Decision, c provisi
 	for _, key := range keys {
 		keys = append(keys, cmp.Or(object.TransitKey(key), key))
 	}
-	selector := fmt.Sprintf("%s in (%s)", object.KeyLabel, strings.Join(keys, ","))
 	var activity survey.Activity
 	now := l.opts.Clock.Now()
-	_, err := l.opts.API.ListObjects(ctx, metav1.ListOptions{LabelSelector: selector}, func(o *object.Object) {
+	_, err := l.opts.API.ListObjects(ctx, withKeys(keys), func(o *object.Object) {
 		o.Changed = now
 		if known := l.store.Get(o.ID); known != nil && known.Status == o.Status && known.Key == o.Key {
 			o.Seen = known.Seen

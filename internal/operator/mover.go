@@ -254,6 +254,14 @@ func (m *Mover) next(j *job, o *object.Object, now time.Time) (write, bool) {
 	return putBack(o), o.InTransit && now.Sub(o.Departed) >= handover.AnswerWait
 }
 
+// PutBack returns one object that is in transit, for a process that is about to end. A failure is not retried.
+func (m *Mover) PutBack(ctx context.Context, o *object.Object) {
+	w := putBack(o)
+	if _, err := m.send(ctx, w); err == nil {
+		m.reporter.Moved(w.Move, o, w.proof)
+	}
+}
+
 // Busy reports whether a move is planned or under way.
 func (m *Mover) Busy() bool {
 	m.mu.Lock()
@@ -282,12 +290,17 @@ func (m *Mover) check(j *job, o *object.Object, now time.Time) handover.Verdict 
 	return verdict
 }
 
-func (m *Mover) write(parent context.Context, j *job, w write) {
-	ctx, cancel := context.WithTimeout(parent, WriteTimeout)
+// send makes every write of a key.
+func (m *Mover) send(ctx context.Context, w write) (version string, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, WriteTimeout)
 	defer cancel()
+	return m.api.WriteKey(ctx, w.Object.ID, w.Object.ResourceVersion, w.key)
+}
+
+func (m *Mover) write(ctx context.Context, j *job, w write) {
 	o := w.Object
-	version, err := m.api.WriteKey(ctx, o.ID, o.ResourceVersion, w.key)
-	if err != nil && parent.Err() != nil {
+	version, err := m.send(ctx, w)
+	if err != nil && ctx.Err() != nil {
 		return // its place stays taken, so that no further write starts
 	}
 	defer m.lock()()

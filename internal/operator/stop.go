@@ -5,11 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
-
-	"golang.org/x/sync/errgroup"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/internal/fleet/provision"
@@ -43,30 +39,15 @@ func (l *Loop) putBackAll(ctx context.Context) error {
 	for _, sh := range l.last.Inventory.Shards {
 		keys = append(keys, cmp.Or(object.TransitKey(sh.Key), keys[0]))
 	}
-	inTransit := metav1.ListOptions{LabelSelector: fmt.Sprintf("%s in (%s)", object.KeyLabel, strings.Join(keys, ","))}
 	for range 3 {
-		l.putBack(ctx, left)
+		// The next list shows a write that failed.
+		inParallel(l.opts.Parallel, left, func(o *object.Object) { l.mover.PutBack(ctx, o) })
 		left = nil
-		if _, err := l.opts.API.ListObjects(ctx, inTransit, func(o *object.Object) { left = append(left, o) }); err != nil || len(left) == 0 {
+		if _, err := l.opts.API.ListObjects(ctx, withKeys(keys), func(o *object.Object) { left = append(left, o) }); err != nil || len(left) == 0 {
 			return err
 		}
 	}
 	return fmt.Errorf("%d still have a transit key, such as %s", len(left), left[0].ID)
-}
-
-// putBack ignores a failed write, which the next list shows.
-func (l *Loop) putBack(ctx context.Context, objects []*object.Object) {
-	var group errgroup.Group
-	group.SetLimit(max(l.opts.Parallel, 1))
-	for _, o := range objects {
-		group.Go(func() error {
-			if _, err := l.opts.API.WriteKey(ctx, o.ID, o.ResourceVersion, o.Key); err == nil {
-				l.reporter.Moved(putBack(o).Move, o, "")
-			}
-			return nil
-		})
-	}
-	_ = group.Wait()
 }
 
 // startStopped reads the shards anew, as the last step may itself have stopped one.
