@@ -195,7 +195,7 @@ func (r *rendering) shards() ([]map[string]any, error) {
 	if len(problems) > 0 {
 		return nil, errBlocked
 	}
-	r.sayEvents(append(main.Warnings(), clone.CheckPolicies(main, template, r.install.Policies)...)...)
+	r.sayEvents(append(main.Warnings(r.settings.Clone), clone.CheckPolicies(main, template, r.install.Policies)...)...)
 	return manifest.Shards(template, keys)
 }
 

@@ -76,7 +76,7 @@ operator with it runs, as an installed one does.`,
 				log.Info(warning, "warning", true)
 			}
 			client.Namespace, serving.Log = settings.Namespace, log
-			return a.serve(cmd.Context(), client, serving, settings, operator.Shard{Flags: flags.record()})
+			return a.serve(cmd.Context(), client, serving, settings, operator.Shard{Flags: flags.record(), Version: version()})
 		},
 	}
 	f := cmd.Flags()
@@ -106,6 +106,7 @@ func (a *app) serve(ctx context.Context, client *kube.Client, serving kube.Servi
 	}
 	loop := operator.New(operator.Options{API: client, Clock: a.clock, Settings: settings, Goal: goal, Log: serving.Log, Events: record, Counter: counter, Parallel: parallel})
 	serving.Metrics, serving.Preflight, serving.Lead = counter, loop.Preflight, loop.Run
+	serving.Ready, serving.Live = loop.Ready, loop.Live
 	return client.Serve(ctx, serving)
 }
 

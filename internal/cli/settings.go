@@ -192,6 +192,7 @@ func (f *settingsFlags) readPolicy(s *fleet.Settings) {
 			p.AdoptKeys = append(p.AdoptKeys, key)
 		}
 	}
+	s.Clone.Placeholders = len(p.AdoptKeys) > 0
 }
 
 func (f *settingsFlags) readPins() map[string]string {

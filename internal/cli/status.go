@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -28,7 +27,7 @@ func (a *app) statusCommand() *cobra.Command {
 		Short: "Show each shard, and what needs attention",
 		Long: `Show each shard with its state, load and busy workers, then whatever needs
 attention and how many releases are not sharded. Exits with 3 when a release has
-no live controller, or the install cannot be sharded.`,
+no live controller, the install cannot be sharded, or anything else is an error.`,
 		Example: `  flux-sharder status
   flux-sharder status --watch
   flux-sharder status -o json | jq .withoutController`,
@@ -57,6 +56,8 @@ no live controller, or the install cannot be sharded.`,
 			return exitError{fmt.Errorf("releases without a live controller: %d", status.WithoutController), exitFinding}
 		case status.Blocked:
 			return errBlocked
+		case status.Failing() != nil && len(status.Shards) > 0:
+			return exitError{status.Failing(), exitFinding}
 		default:
 			return nil
 		}
@@ -93,12 +94,7 @@ func (a *app) watchStatus(ctx context.Context, t *target, output format) error {
 
 // showAgain prints a status after the one with the text last, and returns its own.
 func (a *app) showAgain(status *report.Status, output format, last string) (string, error) {
-	ageless := *status
-	ageless.Shards = slices.Clone(status.Shards)
-	for i := range ageless.Shards {
-		ageless.Shards[i].LeaseAgeSeconds = nil
-	}
-	text, before := ageless.Text(), ""
+	text, before := status.Ageless(), ""
 	switch {
 	case output == "" && isTerminal(a.Out):
 		before = "\x1b[H\x1b[2J"

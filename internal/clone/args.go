@@ -13,17 +13,19 @@ import (
 )
 
 const (
-	flagSelector       = "watch-label-selector"
-	flagAllNamespaces  = "watch-all-namespaces"
-	flagConcurrent     = "concurrent"
-	flagLeaderElection = "enable-leader-election"
-	flagLeaseDuration  = "leader-election-lease-duration"
-	flagRetryPeriod    = "leader-election-retry-period"
-	flagEventsAddr     = "events-addr"
-	flagMetricsAddr    = "metrics-addr"
-	flagHealthAddr     = "health-addr"
-	flagStorageAddr    = "storage-addr"
-	flagStorageAdvAddr = "storage-adv-addr"
+	flagSelector        = "watch-label-selector"
+	flagAllNamespaces   = "watch-all-namespaces"
+	flagConcurrent      = "concurrent"
+	flagLeaderElection  = "enable-leader-election"
+	flagLeaseDuration   = "leader-election-lease-duration"
+	flagRetryPeriod     = "leader-election-retry-period"
+	flagEventsAddr      = "events-addr"
+	flagMetricsAddr     = "metrics-addr"
+	flagHealthAddr      = "health-addr"
+	flagStorageAddr     = "storage-addr"
+	flagStorageAdvAddr  = "storage-adv-addr"
+	flagFeatureGates    = "feature-gates"
+	flagOverrideManager = "override-manager"
 )
 
 // booleanFlags take no second word.
@@ -42,7 +44,7 @@ var scalarFlags = []string{
 }
 
 // listFlags take a value, and each occurrence adds to the earlier ones.
-var listFlags = []string{"feature-gates", "override-manager"}
+var listFlags = []string{flagFeatureGates, flagOverrideManager}
 
 var shells = []string{"sh", "ash", "bash", "dash", "zsh", "busybox"}
 

@@ -6,12 +6,11 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/object"
-
-	corev1 "k8s.io/api/core/v1"
 )
 
 var versionTag = regexp.MustCompile(`^v?(\d+)\.(\d+)(\.\d+)?([-+_].*)?$`)
@@ -59,11 +58,7 @@ type patchOperation struct {
 // selectorPatch returns a command that adds a selector after every flag that
 // the controller reads, so that it wins over an earlier one.
 func (m *Main) selectorPatch() string {
-	var terms []string
-	for _, r := range m.OtherRequirements() {
-		terms = append(terms, r.String())
-	}
-	flag := "--" + flagSelector + "=" + strings.Join(append(terms, "!"+object.KeyLabel), ",")
+	flag := "--" + flagSelector + "=" + m.selectorWith("!"+object.KeyLabel)
 
 	c, index, line := m.container()
 	base := fmt.Sprintf("/spec/template/spec/containers/%d", index)
@@ -82,7 +77,7 @@ func (m *Main) selectorPatch() string {
 }
 
 // Warnings returns what may work less well in a shard than in the main controller.
-func (m *Main) Warnings() []events.Event {
+func (m *Main) Warnings(opts Options) []events.Event {
 	var warnings []events.Event
 	p := m.program
 	if m.olderThan(p.CrossShard) && !m.olderThan(p.Oldest) {
@@ -90,6 +85,9 @@ func (m *Main) Warnings() []events.Event {
 	}
 	if slices.ContainsFunc(m.Deployment.Spec.Template.Spec.Tolerations, toleratesAll) {
 		warnings = append(warnings, p.Say.NarrowedToleration(m.Deployment))
+	}
+	if m.Cancels(opts) {
+		warnings = append(warnings, p.Say.FeatureOff(m.Deployment, cancelGate))
 	}
 	return slices.Concat(warnings, m.hiddenSettings(), m.volumeWarnings())
 }

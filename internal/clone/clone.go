@@ -8,13 +8,15 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-
-	"flux-sharder/internal/events"
-	"flux-sharder/internal/object"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"flux-sharder/internal/events"
+	"flux-sharder/internal/object"
 )
 
 // Options are the ways in which shards differ from the main controller by choice.
@@ -24,6 +26,8 @@ type Options struct {
 	Concurrent int
 	// Resources overrides one inherited value with each entry.
 	Resources corev1.ResourceRequirements
+	// Placeholders means that others keep writing a placeholder over the key.
+	Placeholders bool
 }
 
 // Surroundings is what cloning needs to know of the cluster.
@@ -58,6 +62,7 @@ type Template struct {
 
 	first   *appsv1.Deployment
 	program *Program
+	main    *Controller
 	// selectorArg is the index of --watch-label-selector in the container's args.
 	selectorArg int
 	// needsMainPod says that some address leads to the main controller's pod.
@@ -77,9 +82,12 @@ func Clone(m *Main, around Surroundings, opts Options) (*Template, []events.Even
 	routes.checkProxies(line.env)
 
 	metricsPort := openPorts(own, &line)
-	line.set(flagSelector, object.Selector(first))
+	line.set(flagSelector, m.ShardSelector(first))
 	line.set(flagConcurrent, strconv.Itoa(cmp.Or(opts.Concurrent, m.Workers)))
 	line.set(flagLeaderElection, "true")
+	if m.Cancels(opts) {
+		line.set(flagFeatureGates, cancelGate+"=false")
+	}
 	own.Command, own.Args = line.command, line.args()
 
 	resourceProblems := m.overrideResources(&own.Resources, opts.Resources)
@@ -101,12 +109,29 @@ func Clone(m *Main, around Surroundings, opts Options) (*Template, []events.Even
 		Revision:     hash(&template, 5),
 		Service:      routes.service(podLabels),
 		Addresses:    routes.addresses,
-		selectorArg:  slices.Index(own.Args, selectorArg(first)),
+		selectorArg:  slices.Index(own.Args, m.selectorArg(first)),
+		main:         &m.Controller,
 		program:      m.program,
 		needsMainPod: routes.rerouted,
 	}
 	t.first = firstShard(m.Deployment, &template, t.Revision)
 	return t, nil
+}
+
+// cancelGate makes a controller cancel a running action whenever its object is queued, as it is when a key goes and comes back.
+const cancelGate = "CancelHealthCheckOnNewRevision"
+
+// Cancels reports whether a placeholder key would make a copy of the main controller cancel actions.
+func (m *Main) Cancels(opts Options) (on bool) {
+	_, _, line := m.container()
+	for _, word := range line.flags[flagFeatureGates] {
+		for gate := range strings.SplitSeq(strings.TrimPrefix(word, "--"+flagFeatureGates+"="), ",") {
+			if name, value, _ := strings.Cut(gate, "="); strings.TrimSpace(name) == cancelGate {
+				on, _ = strconv.ParseBool(strings.TrimSpace(value))
+			}
+		}
+	}
+	return on && opts.Placeholders
 }
 
 // Deployment returns the shard for a key, which the caller may change.
@@ -116,11 +141,26 @@ func (t *Template) Deployment(key string) *appsv1.Deployment {
 	d.Labels[nameLabel] = d.Name
 	d.Spec.Selector.MatchLabels[nameLabel] = d.Name
 	d.Spec.Template.Labels[nameLabel] = d.Name
-	d.Spec.Template.Spec.Containers[0].Args[t.selectorArg] = selectorArg(key)
+	d.Spec.Template.Spec.Containers[0].Args[t.selectorArg] = t.main.selectorArg(key)
 	return d
 }
 
-func selectorArg(key string) string { return "--" + flagSelector + "=" + object.Selector(key) }
+// Copy returns the shard for a key that has the pod template of another shard, or nil if that one was not made by us.
+func (p *Program) Copy(from *appsv1.Deployment, key string) *appsv1.Deployment {
+	c, _ := p.Inspect(&from.Spec.Template.Spec)
+	if c == nil || len(c.Keys()) != 1 || !equality.Semantic.DeepEqual(from.Spec.Selector, &metav1.LabelSelector{MatchLabels: map[string]string{nameLabel: from.Name}}) {
+		return nil
+	}
+	template, name := from.Spec.Template.DeepCopy(), p.ShardName(key)
+	args := template.Spec.Containers[p.controllerIndex(&template.Spec)].Args
+	i := slices.Index(args, c.selectorArg(c.Keys()[0]))
+	if i < 0 {
+		return nil
+	}
+	d := firstShard(from, template, from.Annotations[RevisionAnnotation])
+	args[i], d.Name, d.Labels[nameLabel], d.Spec.Selector.MatchLabels[nameLabel], template.Labels[nameLabel] = c.selectorArg(key), name, name, name, name
+	return d
+}
 
 // firstShard has no owner: shards must outlive a main Deployment that is recreated.
 func firstShard(main *appsv1.Deployment, template *corev1.PodTemplateSpec, revision string) *appsv1.Deployment {

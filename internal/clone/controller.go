@@ -6,18 +6,15 @@ import (
 	"fmt"
 	"net"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"flux-sharder/internal/object"
-
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
+
+	"flux-sharder/internal/object"
 )
 
 // Controller is how one pod spec runs the controller. Flags that are not
@@ -80,60 +77,10 @@ func (p *Program) Inspect(pod *corev1.PodSpec) (*Controller, error) {
 	return c, nil
 }
 
-// parseSelector goes through metav1.LabelSelector as the controller does,
-// which rejects some of what labels.Parse accepts, such as "a!=b".
-func parseSelector(text string) (labels.Selector, error) {
-	parsed, err := metav1.ParseToLabelSelector(text)
-	if err != nil {
-		return nil, err
-	}
-	return metav1.LabelSelectorAsSelector(parsed)
-}
-
 // parseWorkers follows controller-runtime, which runs at least one worker.
 func parseWorkers(text string) (int, error) {
 	n, err := strconv.ParseInt(text, 0, 32)
 	return max(int(n), 1), err
-}
-
-// Watches reports whether the selector could match an object with this key,
-// where "" means no key label. It judges only the requirements on object.KeyLabel.
-func (c *Controller) Watches(key string) bool {
-	set := labels.Set{}
-	if key != "" {
-		set[object.KeyLabel] = key
-	}
-	for _, r := range c.requirements() {
-		if r.Key() == object.KeyLabel && !r.Matches(set) {
-			return false
-		}
-	}
-	return true
-}
-
-// Keys returns the keys that the selector names with = or in, sorted.
-func (c *Controller) Keys() []string {
-	var keys []string
-	for _, r := range c.requirements() {
-		if op := r.Operator(); r.Key() == object.KeyLabel && (op == selection.Equals || op == selection.DoubleEquals || op == selection.In) {
-			keys = append(keys, r.ValuesUnsorted()...)
-		}
-	}
-	slices.Sort(keys)
-	return slices.Compact(keys)
-}
-
-// OtherRequirements returns what the selector asks of labels other than the key.
-func (c *Controller) OtherRequirements() labels.Requirements {
-	return slices.DeleteFunc(slices.Clone(c.requirements()), func(r labels.Requirement) bool { return r.Key() == object.KeyLabel })
-}
-
-func (c *Controller) requirements() labels.Requirements {
-	if c.Selector == nil {
-		return nil
-	}
-	requirements, _ := c.Selector.Requirements()
-	return requirements
 }
 
 // IsShard reports whether d runs a controller that is not the main one:

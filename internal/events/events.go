@@ -5,6 +5,7 @@ package events
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 
@@ -28,8 +29,12 @@ const (
 	ReasonStopped      = "ShardStopped"
 	ReasonParked       = "SourceScaledToZero"
 	ReasonMainNotReady = "MainNotReady"
+	ReasonNotLeading   = "MainNotLeading"
 	ReasonStrayKeys    = "KeysOnlyMainWatches"
 )
+
+// OnlyWatchingShows lists the reasons that one look at a cluster cannot find, so that the operator passes them on to status.
+var OnlyWatchingShows = []string{"WriteRefused", "DownloadsFailing", "AllShardsSaturated", "RolloutWaiting"}
 
 // Event is something that a person should know.
 type Event struct {
@@ -40,6 +45,8 @@ type Event struct {
 	Object     *object.Object     `json:"-"`
 	// Remark marks what follows from the main controller's manifest alone, and is no news after a restart.
 	Remark bool `json:"-"`
+	// After is for how long it must stand before an operator reports it, as it also shows for a moment when all is well.
+	After time.Duration `json:"-"`
 }
 
 // Text holds no age or other figure that changes by itself, since a changed text is reported again.
@@ -75,6 +82,11 @@ func (w Words) event(severity Severity, reason string, d deployment, format stri
 
 func (e Event) fix(text string) Event {
 	e.Fix = text
+	return e
+}
+
+func (e Event) after(d time.Duration) Event {
+	e.After = d
 	return e
 }
 

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"flux-sharder/internal/object"
 )
 
 // NoMain reports that no Deployment, or not the named one, runs the main controller.
@@ -121,24 +123,48 @@ func (w Words) ForeignService(main deployment, name string) Event {
 		fix("delete it to have flux-sharder create its own")
 }
 
-// Paused reports that the command `pause` is in force.
-func (w Words) Paused() Event {
-	return w.event(Warning, ReasonPaused, nil, "flux-sharder is paused: it labels new {object}s, and moves, rolls and deletes nothing").fix("run flux-sharder resume")
+// MainGone reports that the main controller's Deployment has been deleted, and the shards follow it.
+func (w Words) MainGone(namespace string) Event {
+	return w.event(Warning, "MainGone", nil, "the main {program} is gone from namespace %s: the shards stop as they become idle, so that they do not hinder an uninstall of Flux", namespace).
+		fix("install Flux again, and the shards return; or remove them with flux-sharder drain --all")
 }
 
-// Drained reports that the command `drain --all` is in force.
-func (w Words) Drained() Event {
-	return w.event(Warning, "Drained", nil, "all shards are drained: every {object} goes to the main controller and stays there").
-		fix("uninstall flux-sharder, or run flux-sharder drain --all --undo")
+// MainNotLeading reports that the main controller's pod is Ready and does not hold its Lease, so that it reconciles nothing.
+func (w Words) MainNotLeading(main deployment, why string) Event {
+	return w.event(Error, ReasonNotLeading, main, "%s is Ready and reconciles nothing: %s", Name(main), why).after(time.Minute).
+		fix("delete the pod that has the Lease if it is a leftover, and see the logs of the main controller")
 }
 
-// NoOperator reports, in status only, that no operator has stored its settings.
-func (w Words) NoOperator(namespace string) Event {
-	return w.event(Info, "NoOperator", nil, "no operator is sharding namespace %s", namespace).fix("see what one would do with flux-sharder plan --shards=N")
+// MainHeld reports that the main controller has come to select the shards' objects, and is kept from starting until they have left the shards.
+func (w Words) MainHeld(main deployment) Event {
+	return w.event(Warning, "MainHeld", main, "took the Lease of %s, which now selects the shards' {object}s too: it starts once they have finished their actions and left", Name(main)).
+		fix("wait, or give it back its --watch-label-selector")
 }
 
-// OperatorDown reports, in status only, that no replica of the operator holds its Lease.
-func (w Words) OperatorDown() Event {
-	return w.event(Warning, "OperatorDown", nil, "no replica of the operator holds its Lease: the shards run on, but nothing is placed or moved").
-		fix("see the operator's pods and their logs")
+// UnreadableController reports that the arguments of another controller cannot be read, so that its selector is known by its Lease at best.
+func (w Words) UnreadableController(shard deployment, why, selector string) Event {
+	consequence := "it may run any key, so no shard is created, and keys that have no shard of ours are left alone"
+	if selector != "" {
+		consequence = "its Lease shows that it selects " + selector + ", and those are left alone"
+	}
+	return w.event(Warning, "UnreadableController", shard, "cannot read the arguments of %s (%s): %s", Name(shard), why, consequence).
+		fix(w.Sprintf("give {program} its flags in the container's args, with no shell and no values from a ConfigMap or Secret"))
+}
+
+// OverlappingController reports that another controller selects by labels of its own, and would run the shards' objects too.
+func (w Words) OverlappingController(shard deployment, selector string) Event {
+	return w.event(Warning, "OverlappingController", shard, "%s selects %q, which a shard's {object}s can match too: the shards that it overlaps are not used", Name(shard), selector).
+		fix("add !" + object.KeyLabel + " to its --watch-label-selector, or give the main controller a selector that excludes its own")
+}
+
+// KeyOverridden reports that a Flux controller is set to remove the key from whatever it applies.
+func (w Words) KeyOverridden(shard deployment, value string) Event {
+	return w.event(Warning, "KeyOverridden", shard, "%s has --override-manager=%s, which is a prefix of %s: it takes the key off each {object} that it applies", Name(shard), value, object.Manager).
+		fix("name the manager that is meant in full, or remove that flag")
+}
+
+// FeatureOff reports that shards run without a feature gate that the main controller has.
+func (w Words) FeatureOff(main deployment, gate string) Event {
+	return w.event(Warning, "FeatureOff", main, "shards run with the feature gate %s off: a placeholder key that is applied again would cancel a running action", gate).
+		fix("to keep the gate, take the placeholder keys out of Git and the charts, and drop --adopt-keys")
 }

@@ -1,6 +1,11 @@
 package events
 
-import "flux-sharder/internal/object"
+import (
+	"fmt"
+	"time"
+
+	"flux-sharder/internal/object"
+)
 
 const unpin = "remove the label " + object.KeyLabel + " where that manager declares it: in Git, or in the chart that made the {object}"
 
@@ -54,6 +59,21 @@ func (w Words) PinIgnored(main deployment, group, key string, count int) Event {
 		fix("correct --pin or the namespace's annotation flux-sharder/pin, or raise --shards")
 }
 
+// PinUnused reports that a --pin names no group and no namespace that is being sharded.
+func (w Words) PinUnused(main deployment, names []string) Event {
+	return w.event(Warning, "PinUnused", main, "no sharded {object} is in the pinned groups %s", Some(names, 5)).after(time.Minute).
+		fix("correct the names in --pin; flux-sharder explain shows the group of a " + w.Object)
+}
+
+// KeyContested reports that someone keeps changing a key back or taking it off, and the operator has given way.
+func (w Words) KeyContested(o *object.Object) Event {
+	what := "keeps taking the key off " + o.String() + ": it stays with the main controller, and is tried again in an hour"
+	if o.Key != "" {
+		what = fmt.Sprintf("(%q) keeps writing the key %s back on %s: it is taken as a pin", o.DeclaredBy, o.Key, o.ID)
+	}
+	return w.event(Warning, "KeyContested", nil, "something %s", what).about(o).fix("have whatever writes it leave the label " + object.KeyLabel + " alone")
+}
+
 // PinWithoutShard reports that objects declare the key of a shard that does not exist.
 func (w Words) PinWithoutShard(first *object.Object, pins []string) Event {
 	return w.event(Warning, "PinWithoutShard", nil, "there is no %s, so nothing reconciles the {object}s pinned to it: %s", first.Key, Some(pins, 5)).about(first).
@@ -65,9 +85,9 @@ func (w Words) ShardPinned(shard deployment, key string, pins []string) Event {
 	return w.event(Warning, "ShardPinned", shard, "%s cannot be emptied, because {object}s are pinned to it: %s", key, Some(pins, 5)).fix(w.Sprintf(unpin))
 }
 
-// MainNotReady reports that objects are due to return to a main controller that is not Ready.
+// MainNotReady reports that objects are due to return to a main controller that is not Ready, or does not hold its Lease.
 func (w Words) MainNotReady(main deployment) Event {
-	return w.event(Warning, ReasonMainNotReady, main, "{object}s are due to return to the main controller, and stay where they are until it is Ready").
+	return w.event(Warning, ReasonMainNotReady, main, "{object}s are due to return to the main controller, and stay where they are until it is Ready and leads").
 		fix("see why with " + Describe(main))
 }
 

@@ -82,6 +82,17 @@ func (w Words) ShardDead(shard deployment, key string, silence time.Duration, fi
 	return w.event(Warning, "ShardDead", shard, "%s has shown no sign of life for %s: its {object}s move away", key, silence).fix(fix)
 }
 
+// ShardCannotStart reports that a shard has no working pod, and Kubernetes says why.
+func (w Words) ShardCannotStart(shard deployment, key, why string) Event {
+	return w.event(Warning, "ShardCannotStart", shard, "%s has no working pod: %s", key, why).after(10 * time.Second).fix("see " + Describe(shard))
+}
+
+// DownloadsFailing reports that a shard's objects cannot be downloaded, and no other controller is known to do better.
+func (w Words) DownloadsFailing(shard deployment, key, address string) Event {
+	return w.event(Warning, "DownloadsFailing", shard, "{object}s on %s cannot get their {artifact}s from %s: they stay unless another controller shows that it can", key, address).
+		after(time.Minute).fix(w.Sprintf("see source-controller; if it works, flux reconcile of a {object} on another controller shows that the shard is at fault"))
+}
+
 // ShardFlapping reports that a shard keeps restarting, and is being emptied.
 func (w Words) ShardFlapping(shard deployment, key, fix string) Event {
 	return w.event(Warning, "ShardFlapping", shard, "%s keeps restarting: its {object}s move away", key).fix(fix)
@@ -89,7 +100,7 @@ func (w Words) ShardFlapping(shard deployment, key, fix string) Event {
 
 // ShardCannotFetch reports that a shard cannot download artifacts, and is being emptied.
 func (w Words) ShardCannotFetch(shard deployment, key, address string) Event {
-	return w.event(Warning, "ShardCannotFetch", shard, "{object}s that were Ready cannot get their {artifact}s from %s on %s: they move away", address, key).
+	return w.event(Warning, "ShardCannotFetch", shard, "{object}s that were installed cannot get their {artifact}s from %s on %s: they move away", address, key).
 		fix("check that the Service, the NetworkPolicies and the proxy settings let a shard's pod reach that address")
 }
 

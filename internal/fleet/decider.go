@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet/answers"
 	"flux-sharder/internal/fleet/autoscale"
 	"flux-sharder/internal/fleet/idle"
@@ -92,7 +93,7 @@ func (d *Decider) decide(now time.Time, snap *snapshot.Snapshot) *Decision {
 	count, resized := d.scaler.Choose(now, last.Inventory, last.demand())
 	inv := d.inventory.Take(now, &set.Settings, snap, count)
 	heard := d.answers.Listen(now, inv, snap.Readings)
-	health := d.liveness.Check(now, inv, set.FallbackAfter, func(key string) int { return last.Survey.On(key).Objects })
+	health := d.liveness.Check(now, inv, set.FallbackAfter, last.Survey.Downloads)
 	suspects := d.quarantine.Review(now, inv, health, snap.Objects)
 	states := d.states.Assign(now, shardstate.Input{
 		Inventory: inv, Health: health, Answers: heard.Answers, Uncached: snap.Uncached,
@@ -118,11 +119,15 @@ func (d *Decider) decide(now time.Time, snap *snapshot.Snapshot) *Decision {
 	roll := d.rollout.Advance(now, rollout.Input{Inventory: inv, States: states, Survey: surveyed, Idle: still.Idle, Unheard: still.Unheard, Loads: placed.Loads, IdleWait: set.IdleWait})
 	changes := d.provisioner.Provision(now, provision.Input{
 		Snapshot: snap, Inventory: inv, States: states, Survey: surveyed, Idle: still, Rollout: roll, IdleWait: set.IdleWait,
-		Leaving: placed.Leaving(states, holds.Leaving), Unproven: placed.Unproven,
+		Leaving: placed.Leaving(states, holds.Leaving), Unproven: placed.Unproven, Doubled: placed.Doubled(inv, states),
 	})
+	var refused []events.Event
+	for _, r := range snap.Refusals {
+		refused = append(refused, inv.Say.WriteRefused(inv.MainDeployment(), r.Error))
+	}
 	return &Decision{
 		now, set, snap, inv, heard, health, suspects, states, holds, surveyed, pressure, placed, replan, still, roll, changes,
-		slices.Concat(resized, inv.Events, heard.Events, suspects.Events, states.Events, holds.Events, pressure.Events, placed.Events, roll.Events, changes.Events),
+		slices.Concat(resized, refused, inv.Events, heard.Events, suspects.Events, states.Events, holds.Events, pressure.Events, placed.Events, roll.Events, changes.Events),
 	}
 }
 
@@ -158,12 +163,12 @@ func (p *planned) due(now time.Time, snap *snapshot.Snapshot, shards string, res
 // fingerprint changes when something that a plan depends on does, the objects and namespaces aside.
 func fingerprint(inv *inventory.Inventory, states *shardstate.States, holds quarantine.Holds) string {
 	var b strings.Builder
-	fmt.Fprint(&b, inv.Mode, inv.Count, inv.MainReady, states.ToMain, holds.Keys, inv.Paused)
+	fmt.Fprint(&b, inv.Mode, inv.Count, inv.MainReady, states.View.Accepting[""], inv.Unsure(), inv.Others(), states.ToMain, holds.Keys, inv.Paused)
 	if inv.Main != nil {
 		fmt.Fprint(&b, inv.Main.SelectorText, inv.Main.AllNamespaces)
 	}
 	for _, sh := range states.Shards {
-		fmt.Fprint(&b, sh.Key, sh.State, sh.Role, sh.Health.Alive, sh.Deployment != nil, states.View.Answers[sh.Key].Workers.Active >= sh.Workers)
+		fmt.Fprint(&b, sh.Key, sh.State, sh.Role, sh.Health.Alive, sh.Deployment != nil, sh.Current, states.View.Answers[sh.Key].Workers.Active >= sh.Workers)
 	}
 	return b.String()
 }
@@ -175,7 +180,7 @@ func (d *Decider) Observe(old, o *object.Object, now time.Time) (handover.Move, 
 	if last == nil || last.Inventory.Yielding {
 		return handover.Move{}, false
 	}
-	if d.liveness.Observe(now, last.Inventory, old, o); old != nil && old.Key == o.Key {
+	if d.liveness.Observe(now, old, o); old != nil && old.Key == o.Key {
 		return handover.Move{}, false
 	}
 	if last.States.View.Displaced(old, o, now) {

@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"encoding/json"
-	"strings"
 	"time"
 
 	"flux-sharder/internal/fleet/autoscale"
@@ -60,10 +59,13 @@ func (d *Decider) recall(now time.Time, snap *snapshot.Snapshot) {
 	memory, set := Recall(snap.Record), d.settings
 	d.placement.Started, d.placement.Claimed, d.quarantine.Suspects = now, map[object.ID]bool{}, map[object.ID]quarantine.Suspect{}
 	for _, name := range memory.Claimed {
-		d.placement.Claimed[parseID(name)] = true
+		d.placement.Claimed[object.ParseID(name)] = true
 	}
 	for name, suspect := range memory.Suspects {
-		d.quarantine.Suspects[parseID(name)] = suspect
+		d.quarantine.Suspects[object.ParseID(name)] = suspect
+	}
+	if report, ok := ReadReport(snap.Record); ok {
+		report.Contest(snap.Objects)
 	}
 	d.liveness.Restore(memory.Fallen)
 	d.liveness.Breaker.Restore(now, memory.Faults)
@@ -77,11 +79,6 @@ func (d *Decider) recall(now time.Time, snap *snapshot.Snapshot) {
 		d.last = d.decide(now, snap)
 		d.placement.Last.Intents, d.planned = nil, planned{}
 	}
-}
-
-func parseID(text string) object.ID {
-	namespace, name, _ := strings.Cut(text, "/")
-	return object.ID{Namespace: namespace, Name: name}
 }
 
 // Memory returns what to store.

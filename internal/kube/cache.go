@@ -1,11 +1,12 @@
 package kube
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
-
-	"flux-sharder/internal/object"
-	"flux-sharder/internal/snapshot"
+	"net/http"
+	"path"
 
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -15,6 +16,9 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/snapshot"
 )
 
 // Watcher is what the watches keep in step with the cluster.
@@ -24,14 +28,18 @@ type Watcher struct {
 	ObjectChanged func(old, o *object.Object)
 	// NamespaceChanged is given nil for one that is gone.
 	NamespaceChanged func(name string, facts *snapshot.Namespace)
+	// Failing is told of each request of a watch that fails, and with a nil error when that watch runs again. It may be nil.
+	Failing func(resource string, err error)
 	// Go runs a watch until its context ends.
 	Go func(func(context.Context))
 }
 
 // Watch starts every watch, and returns once each has listed or ctx has ended.
 func (c *Client) Watch(ctx context.Context, w Watcher) (err error) {
+	observed := *c.http
+	observed.Transport = observer{cmp.Or(c.http.Transport, http.DefaultTransport), w}
 	c.cache, err = cache.New(c.config, cache.Options{
-		HTTPClient: c.http, Mapper: c.RESTMapper(),
+		HTTPClient: &observed, Mapper: c.RESTMapper(),
 		DefaultNamespaces:            map[string]cache.Config{c.Namespace: {}},
 		DefaultTransform:             cache.TransformStripManagedFields(),
 		DefaultUnsafeDisableDeepCopy: new(true),
@@ -69,4 +77,27 @@ func (c *Client) Watch(ctx context.Context, w Watcher) (err error) {
 // Cached is Gather from what Watch has seen.
 func (c *Client) Cached(ctx context.Context) (*snapshot.Snapshot, error) {
 	return c.gather(ctx, c.cache)
+}
+
+// tried reports a request that lists or watches. Only a watch that starts ends a failure.
+func (w Watcher) tried(resource string, watch bool, err error) {
+	if w.Failing != nil && (err != nil || watch) && !errors.Is(err, context.Canceled) {
+		w.Failing(resource, err)
+	}
+}
+
+// observer sees the informers' requests, as they tell of a failure and not of its end.
+type observer struct {
+	http.RoundTripper
+	Watcher
+}
+
+func (o observer) RoundTrip(req *http.Request) (*http.Response, error) {
+	reply, err := o.RoundTripper.RoundTrip(req)
+	failure := err
+	if err == nil && reply.StatusCode != http.StatusOK {
+		failure = errors.New("the API server answers " + reply.Status)
+	}
+	o.tried(path.Base(req.URL.Path), req.URL.Query().Get("watch") == "true", failure)
+	return reply, err
 }

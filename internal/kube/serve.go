@@ -9,10 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"flux-sharder/internal/events"
-	"flux-sharder/internal/object"
-	"flux-sharder/internal/snapshot"
-
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -22,10 +18,13 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/record"
-	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"flux-sharder/internal/events"
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/snapshot"
 )
 
 // Serving is what the operator offers besides sharding. An address of "0" is off.
@@ -39,6 +38,8 @@ type Serving struct {
 	// Preflight runs in every replica, which is ready if it reports true. Lead runs in the leader.
 	Preflight func(context.Context) bool
 	Lead      manager.RunnableFunc
+	// Ready says why the leader cannot do its work, and Live why only a restart would help.
+	Ready, Live func() error
 }
 
 // Serve runs an operator, with probes, metrics and leader election, until ctx ends.
@@ -68,7 +69,11 @@ func (c *Client) Serve(ctx context.Context, serving Serving) error {
 		defer ctrlmetrics.Registry.Unregister(collector)
 	}
 	replica := &replica{preflight: serving.Preflight}
-	if err := errors.Join(mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("cluster", replica.check), mgr.Add(replica), mgr.Add(serving.Lead)); err != nil {
+	if err := errors.Join(
+		mgr.AddHealthzCheck("loop", func(*http.Request) error { return serving.Live() }),
+		mgr.AddReadyzCheck("loop", func(*http.Request) error { return serving.Ready() }),
+		mgr.AddReadyzCheck("cluster", replica.check), mgr.Add(replica), mgr.Add(serving.Lead),
+	); err != nil {
 		return fmt.Errorf("setting up the operator: %w", err)
 	}
 	return mgr.Start(ctx)

@@ -22,7 +22,12 @@ import (
 // WatchObjects keeps w.Objects in step with the cluster. It returns after the first list, or when ctx ends.
 func (c *Client) WatchObjects(ctx context.Context, w Watcher) {
 	s := &sink{Watcher: w, clock: c.clock, synced: make(chan struct{})}
-	lw := cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{ListWithContextFunc: c.listInto(s), WatchFuncWithContext: c.watch}, noWatchList{})
+	watchObjects := func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+		events, err := c.watch(ctx, opts)
+		w.tried(c.kind.Say.Resource, true, err)
+		return events, err
+	}
+	lw := cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{ListWithContextFunc: c.listInto(s), WatchFuncWithContext: watchObjects}, noWatchList{})
 	w.Go(cache.NewReflectorWithOptions(lw, item{}, s, cache.ReflectorOptions{Name: c.kind.Say.Resource}).RunWithContext)
 	select {
 	case <-s.synced:
@@ -52,6 +57,7 @@ func (c *Client) listInto(s *sink) cache.ListWithContextFunc {
 			_ = s.Update(item{o})
 			list.Items = append(list.Items, item{o})
 		})
+		s.tried(c.kind.Say.Resource, false, err)
 		return list, err
 	}
 }

@@ -4,14 +4,15 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-
-	"flux-sharder/internal/object"
+	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"flux-sharder/internal/object"
 )
 
 // mergePatch sets the entries of its maps, and removes those that are nil.
@@ -63,6 +64,17 @@ func (c *Client) WriteKey(ctx context.Context, id object.ID, version, key string
 		return "", fmt.Errorf("an admission policy or webhook changed the key to %q", stored)
 	}
 	return reply.Metadata.ResourceVersion, nil
+}
+
+// Disown takes our entry out of an object's managed fields, if it still is this version. While we own
+// a key too, Flux sees nothing to apply when it is taken out of Git, and the pin would never end.
+func (c *Client) Disown(ctx context.Context, o *object.Object) error {
+	patch, _ := json.Marshal([]map[string]string{ // strings always encode
+		{"op": "replace", "path": "/metadata/resourceVersion", "value": o.ResourceVersion},
+		{"op": "remove", "path": "/metadata/managedFields/" + strconv.Itoa(o.OwnEntry)},
+	})
+	return client.IgnoreNotFound(c.objects.Patch(types.JSONPatchType).Namespace(o.Namespace).Resource(c.kind.Say.Resource).Name(o.Name).
+		Param("fieldManager", object.Manager).Body(patch).Do(ctx).Error())
 }
 
 // Put creates an object, or replaces the version of it that it has. It is updated to what was stored.

@@ -6,10 +6,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/handover"
-
-	"github.com/prometheus/client_golang/prometheus"
 )
 
 // Series is one metric.
@@ -50,6 +50,8 @@ var (
 	deferred = counter("flux_sharder_moves_deferred_total", "Moves that had to wait for a busy release.")
 	failed   = counter("flux_sharder_moves_failed_total", "Label writes that failed, other than by losing to a newer version or being told to slow down.")
 	plans    = PerPlan("flux_sharder_plans_total", "Plans made for the whole fleet.", func(decision) int { return 1 })
+	blind    = Series{Name: "flux_sharder_watches_failing", Type: "gauge", Help: "Watches of the operator that have been failing for 30 s."}
+	stalled  = Series{Name: "flux_sharder_stalled", Type: "gauge", Help: "1 if the operator has not finished a step for a minute."}
 	toLabel  = Series{Name: "flux_sharder_time_to_label_seconds", Type: "histogram", Help: "Time from seeing a new release to having labelled it."}
 )
 
@@ -60,12 +62,16 @@ type Metrics struct {
 	counters map[string]*prometheus.CounterVec
 	toLabel  prometheus.Histogram
 	decision atomic.Pointer[fleet.Decision]
+	// These say that there are no decisions to go by, or none to trust.
+	blind, stalled prometheus.Gauge
 }
 
 // New returns Metrics that are not registered anywhere, with a profile's as well.
 func New(more ...Series) *Metrics {
-	m := &Metrics{All: slices.Concat([]Series{moves, proofs, deferred, failed, plans, toLabel}, gauges, more), counters: map[string]*prometheus.CounterVec{}}
+	m := &Metrics{All: slices.Concat([]Series{moves, proofs, deferred, failed, plans, toLabel, blind, stalled}, gauges, more), counters: map[string]*prometheus.CounterVec{}}
 	m.toLabel = prometheus.NewHistogram(prometheus.HistogramOpts{Name: toLabel.Name, Help: toLabel.Help, Buckets: []float64{.005, .01, .025, .05, .1, .25, .5, .75, 2.5, 10, 60}})
+	m.blind = prometheus.NewGauge(prometheus.GaugeOpts{Name: blind.Name, Help: blind.Help})
+	m.stalled = prometheus.NewGauge(prometheus.GaugeOpts{Name: stalled.Name, Help: stalled.Help})
 	// A counter that starts at zero shows its first increase.
 	for _, s := range m.All {
 		if s.Type == "counter" {
@@ -107,6 +113,12 @@ func (m *Metrics) Moved(move handover.Move, proof handover.Proof, now time.Time)
 	}
 }
 
+// Checked records how many watches are failing, and whether the loop has stalled.
+func (m *Metrics) Checked(watches int, stuck bool) {
+	m.blind.Set(float64(watches))
+	m.stalled.Set(float64(one(stuck)))
+}
+
 // Deferred counts a move that must wait.
 func (m *Metrics) Deferred() { m.add(deferred, 1) }
 
@@ -125,6 +137,8 @@ func (s Series) desc() *prometheus.Desc { return prometheus.NewDesc(s.Name, s.He
 // Collect implements prometheus.Collector.
 func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	m.toLabel.Collect(out)
+	m.blind.Collect(out)
+	m.stalled.Collect(out)
 	d := m.decision.Load()
 	for _, s := range m.All {
 		if counter := m.counters[s.Name]; counter != nil {

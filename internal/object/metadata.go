@@ -2,6 +2,8 @@ package object
 
 import (
 	"cmp"
+	"encoding/json"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -21,6 +23,7 @@ type Metadata struct {
 		RequestedAt string `json:"reconcile.fluxcd.io/requestedAt"`
 		ForceAt     string `json:"reconcile.fluxcd.io/forceAt"`
 		ResetAt     string `json:"reconcile.fluxcd.io/resetAt"`
+		LastApplied string `json:"kubectl.kubernetes.io/last-applied-configuration"`
 	} `json:"annotations"`
 	ManagedFields []struct {
 		Manager   string                            `json:"manager"`
@@ -36,8 +39,8 @@ type Metadata struct {
 	} `json:"managedFields"`
 }
 
-// Object returns the facts that the metadata holds. A key is declared by any manager that
-// applies it, and by templater, which writes its manifests again without applying them.
+// Object returns the facts that the metadata holds. A key is declared by any manager that applies it, on the
+// server or on the client, and by templater, which writes its manifests again without applying them.
 func (m *Metadata) Object(templater string) *Object {
 	o := &Object{ID: ID{Namespace: m.Namespace, Name: m.Name}, UID: m.UID, ResourceVersion: m.ResourceVersion, Labels: NewLabels(m.Labels)}
 	if o.Generation = m.Generation; m.DeletionTimestamp != nil {
@@ -48,15 +51,19 @@ func (m *Metadata) Object(templater string) *Object {
 		return o
 	}
 	o.Key = cmp.Or(key, EmptyKey)
-	for _, entry := range m.ManagedFields {
+	for i, entry := range m.ManagedFields {
 		switch {
 		case entry.Fields.Metadata.Labels.Key == nil:
 		case entry.Manager == Manager:
-			o.KeyWritten = entry.Time.Unix()
+			o.KeyWritten, o.OwnEntry = entry.Time.Unix(), i
 		case entry.Manager == templater:
 			o.DeclaredBy = cmp.Or(o.DeclaredBy, templater)
 		case entry.Operation == metav1.ManagedFieldsOperationApply:
 			o.DeclaredBy = entry.Manager
+		case m.lastApplied(key):
+			o.DeclaredBy = cmp.Or(o.DeclaredBy, entry.Manager)
+		default:
+			o.Writer = entry.Manager
 		}
 	}
 	// One that is declared would only be written again, so it is as foreign as any other key.
@@ -64,4 +71,15 @@ func (m *Metadata) Object(templater string) *Object {
 		o.Key, o.InTransit = from, true
 	}
 	return o
+}
+
+// lastApplied reports whether the manifest that was last applied on the client has this key.
+func (m *Metadata) lastApplied(key string) bool {
+	var manifest struct {
+		Metadata struct {
+			Labels map[string]string `json:"labels"`
+		} `json:"metadata"`
+	}
+	text := m.Annotations.LastApplied
+	return key != "" && strings.Contains(text, KeyLabel) && json.Unmarshal([]byte(text), &manifest) == nil && manifest.Metadata.Labels[KeyLabel] == key
 }

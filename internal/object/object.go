@@ -17,6 +17,12 @@ import (
 // ID names an object.
 type ID = types.NamespacedName
 
+// ParseID is the inverse of ID.String.
+func ParseID(text string) ID {
+	namespace, name, _ := strings.Cut(text, "/")
+	return ID{Namespace: namespace, Name: name}
+}
+
 // Compare orders IDs by namespace, then name.
 func Compare(a, b ID) int {
 	if a.Namespace != b.Namespace {
@@ -31,6 +37,10 @@ type Object struct {
 	UID             types.UID
 	ResourceVersion string
 	Labels          Labels
+	// Writer is the field manager that has set the key without declaring it, if that is known.
+	Writer string
+	// OwnEntry is the index of ours among the managed fields, unless KeyWritten is 0.
+	OwnEntry int
 	Placement
 	Status
 	Seen
@@ -104,7 +114,15 @@ type Seen struct {
 	Left  string
 	// Departed is when it was seen to go into transit, or zero.
 	Departed time.Time
+	// Undone counts the times in a row that someone took off the key that we had written, or wrote back the one before.
+	Undone int
 }
+
+// contestedAt is more than a person who labels by hand is likely to try.
+const contestedAt = 3
+
+// Contested reports whether someone keeps undoing our writes of the key, so that the one it has is theirs to choose.
+func (o *Object) Contested() bool { return o.Undone >= contestedAt && o.KeyWritten == 0 }
 
 // Terminating reports whether the object is being deleted.
 func (o *Object) Terminating() bool { return o.Deleted != 0 }

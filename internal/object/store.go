@@ -1,6 +1,7 @@
 package object
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"time"
@@ -69,18 +70,37 @@ func (s *Store) put(o *Object, now time.Time) *Object {
 		if old.Status != o.Status {
 			o.Changed = now
 		}
-		if old.Key != o.Key {
-			o.Moved, o.Left = now, old.Key
-		}
+		o.followKey(old, now)
 		// It may have been put back and have left again between two versions that we saw.
 		if o.InTransit && (!old.InTransit || old.Key != o.Key || old.KeyWritten != o.KeyWritten) {
 			o.Departed = now
 		}
 	}
-	if old == nil || old.Status != o.Status || old.InTransit != o.InTransit || !old.SamePlacement(o) {
+	if old == nil || old.Status != o.Status || old.InTransit != o.InTransit || old.Undone != o.Undone || !old.SamePlacement(o) {
 		s.version++
 	}
 	return old
+}
+
+// followKey notes a change of the key, and takes one that keeps coming back as declared.
+func (o *Object) followKey(old *Object, now time.Time) {
+	// A key that was taken off is tried again after a while, as nothing shows that the cause has gone.
+	const lately = time.Hour
+	if now.Sub(old.Moved) >= lately && (old.Key == "" || !old.Contested()) {
+		o.Undone = 0
+	}
+	if old.Key != o.Key {
+		switch o.Moved, o.Left = now, old.Key; {
+		case o.KeyWritten == 0 && old.KeyWritten != 0 && o.Key == old.Left && o.Key != "" && o.DeclaredBy == "",
+			o.Key == "" && old.KeyWritten != 0 && o.Writer != Manager:
+			o.Undone++
+		case o.KeyWritten == 0:
+			o.Undone = 0
+		}
+	}
+	if o.Contested() && o.Key != "" {
+		o.DeclaredBy = cmp.Or(o.DeclaredBy, o.Writer, "unknown")
+	}
 }
 
 // Relabelled records our own write of key over o before the watch shows it, so
@@ -88,7 +108,13 @@ func (s *Store) put(o *Object, now time.Time) *Object {
 func (s *Store) Relabelled(o *Object, key, resourceVersion string, now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if _, current := s.find(o.ID); current == nil || current.ResourceVersion != o.ResourceVersion {
+	i, current := s.find(o.ID)
+	if current != nil && current.ResourceVersion == resourceVersion && key == "" && current.Undone > 0 {
+		// The watch was faster, and a key that is gone does not show who took it off.
+		next := *current
+		next.Undone, s.objects[i] = 0, &next
+	}
+	if current == nil || current.ResourceVersion != o.ResourceVersion {
 		return
 	}
 	next := *o
@@ -96,10 +122,34 @@ func (s *Store) Relabelled(o *Object, key, resourceVersion string, now time.Time
 	if from, ok := transitFrom(key); ok {
 		next.Key, next.InTransit = from, true
 	}
-	if key != "" {
+	if next.Writer = Manager; key != "" {
 		next.KeyWritten = now.Unix()
 	}
 	s.put(&next, now)
+}
+
+// Contest takes over what another process has seen: that someone keeps giving an object this key.
+func (s *Store) Contest(id ID, key string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if i, o := s.find(id); o != nil && o.Key == key && o.KeyWritten == 0 && !o.Contested() {
+		next := *o
+		next.Undone, next.Moved = contestedAt, o.Changed
+		next.followKey(&next, next.Changed)
+		s.objects[i], s.version = &next, s.version+1
+	}
+}
+
+// Forgive forgets that keys were taken off, as they are in a drain.
+func (s *Store) Forgive() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i, o := range s.objects {
+		if o.Key == "" && o.Undone > 0 {
+			next := *o
+			next.Undone, s.objects[i] = 0, &next
+		}
+	}
 }
 
 // Delete forgets an object.

@@ -5,8 +5,14 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sync/errgroup"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"flux-sharder/internal/clone"
 	"flux-sharder/internal/fleet"
@@ -16,61 +22,61 @@ import (
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/snapshot"
-
-	"golang.org/x/sync/errgroup"
-	coordinationv1 "k8s.io/api/coordination/v1"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // view is the guard's, with our fences, and with the shards that are about to stop closed to new work.
 func (l *Loop) view(d *fleet.Decision) *handover.View {
 	view := d.States.View
 	view.Accepting, view.Fenced = maps.Clone(view.Accepting), map[string]time.Time{}
-	for _, change := range d.Provision.Changes {
-		if change.Action == provision.Roll {
+	for _, change := range append(l.due(d), l.changing()...) {
+		if change.Action == provision.Roll || change.Action == provision.Delete {
 			view.Accepting[change.Shard.Key] = false
 		}
 		// A pod that is about to start is no longer absent.
 		view.Uncached = view.Uncached && change.Action != provision.Start
 	}
 	for key, f := range l.fences.held {
-		view.Fenced[key] = f.written.Add(fenceTrusted)
+		// An old pod of the main controller may lead under another Lease.
+		if key != "" {
+			view.Fenced[key] = f.written.Add(fenceTrusted)
+		}
 	}
 	return &view
 }
 
-// write attempts something that the cache will have to catch up with.
-func (l *Loop) write(ctx context.Context, task, what string, do func() error) {
-	l.attempt(ctx, task, func() error {
-		l.ahead.Store(true)
-		return doing(what, do())
-	})
-}
-
-// doing adds to an error, if there is one, what failed.
-func doing(what string, err error) error {
-	if err != nil {
-		return fmt.Errorf("%s: %w", what, err)
+// due returns the decision's changes that may begin now: one for each Deployment, one roll in all, and none that was only just refused.
+func (l *Loop) due(d *fleet.Decision) (due []provision.Change) {
+	running := l.changing()
+	for _, c := range d.Provision.Changes {
+		clashes := func(other provision.Change) bool {
+			return other.Shard.Key == c.Shard.Key || other.Action == provision.Roll && c.Action == provision.Roll
+		}
+		if !d.Snapshot.Refusal(c.Task()).Waiting && !slices.ContainsFunc(running, clashes) && (l.opts.Parallel == 0 || len(running)+len(due) < l.opts.Parallel) {
+			due = append(due, c)
+		}
 	}
-	return nil
+	return due
 }
 
-// apply makes a decision's changes. One that fails holds up no other.
-func (l *Loop) apply(ctx context.Context, d *fleet.Decision) {
+// apply starts a decision's changes beside the loop. One that fails or hangs holds up no other.
+func (l *Loop) apply(d *fleet.Decision) {
 	plan, api := d.Provision, l.opts.API
 	if plan.Service != nil {
-		l.write(ctx, "service", "writing Service "+plan.Service.Name, func() error { return api.Put(ctx, plan.Service) })
+		l.write("service", "writing Service "+plan.Service.Name, func(ctx context.Context) error { return api.Put(ctx, plan.Service) })
 	}
-	inParallel(l.opts.Parallel, plan.Changes, func(change provision.Change) {
-		l.attempt(ctx, change.Shard.Key, func() error { return l.change(ctx, d, change) })
-	})
+	for _, c := range l.due(d) {
+		l.beside(c.Task(), task{change: &c, writes: true}, func(ctx context.Context) error { return l.change(ctx, d, c) })
+	}
 	if name := plan.UnusedService; name != "" {
-		l.write(ctx, "service", "deleting "+name, func() error { return api.Remove(ctx, &corev1.Service{ObjectMeta: l.named(name)}) })
+		l.write("service", "deleting "+name, func(ctx context.Context) error { return api.Remove(ctx, &corev1.Service{ObjectMeta: l.named(name)}) })
 	}
 	for _, name := range plan.UnusedLeases {
-		l.write(ctx, "lease", "deleting "+name, func() error { return api.Remove(ctx, &coordinationv1.Lease{ObjectMeta: l.named(name)}) })
+		l.write("lease "+name, "deleting "+name, func(ctx context.Context) error {
+			return api.Remove(ctx, &coordinationv1.Lease{ObjectMeta: l.named(name)})
+		})
 	}
+	l.labelNamespaces(d)
+	l.disown(d)
 }
 
 // inParallel calls do for each item, up to limit at once, and waits for them all.
@@ -94,9 +100,8 @@ func (l *Loop) named(name string) metav1.ObjectMeta {
 
 func (l *Loop) change(ctx context.Context, d *fleet.Decision, c provision.Change) error {
 	if ok, err := l.preconditionMet(ctx, d, c); !ok {
-		return err
+		return cmp.Or(err, errNotNow)
 	}
-	l.ahead.Store(true)
 	if err := l.opts.API.ChangeDeployment(ctx, c.Shard.Deployment, c.To); err != nil {
 		return fmt.Errorf("cannot %s Deployment %s: %w", c.Action, cmp.Or(c.To, c.Shard.Deployment).Name, err)
 	}
@@ -132,7 +137,9 @@ func (l *Loop) preconditionMet(ctx context.Context, d *fleet.Decision, c provisi
 	var activity survey.Activity
 	now := l.opts.Clock.Now()
 	_, err := l.opts.API.ListObjects(ctx, withKeys(keys), func(o *object.Object) {
-		o.Changed = now
+		if o.Changed = now; d.Placement.Scope.Unseen(o) {
+			return
+		}
 		if known := l.store.Get(o.ID); known != nil && known.Status == o.Status && known.Key == o.Key {
 			o.Seen = known.Seen
 		}
@@ -141,22 +148,42 @@ func (l *Loop) preconditionMet(ctx context.Context, d *fleet.Decision, c provisi
 	return err == nil && (activity.Objects == 0 || c.Only == provision.IfIdle && activity.Active == 0), err
 }
 
-// labelNamespaces writes the profile's labels beside the loop, as a first placement may have thousands.
+// labelNamespaces writes the profile's labels. A first placement may have thousands, so one task takes as many as it has time for.
 func (l *Loop) labelNamespaces(d *fleet.Decision) {
-	if len(d.Placement.NamespaceLabels) == 0 || l.labelling.Swap(true) {
+	if len(d.Placement.NamespaceLabels) == 0 {
 		return
 	}
-	l.spawn(func(ctx context.Context) {
-		defer l.labelling.Store(false)
-		profile := d.Settings.Policy.GroupBy.Profile
-		what := fmt.Sprintf("setting %s on a tenant's namespace, which --group-by=%s needs the permission for", profile.NamespaceLabel, profile.Name)
+	profile := d.Settings.Policy.GroupBy.Profile
+	what := fmt.Sprintf("setting %s on a tenant's namespace, which --group-by=%s needs the permission for", profile.NamespaceLabel, profile.Name)
+	l.beside("tenant labels", task{}, func(ctx context.Context) error {
 		for name, key := range d.Placement.NamespaceLabels {
 			var has string
-			if l.locked(func() { has = l.seen.Namespaces[name].Labels.Get(profile.NamespaceLabel) }); has != key {
-				ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-				l.attempt(ctx, "tenant labels", func() error { return doing(what, l.opts.API.LabelNamespace(ctx, name, profile.NamespaceLabel, key)) })
-				cancel()
+			if l.locked(func() { has = l.seen.Namespaces[name].Labels.Get(profile.NamespaceLabel) }); has == key {
+				continue
+			}
+			if err := l.opts.API.LabelNamespace(ctx, name, profile.NamespaceLabel, key); ctx.Err() != nil {
+				return errNotNow
+			} else if err != nil {
+				return doing(what, err)
 			}
 		}
+		return nil
 	})
+}
+
+// disown gives up our share in the keys that someone has come to declare. Each namespace has a task of its own.
+func (l *Loop) disown(d *fleet.Decision) {
+	started := map[string]bool{}
+	for _, pin := range d.Placement.Pins {
+		name := "disown in " + pin.Namespace
+		if pin.KeyWritten == 0 || len(started) >= 4 || l.backingOff(name) {
+			continue
+		}
+		if o := l.store.Get(pin.ID); o != nil && o.KeyWritten != 0 && o.DeclaredBy != "" && !d.Inventory.Yielding {
+			started[name] = true
+			l.beside(name, task{}, func(ctx context.Context) error {
+				return doing("leaving the key of "+o.String()+" to "+o.DeclaredBy, l.opts.API.Disown(ctx, o))
+			})
+		}
+	}
 }

@@ -6,13 +6,14 @@ import (
 	"slices"
 	"time"
 
-	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/fleet/inventory"
-	"flux-sharder/internal/snapshot"
-
 	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/snapshot"
 )
 
 const (
@@ -41,7 +42,7 @@ type fence struct {
 // relying on all others. It returns those that we held until now.
 func (l *Loop) raiseFences(ctx context.Context, d *fleet.Decision) map[string]fence {
 	before, held := l.fences.held, map[string]fence{}
-	for _, sh := range d.Inventory.Shards {
+	for _, sh := range d.Inventory.Leased() {
 		if !d.Provision.Fences[sh.Key] {
 			continue
 		}
@@ -49,10 +50,14 @@ func (l *Loop) raiseFences(ctx context.Context, d *fleet.Decision) map[string]fe
 		if ok = ok && (sh.Holder() == snapshot.FenceHolder || sh.Holder() == f.over); !ok {
 			f = fence{lease: sh.Lease, over: sh.Holder()}
 		}
-		if l.opts.Clock.Since(f.written) >= fenceRenewal && !l.attempt(ctx, "fence "+sh.Key, func() error { return l.take(ctx, sh, &f) }) {
+		if l.opts.Clock.Since(f.written) >= fenceRenewal && !l.attempt(ctx, "fence "+sh.Key, func(ctx context.Context) error { return l.take(ctx, sh, &f) }) {
 			continue
 		}
-		if held[sh.Key] = f; !ok && f.over != snapshot.FenceHolder {
+		switch held[sh.Key] = f; {
+		case ok || f.over == snapshot.FenceHolder:
+		case sh.Key == "":
+			l.reporter.tell(d.Inventory.Say.MainHeld(sh.Deployment))
+		default:
 			l.reporter.tell(d.Inventory.Say.ShardFenced(sh.Deployment, sh.Key))
 		}
 	}
@@ -64,6 +69,9 @@ func (l *Loop) raiseFences(ctx context.Context, d *fleet.Decision) map[string]fe
 func (l *Loop) take(ctx context.Context, sh *inventory.Shard, f *fence) error {
 	now := l.opts.Clock.Now()
 	lease := cmp.Or(f.lease.DeepCopy(), &coordinationv1.Lease{ObjectMeta: l.named(sh.LeaseName)})
+	if snapshot.Holder(lease) != snapshot.FenceHolder {
+		lease.Spec.AcquireTime = new(metav1.NewMicroTime(now))
+	}
 	lease.Spec.HolderIdentity, lease.Spec.LeaseDurationSeconds = new(snapshot.FenceHolder), new(int32(fenceSeconds))
 	lease.Spec.RenewTime = new(metav1.NewMicroTime(now))
 	err := l.opts.API.Put(ctx, lease)
@@ -72,22 +80,22 @@ func (l *Loop) take(ctx context.Context, sh *inventory.Shard, f *fence) error {
 	} else if !lostRace(err) {
 		l.locked(l.decider.Refused)
 	}
-	return doing("fencing "+sh.Key, err)
+	return doing("fencing "+object.Where(sh.Key), err)
 }
 
 // lowerFences gives up the Leases that are no longer needed, so that what is left on a shard gets its controller back.
 func (l *Loop) lowerFences(ctx context.Context, d *fleet.Decision, before map[string]fence) {
 	earlier, now := l.fences.unneeded, l.opts.Clock.Now()
 	l.fences.unneeded = map[string]time.Time{}
-	for _, sh := range d.Inventory.Shards {
+	for _, sh := range d.Inventory.Leased() {
 		_, ours := before[sh.Key]
 		since, waiting := earlier[sh.Key]
 		// Another operator may rely on them, and ours run out by themselves.
 		if d.Inventory.Yielding || d.Provision.Fences[sh.Key] || sh.Holder() != snapshot.FenceHolder || !ours && !waiting && !l.opts.Goal.alone() {
 			continue
 		}
-		// A label write that was begun under the fence must have landed first.
-		if l.fences.unneeded[sh.Key] = cmp.Or(since, now); waiting && now.Sub(since) >= WriteTimeout {
+		// A label write that was begun under a shard's fence must have landed first.
+		if l.fences.unneeded[sh.Key] = cmp.Or(since, now); waiting && (now.Sub(since) >= WriteTimeout || sh.Key == "") {
 			l.free(ctx, sh)
 		}
 	}
@@ -106,27 +114,30 @@ func (l *Loop) freeLeases(ctx context.Context, d *fleet.Decision) {
 func (l *Loop) free(ctx context.Context, sh *inventory.Shard) bool {
 	lease := sh.Lease.DeepCopy()
 	lease.Spec.HolderIdentity, lease.Spec.LeaseDurationSeconds = new(""), new(int32(1))
-	return l.attempt(ctx, "fence "+sh.Key, func() error {
-		return doing("freeing the Lease of "+sh.Key, client.IgnoreNotFound(l.opts.API.Put(ctx, lease)))
+	return l.attempt(ctx, "fence "+sh.Key, func(ctx context.Context) error {
+		return doing("freeing the Lease of "+object.Where(sh.Key), client.IgnoreNotFound(l.opts.API.Put(ctx, lease)))
 	})
 }
 
 // probe asks the API server for a sign of life, when no shard gives one. An answer
 // counts only if our cache agrees with it: a stalled watch looks like silent shards.
-func (l *Loop) probe(ctx context.Context, d *fleet.Decision) {
+func (l *Loop) probe(d *fleet.Decision) {
 	if !d.Health.Probe {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
 	unseen := func(live coordinationv1.Lease) bool {
 		return snapshot.Holder(&live) != snapshot.FenceHolder && slices.ContainsFunc(d.Inventory.Shards, func(sh *inventory.Shard) bool {
 			return sh.LeaseName == live.Name && versionOf(sh.Lease) != live.ResourceVersion
 		})
 	}
-	if leases, err := l.opts.API.Leases(ctx); err == nil && !slices.ContainsFunc(leases, unseen) {
-		l.locked(func() { l.decider.Answered(l.opts.Clock.Now()) })
-	}
+	l.beside("probe", task{}, func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+		defer cancel()
+		if leases, err := l.opts.API.Leases(ctx); err == nil && !slices.ContainsFunc(leases, unseen) {
+			l.locked(func() { l.decider.Answered(l.opts.Clock.Now()) })
+		}
+		return nil
+	})
 }
 
 func versionOf(lease *coordinationv1.Lease) string {

@@ -6,64 +6,64 @@ import (
 	"maps"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/snapshot"
-
-	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Goal is what a Loop is run for: Shard or Drain.
 type Goal interface {
-	// judge says what to do with a decision.
-	judge(*fleet.Decision) next
-	// save stores what must outlast this process.
-	save(context.Context, *Loop, *fleet.Decision) error
+	reached(*fleet.Decision) bool
+	// save stores what must outlast this process. Without all permissions it only says why nothing is done.
+	save(l *Loop, d *fleet.Decision, allowed bool)
 	// alone reports whether no other Loop is at work, so that a fence which this one did not raise is a leftover.
 	alone() bool
 }
 
-type next uint8
-
-const (
-	wait next = iota
-	act
-	stop
-)
-
 // Shard is the operator's goal, which is never reached. Flags is the JSON that tells the other commands its settings.
-type Shard struct{ Flags string }
+type Shard struct{ Flags, Version string }
 
-func (Shard) judge(*fleet.Decision) next { return act }
-func (Shard) alone() bool                { return true }
+func (Shard) reached(*fleet.Decision) bool { return false }
+func (Shard) alone() bool                  { return true }
 
-func (g Shard) save(ctx context.Context, l *Loop, d *fleet.Decision) error {
+func (g Shard) save(l *Loop, d *fleet.Decision, allowed bool) {
+	// A report alone is written no more often than this.
+	const reportEvery = 2 * time.Second
 	inv, record := d.Inventory, d.Snapshot.Record
 	// A ConfigMap that vanishes after a drain is being uninstalled.
-	if inv.Outranked || record.Version == "" && (inv.Blocked || inv.Drained) {
-		return nil
+	if inv.Outranked || record.Version == "" && (inv.Blocked || inv.Drained || !allowed) {
+		return
 	}
-	entries := map[string]string{snapshot.SettingsEntry: g.Flags, snapshot.MemoryEntry: d.Memory().Entry()}
-	finished := d.Finished() && !inv.Drained
-	if finished {
-		entries = map[string]string{snapshot.SettingsEntry: "", snapshot.MemoryEntry: ""}
-	} else if inv.Yielding {
-		// The settings alone, so that status judges a migration that is waiting by them.
-		delete(entries, snapshot.MemoryEntry)
+	entries, finished := g.entries(l, d, allowed)
+	maps.DeleteFunc(entries, func(name, value string) bool { return record.Entries[name] == value })
+	if len(entries) == 0 || len(entries) == 1 && entries[snapshot.ReportEntry] != "" && d.Now.Sub(l.published) < reportEvery {
+		return
 	}
-	if maps.DeleteFunc(entries, func(name, value string) bool { return record.Entries[name] == value }); len(entries) == 0 {
-		return nil
-	}
-	l.ahead.Store(true)
-	if err := l.opts.API.WriteRecord(ctx, entries); err != nil || !finished {
-		return err
-	}
-	return l.opts.API.DropRecord(ctx, func(r snapshot.Record) bool { return len(r.Entries) == 0 })
+	l.published = d.Now
+	l.beside("record", task{writes: true}, func(ctx context.Context) error {
+		if err := l.opts.API.WriteRecord(ctx, entries); err != nil || !finished {
+			return err
+		}
+		return l.opts.API.DropRecord(ctx, func(r snapshot.Record) bool { return len(r.Entries) == 0 })
+	})
 }
 
-// headStart is how long a running operator has to see a drain, and to remember
-// what an undo needs, before the drain's own Loop begins to move objects too.
-const headStart = 3 * time.Second
+func (g Shard) entries(l *Loop, d *fleet.Decision, allowed bool) (_ map[string]string, finished bool) {
+	report := l.report(d)
+	switch report.Version = g.Version; {
+	case !allowed:
+		return map[string]string{snapshot.ReportEntry: report.Entry()}, false
+	case d.Finished() && !d.Inventory.Drained:
+		return map[string]string{snapshot.SettingsEntry: "", snapshot.MemoryEntry: "", snapshot.ReportEntry: ""}, true
+	case d.Inventory.Yielding:
+		// The settings alone, so that status judges a migration that is waiting by them.
+		return map[string]string{snapshot.SettingsEntry: g.Flags}, false
+	default:
+		return map[string]string{snapshot.SettingsEntry: g.Flags, snapshot.MemoryEntry: d.Memory().Entry(), snapshot.ReportEntry: report.Entry()}, false
+	}
+}
 
 // Drain is the goal of emptying one shard or all, which must have been marked in the cluster. Its Loop may run
 // beside the operator: both go through the same guard, and only away from what is drained, so a second write just fails.
@@ -89,31 +89,31 @@ func (g *Drain) Settings(first *fleet.Decision) fleet.Settings {
 
 func (*Drain) alone() bool { return false }
 
-func (g *Drain) judge(d *fleet.Decision) next {
+func (g *Drain) reached(d *fleet.Decision) bool {
 	g.Last, g.began = d, cmp.Or(g.began, d.Now)
-	left, early, sh := g.Remains(d), d.Now.Sub(g.began) <= headStart, d.Inventory.Shard(g.Key)
+	left, sh := g.Remains(d), d.Inventory.Shard(g.Key)
 	g.Progress(d, left)
 	g.Undone = g.Key == "" && d.Snapshot.Record.Entries[snapshot.DrainedEntry] != "true" || sh != nil && sh.Deployment != nil && !sh.Drained()
-	switch {
-	case g.Undone, left.Done() && (g.Key != "" || !early):
-		return stop
-	case early && d.Snapshot.Record.HasOperator():
-		return wait
-	default:
-		return act
-	}
+	return g.Undone || left.Done() && (g.Key != "" || g.answered(d))
+}
+
+// answered reports whether no operator can still be unaware of the drain: it has said that it knows, or there is none.
+// One without leader election has no sign of life but that answer, which takes it a step.
+func (g *Drain) answered(d *fleet.Decision) bool {
+	elects, leads := d.Snapshot.Leader(d.Now)
+	return fleet.Recall(d.Snapshot.Record).Drained || !d.Snapshot.Record.HasOperator() || d.Inventory.Yielding || !leads && (elects || d.Now.Sub(g.began) >= 10*tick)
 }
 
 // save adds the drain's claims to what the operator remembers, which may not be running.
-func (*Drain) save(ctx context.Context, l *Loop, d *fleet.Decision) error {
+func (*Drain) save(l *Loop, d *fleet.Decision, allowed bool) {
 	memory := fleet.Recall(d.Snapshot.Record)
 	all := sets.New(memory.Claimed...).Insert(d.Placement.Claimed...)
-	if !d.Inventory.Drained || all.Len() == len(memory.Claimed) {
-		return nil
+	if allowed && d.Inventory.Drained && all.Len() > len(memory.Claimed) {
+		memory.Claimed = sets.List(all)
+		l.beside("record", task{writes: true}, func(ctx context.Context) error {
+			return l.opts.API.WriteRecord(ctx, map[string]string{snapshot.MemoryEntry: memory.Entry()})
+		})
 	}
-	memory.Claimed = sets.List(all)
-	l.ahead.Store(true)
-	return l.opts.API.WriteRecord(ctx, map[string]string{snapshot.MemoryEntry: memory.Entry()})
 }
 
 // Remains is what a drain has yet to deal with.
@@ -135,7 +135,7 @@ func (g *Drain) Remains(d *fleet.Decision) (left Remains) {
 		switch {
 		case o.InTransit:
 			left.Movable = append(left.Movable, o)
-		case g.Key != "" && o.Key != g.Key, g.Key == "" && !scope.Owns(o.Key) && !stranded:
+		case scope.Unseen(o), g.Key != "" && o.Key != g.Key, g.Key == "" && !scope.Owns(o.Key) && !stranded:
 		case scope.Pinned(o) || d.Suspects.All[o.ID].StaysOn != "" || len(stored) > 0 && stored[o.String()].StaysOn != "":
 			left.Fixed, kept[o.Key] = append(left.Fixed, o), true
 		default:

@@ -8,15 +8,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	"flux-sharder/internal/events"
-	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/handover"
-	"flux-sharder/internal/kube"
-	"flux-sharder/internal/object"
-	"flux-sharder/internal/snapshot"
 
 	"github.com/go-logr/logr"
 	appsv1 "k8s.io/api/apps/v1"
@@ -26,6 +18,13 @@ import (
 	"k8s.io/client-go/util/flowcontrol"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"flux-sharder/internal/events"
+	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/handover"
+	"flux-sharder/internal/kube"
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/snapshot"
 )
 
 const (
@@ -48,6 +47,7 @@ type API interface {
 	Ask(context.Context, snapshot.Target) (object.Workers, error)
 	Leases(context.Context) ([]coordinationv1.Lease, error)
 	ListObjects(context.Context, metav1.ListOptions, func(*object.Object)) (metav1.ListMeta, error)
+	Disown(context.Context, *object.Object) error
 	Put(context.Context, client.Object) error
 	Remove(context.Context, client.Object) error
 	ChangeDeployment(ctx context.Context, from, to *appsv1.Deployment) error
@@ -78,7 +78,8 @@ type Loop struct {
 	reporter *reporter
 	mover    *Mover
 	fences   fences
-	retries  *flowcontrol.Backoff
+	tasks    tasks
+	health   health
 	// spawn runs a task beside the loop.
 	spawn func(func(context.Context))
 
@@ -90,18 +91,19 @@ type Loop struct {
 	asking  map[string]bool
 
 	// ahead means that we wrote something that the cache may not show yet.
-	ahead, labelling atomic.Bool
+	ahead bool
 	// allowed means that our permissions were checked.
-	allowed      bool
-	webhooksRead time.Time
-	last         *fleet.Decision
+	allowed                 bool
+	webhooksRead, published time.Time
+	last                    *fleet.Decision
 }
 
 // New returns a Loop that has made no request yet.
 func New(opts Options) *Loop {
-	l := &Loop{opts: opts, decider: fleet.NewDecider(opts.Settings), retries: flowcontrol.NewBackOff(tick, 10*time.Second)}
-	l.reporter = &reporter{Options: &l.opts, say: opts.Settings.Program.Say, troubles: map[string]string{}}
-	l.retries.Clock, l.seen.Namespaces = opts.Clock, map[string]snapshot.Namespace{}
+	l := &Loop{opts: opts, decider: fleet.NewDecider(opts.Settings)}
+	l.reporter = newReporter(&l.opts)
+	l.tasks = tasks{retries: flowcontrol.NewBackOff(tick, longestBackoff), running: map[string]*task{}, failed: map[string]failure{}}
+	l.tasks.retries.Clock, l.seen.Namespaces, l.health.watches = opts.Clock, map[string]snapshot.Namespace{}, map[string]failure{}
 	l.seen.Readings, l.asking = map[string]snapshot.Reading{}, map[string]bool{}
 	return l
 }
@@ -113,6 +115,8 @@ func (l *Loop) Run(ctx context.Context) error {
 	defer l.Stop(context.WithoutCancel(ctx))
 	defer wg.Wait()
 	defer cancel()
+	l.health.set(func() { l.health.decided = l.opts.Clock.Now() })
+	wg.Go(func() { Every(ctx, l.opts.Clock, time.Second, func() bool { l.check(); return false }) })
 	if err := l.Start(ctx, func(task func(context.Context)) { wg.Go(func() { task(ctx) }) }); err != nil || ctx.Err() != nil {
 		return err
 	}
@@ -163,9 +167,9 @@ func (l *Loop) Start(ctx context.Context, spawn func(func(context.Context))) err
 	if !l.Preflight(ctx) {
 		return nil
 	}
-	l.ahead.Store(true) // the command that starts a drain has just marked it
+	l.ahead = true // the command that starts a drain has just marked it
 	l.spawn, l.mover = spawn, NewMover(l.opts.API, l.opts.Clock, &l.store, l.reporter, spawn)
-	return l.opts.API.Watch(ctx, kube.Watcher{Objects: &l.store, ObjectChanged: l.objectChanged, NamespaceChanged: l.namespaceChanged, Go: spawn})
+	return l.opts.API.Watch(ctx, kube.Watcher{Objects: &l.store, ObjectChanged: l.objectChanged, NamespaceChanged: l.namespaceChanged, Failing: l.watchFailing, Go: spawn})
 }
 
 // Sweep takes up the moves that have waited long enough.
@@ -175,31 +179,39 @@ func (l *Loop) Sweep() { l.mover.Sweep() }
 func (l *Loop) Step(parent context.Context) bool {
 	ctx, cancel := context.WithTimeout(parent, requestTimeout)
 	defer cancel()
+	defer l.health.set(func() { l.health.stepped = l.opts.Clock.Now() })
+	refusals := l.collect()
 	snap, err := l.gather(ctx)
 	if l.reporter.trouble(parent, "gather", err); err != nil {
 		return false
 	}
-	d, next := l.decide(snap)
+	snap.Refusals = refusals
+	d, reached := l.decide(snap)
 	l.last = d
+	l.health.set(func() { l.health.decided, l.health.main = d.Now, cmp.Or(d.Inventory.MainDeployment(), l.health.main) })
 	l.reporter.decided(d)
 	l.ask(d)
-	if next != act || !l.mayWrite(ctx, d) {
+	if reached {
 		l.mover.SetView(&handover.View{})
-		return next == stop
+		return true
 	}
-	l.attempt(ctx, "record", func() error { return l.opts.Goal.save(ctx, l, d) })
+	allowed := l.mayWrite(ctx, d)
+	if l.opts.Goal.save(l, d, allowed); !allowed {
+		l.mover.SetView(&handover.View{})
+		return false
+	}
 	before := l.raiseFences(ctx, d)
 	l.mover.SetView(l.view(d))
 	l.freeLeases(ctx, d)
 	l.lowerFences(ctx, d, before)
-	l.apply(ctx, d)
-	l.labelNamespaces(d)
-	l.probe(ctx, d)
+	l.apply(d)
+	l.probe(d)
 	return false
 }
 
 // gather reads the cache, or the API server while the cache lacks our own writes:
 // deciding on a stale Deployment could roll two shards at once. Only the API server can prove an absence, too.
+// While a watch fails, the cache is not used at all.
 func (l *Loop) gather(ctx context.Context) (*snapshot.Snapshot, error) {
 	if now := l.opts.Clock.Now(); len(l.opts.Settings.Webhooks()) > 0 && now.Sub(l.webhooksRead) >= time.Minute {
 		l.webhooksRead = now
@@ -210,16 +222,20 @@ func (l *Loop) gather(ctx context.Context) (*snapshot.Snapshot, error) {
 			l.locked(func() { l.seen.Webhooks = found })
 		})
 	}
+	var blind bool
+	if l.health.set(func() { blind = len(l.health.watches) > 0 }); blind {
+		return l.opts.API.Gather(ctx)
+	}
 	cached, err := l.opts.API.Cached(ctx)
-	if err != nil || !l.ahead.Load() && !l.needsAbsence() {
+	if err != nil || !l.ahead && !l.needsAbsence() {
 		return cached, err
 	}
 	live, err := l.opts.API.Gather(ctx)
 	if err != nil {
 		return nil, err
 	}
-	l.ahead.Store(cached.Record.Version != live.Record.Version || !slices.Equal(cached.Versions(), live.Versions()))
-	// Leases always come from the watch, so that they never seem to go back in time.
+	l.ahead = cached.Record.Version != live.Record.Version || !slices.Equal(cached.Versions(), live.Versions())
+	// Leases come from the watch, so that they never seem to go back in time.
 	live.Leases = cached.Leases
 	return live, nil
 }
@@ -229,17 +245,20 @@ func (l *Loop) needsAbsence() bool {
 	return l.last != nil && slices.ContainsFunc(slices.Collect(maps.Keys(l.last.Placement.Unproven)), func(key string) bool { return !l.last.States.View.Watched(key) })
 }
 
-func (l *Loop) decide(snap *snapshot.Snapshot) (*fleet.Decision, next) {
+func (l *Loop) decide(snap *snapshot.Snapshot) (_ *fleet.Decision, reached bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	snap.Objects, snap.APIServerIP, snap.Webhooks = &l.store, l.seen.APIServerIP, l.seen.Webhooks
 	snap.Namespaces, snap.NamespacesVersion = l.seen.Namespaces, l.seen.NamespacesVersion
 	snap.Readings = maps.Clone(l.seen.Readings)
 	d := l.decider.Step(l.opts.Clock.Now(), snap)
-	next := l.opts.Goal.judge(d)
+	reached = l.opts.Goal.reached(d)
 	if d.Replanned {
+		if d.Inventory.Drained {
+			l.store.Forgive()
+		}
 		view, moves := &handover.View{}, slices.Clip(d.Placement.Moves)
-		if next == act && (l.allowed || len(moves) == 0) {
+		if !reached && (l.allowed || len(moves) == 0) {
 			view = l.view(d)
 		}
 		// What is in transit and has nowhere to go returns, whoever sent it off and whatever else is allowed.
@@ -248,7 +267,7 @@ func (l *Loop) decide(snap *snapshot.Snapshot) (*fleet.Decision, next) {
 		}
 		l.mover.SetMoves(view, moves)
 	}
-	return d, next
+	return d, reached
 }
 
 // mayWrite checks all permissions before the first change, so that a missing one
@@ -258,30 +277,9 @@ func (l *Loop) mayWrite(ctx context.Context, d *fleet.Decision) bool {
 	if l.allowed || len(d.Provision.Changes) == 0 && len(d.Placement.Moves) == 0 && d.Provision.Service == nil {
 		return true
 	}
-	l.allowed = l.attempt(ctx, "access", func() error { return l.opts.API.CheckAccess(ctx) })
+	l.allowed = l.attempt(ctx, "access", l.opts.API.CheckAccess)
 	return l.allowed
 }
-
-// attempt does a task unless it is backing off, and reports whether it succeeded.
-// Losing to another writer is no failure: the next step judges the newer version.
-func (l *Loop) attempt(ctx context.Context, task string, do func() error) bool {
-	if l.retries.IsInBackOffSinceUpdate(task, l.opts.Clock.Now()) {
-		return false
-	}
-	err := do()
-	switch {
-	case lostRace(err):
-		return false
-	case err == nil:
-		l.retries.Reset(task)
-	default:
-		l.retries.Next(task, l.opts.Clock.Now())
-	}
-	l.reporter.trouble(ctx, task, err)
-	return err == nil
-}
-
-func lostRace(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 
 func (l *Loop) locked(do func()) {
 	l.mu.Lock()

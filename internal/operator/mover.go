@@ -4,16 +4,17 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
-
-	"flux-sharder/internal/handover"
-	"flux-sharder/internal/object"
 
 	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	apiwait "k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/clock"
+
+	"flux-sharder/internal/handover"
+	"flux-sharder/internal/object"
 )
 
 const (
@@ -24,18 +25,6 @@ const (
 	longestRetry = time.Minute
 	sweepEvery   = 100 * time.Millisecond
 )
-
-// A lane is a queue with writes in flight of its own, so that bulk work delays nothing urgent.
-type lane int
-
-const (
-	urgent lane = iota
-	bulk
-	paced // optional moves, 20 a second: the new shard reconciles each one again
-	lanes
-)
-
-var mostInFlight = [lanes]int{urgent: 4, bulk: 8, paced: 2}
 
 // KeyWriter changes an object's key, if it still has a resourceVersion, and returns the new one.
 type KeyWriter interface {
@@ -75,23 +64,18 @@ type Mover struct {
 	reporter Reporter
 	spawn    func(func(context.Context))
 
-	mu       sync.Mutex
-	view     *handover.View
-	jobs     map[object.ID]*job
-	queues   [lanes][]*job
-	inFlight [lanes]int
-	pace     *rate.Limiter
-	// limit is how many writes the API server takes at once: a refusal halves it and stops all
-	// writes until pausedUntil, and each hundred successes raise it by one.
-	limit, successes int
-	pausedUntil      time.Time
+	mu      sync.Mutex
+	view    *handover.View
+	jobs    map[object.ID]*job
+	traffic traffic
 }
 
 // NewMover returns a Mover that makes each write through spawn. It moves nothing until it has a View.
 func NewMover(api KeyWriter, clk clock.PassiveClock, store *object.Store, reporter Reporter, spawn func(func(context.Context))) *Mover {
 	return &Mover{
 		api: api, clock: clk, store: store, reporter: reporter, spawn: spawn,
-		view: &handover.View{}, jobs: map[object.ID]*job{}, pace: rate.NewLimiter(20, 2), limit: mostInFlight[bulk],
+		view: &handover.View{}, jobs: map[object.ID]*job{},
+		traffic: traffic{slow: map[string]bool{}, pace: rate.NewLimiter(20, 2), limit: mostInFlight[bulk]},
 	}
 }
 
@@ -100,25 +84,20 @@ func (m *Mover) lock() (unlock func()) {
 	m.mu.Lock()
 	return func() {
 		defer m.mu.Unlock()
-		for l := range lanes {
-			for len(m.queues[l]) > 0 && m.hasRoom(l, m.clock.Now()) {
-				j := m.queues[l][0]
-				m.queues[l][0], m.queues[l], j.active = nil, m.queues[l][1:], false
-				m.attempt(j, m.clock.Now())
+		// The slow lane hands back what is no longer slow, and is handed what has become so.
+		for _, l := range []lane{slow, urgent, bulk, paced, slow} {
+			for j := m.traffic.next(l, m.clock.Now()); j != nil; j = m.traffic.next(l, m.clock.Now()) {
+				j.active = false
+				m.attempt(j, l, m.clock.Now())
 			}
 		}
 	}
 }
 
-// hasRoom reports whether a write may start. An urgent one waits only for the pause that the server asked for.
-func (m *Mover) hasRoom(l lane, now time.Time) bool {
-	return !now.Before(m.pausedUntil) && m.inFlight[l] < mostInFlight[l] && (l != paced || m.pace.TokensAt(now) >= 1) &&
-		(l == urgent || m.inFlight[urgent]+m.inFlight[bulk]+m.inFlight[paced] < m.limit)
-}
-
 func (m *Mover) enqueue(j *job) {
 	if j != nil && !j.active {
-		j.active, m.queues[j.lane] = true, append(m.queues[j.lane], j)
+		j.active = true
+		m.traffic.queues[j.lane].push(j)
 	}
 }
 
@@ -140,6 +119,7 @@ func (m *Mover) wake(ok func(*job) bool) {
 func (m *Mover) Sweep() {
 	defer m.lock()()
 	now := m.clock.Now()
+	m.traffic.sideline(now)
 	m.wake(func(j *job) bool { return !now.Before(j.due) })
 }
 
@@ -206,7 +186,7 @@ func (m *Mover) Changed(id object.ID) {
 }
 
 // attempt judges the latest version of an object and, if it may move, writes over that very version.
-func (m *Mover) attempt(j *job, now time.Time) {
+func (m *Mover) attempt(j *job, l lane, now time.Time) {
 	id := j.Object.ID
 	o := m.store.Get(id)
 	switch j.due = now.Add(recheck); {
@@ -217,10 +197,9 @@ func (m *Mover) attempt(j *job, now time.Time) {
 		j.due = j.retryAt
 	default:
 		if w, ok := m.next(j, o, now); ok {
-			if j.active, m.inFlight[j.lane] = true, m.inFlight[j.lane]+1; j.lane == paced {
-				m.pace.AllowN(now, 1)
-			}
-			m.spawn(func(ctx context.Context) { m.write(ctx, j, w) })
+			f := m.traffic.takeOff(l, id.Namespace, now)
+			j.active = true
+			m.spawn(func(ctx context.Context) { m.write(ctx, j, w, f) })
 		}
 	}
 }
@@ -266,7 +245,7 @@ func (m *Mover) PutBack(ctx context.Context, o *object.Object) {
 func (m *Mover) Busy() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return len(m.jobs) > 0 || m.inFlight != [lanes]int{}
+	return len(m.jobs) > 0 || len(m.traffic.flights) > 0
 }
 
 // tooLate reports whether a key is better not put back any more: it has failed a few
@@ -297,7 +276,7 @@ func (m *Mover) send(ctx context.Context, w write) (version string, _ error) {
 	return m.api.WriteKey(ctx, w.Object.ID, w.Object.ResourceVersion, w.key)
 }
 
-func (m *Mover) write(ctx context.Context, j *job, w write) {
+func (m *Mover) write(ctx context.Context, j *job, w write, f *flight) {
 	o := w.Object
 	version, err := m.send(ctx, w)
 	if err != nil && ctx.Err() != nil {
@@ -305,15 +284,14 @@ func (m *Mover) write(ctx context.Context, j *job, w write) {
 	}
 	defer m.lock()()
 	now := m.clock.Now()
-	if j.active, m.inFlight[j.lane] = false, m.inFlight[j.lane]-1; err != nil {
+	m.traffic.land(f, now)
+	if j.active = false; err != nil {
 		if m.failed(j, o, err, now); m.store.Get(o.ID) != o {
 			m.enqueue(j)
 		}
 		return
 	}
-	if m.successes++; m.successes%100 == 0 {
-		m.limit = min(m.limit+1, mostInFlight[bulk])
-	}
+	m.traffic.succeeded()
 	switch m.store.Relabelled(o, w.key, version, now); {
 	case w.key != w.To:
 		// It has no controller now, so its second write waits behind no bulk work.
@@ -337,18 +315,12 @@ func (m *Mover) failed(j *job, o *object.Object, err error, now time.Time) {
 	switch seconds, overloaded := apierrors.SuggestsClientDelay(err); {
 	case (apierrors.IsConflict(err) || apierrors.IsNotFound(err)) && j.rebuffs <= 10:
 		j.due = now.Add(recheck)
-	case apierrors.IsTooManyRequests(err) && (overloaded || j.rebuffs <= 2):
-		// The refusals of one burst count once.
-		if m.successes = 0; !now.Before(m.pausedUntil) {
-			m.limit = max(m.limit/2, 1)
-		}
-		if until := now.Add(min(time.Duration(max(seconds, 1))*time.Second, longestRetry)); until.After(m.pausedUntil) {
-			m.pausedUntil = until
-		}
+	case apierrors.IsTooManyRequests(err) && (overloaded || j.rebuffs <= 2) && !strings.HasPrefix(err.Error(), "admission webhook"):
+		m.traffic.overloaded(seconds, now)
 		m.enqueue(j)
 	default:
 		j.failures, j.retryAt = j.failures+1, now.Add(j.backoff.Step())
-		// A slow webhook must not take up the places that new objects need.
+		// One that keeps failing must not take up the places that new objects need.
 		if j.due = j.retryAt; j.lane == urgent && j.Reason != handover.Restore && !o.InTransit {
 			j.lane = bulk
 		}

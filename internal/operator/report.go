@@ -1,8 +1,11 @@
 package operator
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,17 +21,67 @@ type Counter interface {
 	Moved(move handover.Move, proof handover.Proof, now time.Time)
 	Deferred()
 	Failed()
+	Checked(failingWatches int, stalled bool)
 }
 
 // reporter turns what happens into log lines, events and counts, each once.
 type reporter struct {
 	*Options
 	say events.Words
-	// standing holds the events of the last step. It belongs to the loop.
-	standing map[events.Text]bool
+	// standing holds the events of the last step, and since when each has stood. It belongs to the loop.
+	standing map[events.Text]standing
 
 	mu       sync.Mutex
 	troubles map[string]string
+	// moves are by group, and refused are the events of the moves that keep failing.
+	moves   map[string]fleet.LastMove
+	refused map[object.ID]refusedMove
+}
+
+type standing struct {
+	since time.Time
+	told  bool
+}
+
+type refusedMove struct {
+	events.Event
+	at time.Time
+}
+
+// These bound what is stored.
+const (
+	mostMoves   = 200
+	mostRefused = 5
+)
+
+func newReporter(opts *Options) *reporter {
+	return &reporter{
+		Options: opts, say: opts.Settings.Program.Say,
+		troubles: map[string]string{}, moves: map[string]fleet.LastMove{}, refused: map[object.ID]refusedMove{},
+	}
+}
+
+// report adds to a decision's what the mover and the watches have seen.
+func (l *Loop) report(d *fleet.Decision) fleet.Report {
+	report, r := d.Report(), l.reporter
+	var troubles []events.Event
+	l.health.set(func() { troubles = slices.Clone(l.health.alarms) })
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	maps.DeleteFunc(r.refused, func(_ object.ID, m refusedMove) bool { return d.Now.Sub(m.at) > 2*longestRetry })
+	for _, id := range slices.SortedFunc(maps.Keys(r.refused), object.Compare) {
+		troubles = append(troubles, r.refused[id].Event)
+	}
+	for _, e := range troubles {
+		report.Troubles = append(report.Troubles, fleet.Trouble{Severity: e.Severity, Text: e.Text})
+	}
+	if excess := len(r.moves) - mostMoves; excess > 0 {
+		for _, group := range slices.SortedFunc(maps.Keys(r.moves), func(a, b string) int { return r.moves[a].At.Compare(r.moves[b].At) })[:excess] {
+			delete(r.moves, group)
+		}
+	}
+	report.Moves = maps.Clone(r.moves)
+	return report
 }
 
 // trouble logs a task's error unless it is the same as the last time. A nil error ends it.
@@ -43,19 +96,27 @@ func (r *reporter) trouble(ctx context.Context, task string, err error) {
 	}
 }
 
-// decided reports the events that did not stand at the last step.
+// decided reports the events that have newly stood for long enough.
 func (r *reporter) decided(d *fleet.Decision) {
-	standing := make(map[events.Text]bool, len(d.Events))
+	if r.standing == nil {
+		stored, _ := fleet.ReadReport(d.Snapshot.Record)
+		r.mu.Lock()
+		maps.Copy(r.moves, stored.Moves)
+		r.mu.Unlock()
+	}
+	stand := make(map[events.Text]standing, len(d.Events))
 	for _, e := range d.Events {
 		if e.Remark && r.standing == nil && d.Snapshot.Record.HasOperator() {
 			e.Deployment = nil // an earlier process has made it a Kubernetes event
 		}
-		if !r.standing[e.Text] && !standing[e.Text] {
+		s := cmp.Or(stand[e.Text], r.standing[e.Text], standing{since: d.Now})
+		if !s.told && d.Now.Sub(s.since) >= e.After {
+			s.told = true
 			r.tell(e)
 		}
-		standing[e.Text] = true
+		stand[e.Text] = s
 	}
-	r.standing = standing
+	r.standing = stand
 	r.Counter.Decided(d)
 }
 
@@ -80,6 +141,11 @@ func (r *reporter) tell(e events.Event) {
 // Moved implements Reporter. A move gets no event: that would double the writes.
 func (r *reporter) Moved(move handover.Move, o *object.Object, proof handover.Proof) {
 	r.Counter.Moved(move, proof, r.Clock.Now())
+	r.mu.Lock()
+	if delete(r.refused, o.ID); move.Reason != handover.Place && move.Reason != handover.PutBack && move.Reason != handover.Restore {
+		r.moves[r.Settings.Policy.GroupBy.Group(o)] = fleet.LastMove{From: object.Where(o.Key), To: object.Where(move.To), Reason: move.Reason, At: r.Clock.Now().UTC().Truncate(time.Second)}
+	}
+	r.mu.Unlock()
 	log := r.Log
 	if move.Reason == handover.PutBack {
 		log.Info("put a "+r.say.Object+" back, as no answer proved its move", r.say.Object, o.String(), "on", object.Where(o.Key))
@@ -102,7 +168,13 @@ func (r *reporter) Deferred(move handover.Move, o *object.Object, verdict handov
 
 // Failed implements Reporter.
 func (r *reporter) Failed(move handover.Move, err error, attempt int) {
+	e := r.say.MoveFailed(move.Object, move.To, err)
 	if r.Counter.Failed(); attempt == 1 {
-		r.tell(r.say.MoveFailed(move.Object, move.To, err))
+		r.tell(e)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if _, known := r.refused[move.Object.ID]; known || len(r.refused) < mostRefused {
+		r.refused[move.Object.ID] = refusedMove{e, r.Clock.Now()}
 	}
 }

@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/internal/fleet/shardstate"
 	"flux-sharder/internal/object"
+	"flux-sharder/internal/snapshot"
 )
 
 // problems are the decision's events that ask something of a person, the gravest first.
@@ -58,14 +61,35 @@ func (v view) attention(more []events.Event) []events.Event {
 			more = append(more, v.say.WorkersHeld(sh.Key, v.hog(sh.Key)))
 		}
 	}
-	// That no operator runs shows only in its absent settings or its Lease.
-	if known, alive := v.Snapshot.Leader(v.Now); !v.Snapshot.Record.HasOperator() {
-		more = append(more, v.say.NoOperator(v.Settings.Namespace))
-	} else if known && !alive {
-		more = append(more, v.say.OperatorDown())
-	}
+	more = append(more, v.operatorTroubles()...)
 	// Remarks on the main controller's manifest are for plan: they would stand here for ever.
 	return slices.DeleteFunc(v.problems(more...), func(n events.Event) bool { return n.Remark })
+}
+
+// operatorTroubles are what the operator has published, and what shows of it from outside.
+func (v view) operatorTroubles() (all []events.Event) {
+	for _, t := range v.told.Troubles {
+		all = append(all, events.Event{Severity: t.Severity, Text: t.Text})
+	}
+	if d := v.Snapshot.Operator(); d != nil && v.Snapshot.Trouble(d) != "" {
+		all = append(all, v.say.OperatorPodFailing(d, v.Snapshot.Trouble(d)))
+	}
+	switch elects, leads := v.Snapshot.Leader(v.Now); {
+	case v.abandoned():
+		all = append(all, v.say.ShardsAbandoned("--shards"))
+	case !v.Snapshot.Record.HasOperator():
+		all = append(all, v.say.NoOperator(v.Settings.Namespace))
+	case elects && !leads:
+		all = append(all, v.say.OperatorDown())
+	}
+	return all
+}
+
+// abandoned reports whether shards of ours are left, and the operator is gone. That shows only in its settings, its Lease and its Deployment.
+func (v view) abandoned() bool {
+	elects, leads := v.Snapshot.Leader(v.Now)
+	return !leads && (elects || !v.Snapshot.Record.HasOperator()) && v.Snapshot.Operator() == nil &&
+		slices.ContainsFunc(v.Inventory.Shards, func(sh *inventory.Shard) bool { return sh.Managed() && sh.Ownership == inventory.Owned })
 }
 
 // allPinned reports whether every release with a shard's key is pinned to it.
@@ -88,11 +112,15 @@ func (v view) noController(key string, pinned bool) (what, fix string) {
 	case key == "" && v.Inventory.Main == nil:
 		return "there is no main controller", "install Flux, or pass --flux-namespace"
 	case key == "":
-		return "the main controller is not Ready", "see " + events.Describe(v.Inventory.Main.Deployment)
+		return strings.TrimSuffix("the main controller is not Ready, or does not lead: "+v.Inventory.MainTrouble, ": "), "see " + events.Describe(v.Inventory.Main.Deployment)
+	case sh != nil && sh.Foreign() && sh.Deployment == nil:
+		return key + " is run by a pod that is not ours, and shows no sign of life", "see the pods in namespace " + v.Settings.Namespace
 	case sh != nil && sh.Foreign():
 		return key + " is not ours, and shows no sign of life", "see " + events.Describe(sh.Deployment)
 	case sh != nil && sh.Deployment != nil && sh.State == shardstate.Quarantine:
 		return v.say.Sprintf("%s holds a quarantined {object}, and shows no sign of life", key), v.say.Sprintf("that {object} stays until its spec changes; see %s", events.Describe(sh.Deployment))
+	case sh != nil && sh.Deployment != nil && sh.Holder() == snapshot.FenceHolder:
+		return key + " was found dead, and is fenced until it has been emptied", move + "; see " + events.Describe(sh.Deployment)
 	case sh != nil && sh.Deployment != nil:
 		return key + " shows no sign of life", move + "; see " + events.Describe(sh.Deployment)
 	case v.Placement.Scope.Owns(key) || v.Placement.Scope.Adopts(key):
@@ -109,6 +137,8 @@ func (v view) wayOut(key string, pinned bool) string {
 		return "a pin never moves: remove the label " + object.KeyLabel + " where it is declared, or bring the shard back"
 	case v.Inventory.Paused && !v.Placement.Scope.Adopts(key):
 		return "nothing moves until you run flux-sharder resume"
+	case v.abandoned():
+		return "no operator is left to move them: run flux-sharder drain --all"
 	default:
 		return "unless pinned, they are moved by a running operator once a live shard can take them"
 	}

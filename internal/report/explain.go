@@ -3,8 +3,10 @@ package report
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/fleet/isolation"
 	"flux-sharder/internal/fleet/survey"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
@@ -26,44 +28,85 @@ type Explanation struct {
 	WaitsFor string `json:"waitsFor,omitempty"`
 	Fix      string `json:"fix,omitempty"`
 	Move     *Move  `json:"move,omitempty"`
+	// LastMove is its group's. Stays says what holds the next one back.
+	LastMove *fleet.LastMove `json:"lastMove,omitempty"`
+	Stays    string          `json:"stays,omitempty"`
+	now      time.Time
 }
 
 // NewExplanation explains one release.
 func NewExplanation(d *fleet.Decision, r *object.Object) *Explanation {
-	v, verdict := view{d, d.Inventory.Say}, d.Answers.Answers[r.Key].Classify(r, d.Now)
-	e := &Explanation{Release: r.String(), Shard: object.Where(r.Key), Controlled: survey.Controlled(v.Inventory, v.States, r.Key) && !survey.Stranded(r, v.Now), State: verdict.State}
+	v, verdict := newView(d), d.Answers.Answers[r.Key].Classify(r, d.Now)
+	e := &Explanation{Release: r.String(), Shard: object.Where(r.Key), Controlled: survey.Controlled(v.Inventory, v.States, r.Key) && !survey.Stranded(r, v.Now), State: verdict.State, now: v.Now}
 	if r.InTransit {
 		e.State = handover.InTransit
+	} else if r.HasWork && verdict.Activity == object.AtRest && !r.Suspended && r.HasHistory {
+		e.State = "Queued"
 	}
 	if sh := v.States.Shard(r.Key); sh != nil {
-		e.ShardState = string(sh.State)
+		e.ShardState = v.state(sh)
 	}
 	if v.Placement.Scope.Exclusion(r) == "" {
 		e.Group = v.Placement.Scope.GroupBy.Group(r)
 	}
 	e.Why = v.why(r, e.Group)
 	e.WaitsFor, e.Fix = v.obstacle(r, verdict, e.Controlled)
-	if m, ok := moveOf(v.Placement.Plan.Moves, r.ID); ok {
-		guard := v.States.View.Classify(r, v.Now)
-		e.Move = &Move{Release: e.Release, From: e.Shard, To: object.Where(m.To), Reason: string(m.Reason), Proof: string(guard.Proof)}
-		switch _, allowed := moveOf(v.Placement.Moves, r.ID); {
-		case !allowed && v.Inventory.Paused:
-			e.Move.WaitsFor = "flux-sharder resume"
-		case !allowed:
-			e.Move.WaitsFor = "the problems that flux-sharder status shows to be put right"
-		case !v.States.View.Accepting[m.To]:
-			e.Move.WaitsFor = "the main controller to be Ready"
-		default:
-			e.Move.WaitsFor = guard.WaitsFor
-		}
+	if e.Move = v.move(r); e.Move == nil && e.Group != "" && v.Placement.Homes[e.Group] == r.Key {
+		e.Stays = v.stays(e.Group)
 	}
+	e.LastMove = v.lastMove(r)
 	return e
+}
+
+func (v view) move(r *object.Object) *Move {
+	m, ok := moveOf(v.Placement.Plan.Moves, r.ID)
+	if !ok {
+		return nil
+	}
+	move := v.describe(m)
+	switch _, allowed := moveOf(v.Placement.Moves, r.ID); {
+	case !allowed && v.Inventory.Paused:
+		move.WaitsFor = "flux-sharder resume"
+	case !allowed:
+		move.WaitsFor = "the problems that flux-sharder status shows to be put right"
+	case !v.States.View.Accepting[m.To]:
+		move.WaitsFor = "the main controller to be Ready"
+	}
+	return &move
+}
+
+// lastMove takes the time from the object itself where the operator has no such move on record.
+func (v view) lastMove(r *object.Object) *fleet.LastMove {
+	if m, ok := v.told.Moves[v.Placement.Scope.GroupBy.Group(r)]; ok && m.To == object.Where(r.Key) {
+		return &m
+	}
+	if r.KeyWritten == 0 {
+		return nil
+	}
+	return &fleet.LastMove{From: unknown, To: r.Key, Reason: unknown, At: time.Unix(r.KeyWritten, 0).UTC()}
+}
+
+const unknown = "unknown"
+
+func (v view) stays(group string) string {
+	switch last := v.told.Moves[group]; {
+	case !v.known:
+		return "unknown: no running operator has said how it weighs the load"
+	case last.Reason == handover.Isolation && v.Now.Sub(last.At) < isolation.RememberFor:
+		return "it fled a shard whose workers were all held, and is left out of rebalancing until " + last.At.Add(isolation.RememberFor).Format(time.RFC3339)
+	case v.told.Held != "":
+		return "the load is uneven, but " + v.told.Held
+	default:
+		return "the load, with worker time counted in, is within --rebalance-threshold"
+	}
 }
 
 func (v view) why(r *object.Object, group string) string {
 	suspect, suspected := v.Suspects.All[r.ID]
 	home, housed := v.Placement.Homes[group]
 	switch {
+	case v.Placement.Scope.Owns(r.Key) && v.Placement.Scope.Pinned(r) && r.Contested():
+		return fmt.Sprintf("the field manager %q keeps writing its key back, which pins it", r.DeclaredBy)
 	case v.Placement.Scope.Owns(r.Key) && v.Placement.Scope.Pinned(r):
 		return fmt.Sprintf("the field manager %q declares its key, which pins it", r.DeclaredBy)
 	case group == "":
@@ -79,7 +122,7 @@ func (v view) why(r *object.Object, group string) string {
 	case v.Placement.Scope.PinOf(group, r) == home:
 		return fmt.Sprintf("its group is pinned to %s", home)
 	case home == r.Key:
-		return fmt.Sprintf("its group is on %s, and a group stays where it was placed while the load is even", home)
+		return fmt.Sprintf("its group is on %s", home)
 	default:
 		return fmt.Sprintf("its group belongs on %s", home)
 	}

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -8,6 +9,8 @@ import (
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/placement"
+	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
 )
 
@@ -45,12 +48,14 @@ type Plan struct {
 	LeavingMain []string `json:"leavingMain"`
 	Moves       []Move   `json:"moves"`
 	OutOfScope  []Count  `json:"outOfScope"`
-	say         events.Words
+	// Uneven says why the plan leaves the load uneven.
+	Uneven string `json:"uneven,omitempty"`
+	say    events.Words
 }
 
 // NewPlan describes a previewed decision. warnings are what else was found about the install.
 func NewPlan(d *fleet.Decision, warnings []events.Event) *Plan {
-	v := view{d, d.Inventory.Say}
+	v := newView(d)
 	p := &Plan{
 		Main: v.main(), ShardsWanted: v.Inventory.Count, Blocked: v.Inventory.Blocked, OutOfScope: v.outOfScope(), say: v.say,
 		Addresses: []clone.Address{}, Loads: []Load{}, LeavingMain: []string{}, Moves: make([]Move, 0, len(v.Placement.Moves)),
@@ -63,17 +68,16 @@ func NewPlan(d *fleet.Decision, warnings []events.Event) *Plan {
 		r := m.Object
 		gain[r.Key]--
 		gain[m.To]++
-		if m.To != "" && v.Inventory.Main.Watches(r.Key) {
+		if m.To != "" && v.Inventory.MainWatches(r.Key) {
 			leaving[r.Namespace] = true
 		}
-		verdict := v.States.View.Classify(r, v.Now)
-		p.Moves = append(p.Moves, Move{
-			Release: r.String(), From: object.Where(r.Key), To: object.Where(m.To), Reason: string(m.Reason),
-			Proof: string(verdict.Proof), WaitsFor: verdict.WaitsFor,
-		})
+		p.Moves = append(p.Moves, v.describe(m))
 	}
 	p.LeavingMain = append(p.LeavingMain, slices.Sorted(maps.Keys(leaving))...)
 	p.addLoads(v, gain)
+	if p.Uneven = v.Placement.Held; p.Uneven == placement.WarmingUp {
+		p.Uneven = cmp.Or(v.told.Held, "the operator also weighs worker time, which plan cannot see")
+	}
 	// One group can be so large that no plan is even.
 	placed := d.Placement
 	if mean := float64(placed.Objects) / float64(max(p.ShardsWanted, 1)); p.ShardsWanted > 1 && placed.LargestSize > 1 && float64(placed.LargestSize) > mean*(1+placed.Scope.Threshold) {
@@ -81,6 +85,18 @@ func NewPlan(d *fleet.Decision, warnings []events.Event) *Plan {
 	}
 	p.Problems = v.problems(warnings...)
 	return p
+}
+
+// describe asks the guard about a move. A moment's settling is over before anyone could act on it.
+func (v view) describe(m handover.Move) Move {
+	verdict := v.States.View.Check(m.Object, m.To, v.Now)
+	if verdict.State == handover.Settling || verdict.State == handover.JustMoved {
+		verdict.WaitsFor = ""
+	}
+	return Move{
+		Release: m.Object.String(), From: object.Where(m.Object.Key), To: object.Where(m.To), Reason: string(m.Reason),
+		Proof: string(verdict.Proof), WaitsFor: verdict.WaitsFor,
+	}
 }
 
 func (p *Plan) addLoads(v view, gain map[string]int) {

@@ -3,20 +3,47 @@
 package report
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
+	"time"
 
+	"flux-sharder/internal/clone"
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/survey"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
+	"flux-sharder/internal/snapshot"
 )
 
 // view is a decision that is being described.
 type view struct {
 	*fleet.Decision
 	say events.Words
+	// told is what the operator has published, and known means that one has and may still be running.
+	told  fleet.Report
+	known bool
+}
+
+func newView(d *fleet.Decision) view {
+	v := view{Decision: d, say: d.Inventory.Say}
+	if elects, leads := d.Snapshot.Leader(d.Now); leads || !elects {
+		v.told, v.known = fleet.ReadReport(d.Snapshot.Record)
+	}
+	return v
+}
+
+// state is a shard's, as the operator sees it.
+func (v view) state(sh *shardstate.Shard) string {
+	if sh.Accepting() && sh.Key == v.told.Emptying {
+		return string(shardstate.Emptying)
+	}
+	return string(sh.State)
 }
 
 // Main describes the main controller.
@@ -48,6 +75,29 @@ type Row struct {
 	Workers         int  `json:"workers"`
 	Busy            int  `json:"busy"`
 	Waiting         int  `json:"waiting"`
+	// FencedSince is when the operator took its Lease, and ProbationEnds when it gets work again if it stays alive.
+	FencedSince   *time.Time `json:"fencedSince,omitempty"`
+	ProbationEnds *time.Time `json:"probationEnds,omitempty"`
+	// Restarts and LastExit are of the controller's container.
+	Restarts int32  `json:"restarts,omitempty"`
+	LastExit string `json:"lastExit,omitempty"`
+}
+
+// Operator is the one that looks after the shards. What is not known of it is "".
+type Operator struct {
+	Version string `json:"version"`
+	Leader  string `json:"leader"`
+}
+
+// Rollout is how far the shards have got to the wanted template.
+type Rollout struct {
+	Revision string `json:"revision"`
+	Done     int    `json:"done"`
+	Total    int    `json:"total"`
+	// OnTrial has it and is proving itself. Waiting is next, and not idle.
+	OnTrial string `json:"onTrial,omitempty"`
+	Waiting string `json:"waiting,omitempty"`
+	Halted  bool   `json:"halted"`
 }
 
 // Count is how many releases are out of scope for one reason.
@@ -59,7 +109,11 @@ type Count struct {
 
 // Status is how the fleet is doing.
 type Status struct {
-	Main              *Main          `json:"source,omitempty"`
+	Main     *Main     `json:"source,omitempty"`
+	Operator *Operator `json:"operator,omitempty"`
+	Rollout  *Rollout  `json:"rollout,omitempty"`
+	// Uneven says why a load that is uneven stays so.
+	Uneven            string         `json:"uneven,omitempty"`
 	ShardsWanted      int            `json:"shardsWanted"`
 	Blocked           bool           `json:"blocked"`
 	Paused            bool           `json:"paused"`
@@ -72,33 +126,99 @@ type Status struct {
 	Attention         []events.Event `json:"attention"`
 	OutOfScope        []Count        `json:"outOfScope"`
 	say               events.Words
+	now               time.Time
 }
 
 // NewStatus describes the fleet as it is.
 func NewStatus(d *fleet.Decision) *Status {
-	v := view{d, d.Inventory.Say}
+	v := newView(d)
 	ahead := v.troubleAhead()
 	s := &Status{
 		Main: v.main(), ShardsWanted: v.Inventory.Count, Blocked: v.Inventory.Blocked || len(ahead) > 0, Paused: v.Inventory.Paused, Drained: v.Inventory.Drained,
 		Releases: v.Placement.Objects, Groups: v.Placement.Groups, PendingMoves: len(v.Placement.Moves), WithoutController: v.Survey.WithoutController(),
-		Shards: []Row{}, Attention: v.attention(ahead), OutOfScope: v.outOfScope(), say: v.say,
+		Shards: []Row{}, Attention: v.attention(ahead), OutOfScope: v.outOfScope(), say: v.say, now: v.Now,
+		Operator: v.operator(), Rollout: v.rollout(), Uneven: v.told.Held,
 	}
 	groups := v.groupsByKey()
 	row := func(key, state string, workers int) Row {
 		a := v.Survey.On(key)
-		return Row{Shard: object.Where(key), State: state, Groups: groups[key], Releases: a.Objects, Workers: workers, Busy: a.Busy, Waiting: a.Waiting}
+		// More can show an action than there are workers: the rest wait, under the marker of a process that has ended.
+		busy := min(a.Busy, workers)
+		if !survey.Controlled(v.Inventory, v.States, key) {
+			busy = 0
+		}
+		return Row{Shard: object.Where(key), State: state, Groups: groups[key], Releases: a.Objects, Workers: workers, Busy: busy, Waiting: a.Waiting + a.Busy - busy}
 	}
 	for _, sh := range v.States.Shards {
-		r := row(sh.Key, string(sh.State), sh.Workers)
-		if sh.Holder() != "" && sh.Lease.Spec.RenewTime != nil {
-			r.LeaseAgeSeconds = new(max(int(v.Now.Sub(sh.Lease.Spec.RenewTime.Time).Seconds()), 0))
-		}
-		s.Shards = append(s.Shards, r)
+		s.Shards = append(s.Shards, v.withHistory(row(sh.Key, v.state(sh), sh.Workers), sh))
 	}
-	if v.Inventory.Main != nil {
-		s.Shards = append(s.Shards, row("", map[bool]string{true: "Ready", false: "NotReady"}[v.Inventory.MainReady], v.Inventory.Main.Workers))
+	if main := v.Inventory.Main; main != nil {
+		state := "NotReady"
+		if v.Inventory.MainReady {
+			state = "Ready"
+		} else if v.Inventory.MainLease != nil && main.Deployment.Status.ReadyReplicas > 0 {
+			state = "NotLeading"
+		}
+		s.Shards = append(s.Shards, row("", state, main.Workers))
 	}
 	return s
+}
+
+// Failing returns the first error that needs attention, or nil.
+func (s *Status) Failing() error {
+	if len(s.Attention) > 0 && s.Attention[0].Severity == events.Error {
+		return errors.New(Line(s.Attention[0].Message))
+	}
+	return nil
+}
+
+func (v view) withHistory(r Row, sh *shardstate.Shard) Row {
+	switch holder := sh.Holder(); {
+	case holder == "" || sh.Lease.Spec.RenewTime == nil:
+	case holder == snapshot.FenceHolder:
+		r.FencedSince = new(cmp.Or(sh.Lease.Spec.AcquireTime, sh.Lease.Spec.RenewTime).UTC().Truncate(time.Second))
+	default:
+		r.LeaseAgeSeconds = new(max(int(v.Now.Sub(sh.Lease.Spec.RenewTime.Time).Seconds()), 0))
+	}
+	if ends, ok := v.told.Probations[sh.Key]; ok {
+		r.ProbationEnds = &ends
+	}
+	container := sh.Leader.Container()
+	if ended := cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated); ended != nil {
+		r.LastExit = snapshot.Exit(ended)
+	}
+	r.Restarts = container.RestartCount
+	return r
+}
+
+func (v view) operator() *Operator {
+	elects, leads := v.Snapshot.Leader(v.Now)
+	if !leads && (elects || !v.Snapshot.Record.HasOperator()) {
+		return nil
+	}
+	pod, _, _ := strings.Cut(snapshot.Holder(v.Snapshot.Lease(snapshot.LeaderLease)), "_")
+	return &Operator{Version: v.told.Version, Leader: pod}
+}
+
+// rollout goes by the operator's revision, as this program may be of another version and make another.
+func (v view) rollout() *Rollout {
+	r := &Rollout{Revision: v.told.Revision, Waiting: v.told.Waiting, Halted: v.Rollout.Halted != ""}
+	for _, sh := range v.States.Shards {
+		if !sh.Managed() || !sh.Wanted {
+			continue
+		}
+		switch r.Total++; {
+		case sh.Drifted || sh.Deployment.Annotations[clone.RevisionAnnotation] != r.Revision:
+		case sh.OnTrial():
+			r.OnTrial = sh.Key
+		default:
+			r.Done++
+		}
+	}
+	if r.Revision == "" || r.Done == r.Total {
+		return nil
+	}
+	return r
 }
 
 // groupsByKey counts the groups that have a release under each key now.

@@ -6,13 +6,10 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
-	"time"
 	"unicode"
 	"unicode/utf16"
 
 	"flux-sharder/internal/events"
-
-	"k8s.io/apimachinery/pkg/util/duration"
 )
 
 // Printable escapes what a terminal would obey instead of showing. Line breaks and tabs stay.
@@ -120,113 +117,4 @@ func Bar(done, total, cells int) string {
 		filled = max(done*cells/total, 1)
 	}
 	return "[" + strings.Repeat("#", filled) + strings.Repeat("-", cells-filled) + "]"
-}
-
-// Text is the status for people.
-func (s *Status) Text() string {
-	p := newPage()
-	p.main(s.Main)
-	summary := fmt.Sprintf("In scope: %s in %s, for %s", plural(s.Releases, s.say.Object), plural(s.Groups, "group"), plural(s.ShardsWanted, "shard"))
-	if s.PendingMoves > 0 {
-		summary += ", " + plural(s.PendingMoves, "move") + " pending"
-	}
-	if s.Paused {
-		summary += " (PAUSED)"
-	}
-	if s.Drained {
-		summary += " (DRAINED)"
-	}
-	p.row(summary)
-	if len(s.Shards) > 0 {
-		p.row("")
-		p.row("SHARD", "STATE", "LEASE", "GROUPS", "RELEASES", "BUSY", "WAITING")
-	}
-	for _, r := range s.Shards {
-		lease := "-"
-		if r.LeaseAgeSeconds != nil {
-			lease = duration.HumanDuration(time.Duration(*r.LeaseAgeSeconds) * time.Second)
-		}
-		p.row(r.Shard, r.State, lease, r.Groups, r.Releases, fmt.Sprintf("%s %d/%d", Bar(r.Busy, r.Workers, 10), r.Busy, r.Workers), r.Waiting)
-	}
-	p.events("Needs attention:", s.Attention)
-	p.outOfScope(s.say, s.OutOfScope)
-	return p.String()
-}
-
-// Text is the plan for people.
-func (plan *Plan) Text() string {
-	p := newPage()
-	p.main(plan.Main)
-	for _, a := range plan.Addresses {
-		via := ""
-		if a.Created {
-			via = " (a Service that flux-sharder creates)"
-		}
-		p.linef("Shards reach %s at %s%s", a.Purpose, a.Address, via)
-	}
-	if plan.Main != nil {
-		p.row("")
-		p.row("SHARD", "BEFORE", "AFTER", "DEPLOYMENT")
-		for _, l := range plan.Loads {
-			p.row(l.Shard, l.Before, l.After, l.Action)
-		}
-	}
-	if len(plan.LeavingMain) > 0 {
-		p.heading("Namespaces that leave the main controller:")
-		p.wrap(plan.LeavingMain)
-	}
-	if len(plan.Moves) > 0 {
-		p.row("")
-		p.row("RELEASE", "FROM", "TO", "REASON", "WAITS FOR")
-	}
-	for _, m := range plan.Moves {
-		p.row(m.Release, m.From, m.To, m.Reason, m.WaitsFor)
-	}
-	p.outOfScope(plan.say, plan.OutOfScope)
-	p.events("Problems:", plan.Problems)
-	summary := fmt.Sprintf("%s, %s. Nothing was changed.", plural(plan.ShardsWanted, "shard"), plural(len(plan.Moves), "move"))
-	if plan.Blocked {
-		summary += " The operator would wait until the errors above are put right."
-	}
-	p.heading(summary)
-	return strings.TrimLeft(p.String(), "\n")
-}
-
-func (p *page) wrap(words []string) {
-	line := " "
-	for _, word := range words {
-		if len(line) > 1 && len(line)+len(word) > 98 {
-			p.row(line)
-			line = " "
-		}
-		line += " " + word
-	}
-	p.row(line)
-}
-
-// Text is the explanation for people.
-func (e *Explanation) Text() string {
-	p := newPage()
-	field := func(name, value string) {
-		if value != "" {
-			p.row(name+":", value)
-		}
-	}
-	where := e.Shard
-	if e.ShardState != "" {
-		where += " (" + e.ShardState + ")"
-	}
-	field("Release", e.Release)
-	field("Shard", where)
-	field("Group", e.Group)
-	field("Why", e.Why)
-	field("State", e.State)
-	field("Waits for", e.WaitsFor)
-	field("Fix", e.Fix)
-	if m := e.Move; m != nil {
-		field("Moves to", fmt.Sprintf("%s (%s)", m.To, m.Reason))
-		field("Proof", m.Proof)
-		field("Move waits for", m.WaitsFor)
-	}
-	return p.String()
 }

@@ -25,6 +25,8 @@ type Snapshot struct {
 	Uncached bool
 	// Readings are the latest of the controllers' metrics, by key.
 	Readings map[string]Reading
+	// Refusals are the writes that keep failing, in order.
+	Refusals []Refusal
 
 	APIServerIP string
 	// Webhooks names the other operators whose webhook is known to be registered.
@@ -50,6 +52,22 @@ func (s *Snapshot) Versions() (all []string) {
 	return all
 }
 
+// Refusal is a write that failed the last time it was tried.
+type Refusal struct {
+	// Task is what it was for, such as "roll shard1", and Error what the API server said.
+	Task, Error string
+	// Waiting means that it is too early to try again.
+	Waiting bool
+}
+
+// Refusal returns that of a task, which is zero if there is none.
+func (s *Snapshot) Refusal(task string) Refusal {
+	if i := slices.IndexFunc(s.Refusals, func(r Refusal) bool { return r.Task == task }); i >= 0 {
+		return s.Refusals[i]
+	}
+	return Refusal{}
+}
+
 // Namespace is what placement reads of a namespace. Pin is the value of PinAnnotation.
 type Namespace struct {
 	Labels object.Labels
@@ -70,6 +88,7 @@ type Record struct {
 const (
 	SettingsEntry = "settings" // a JSON object of the running operator's flags, by name
 	MemoryEntry   = "memory"   // a fleet.Memory as JSON
+	ReportEntry   = "report"   // a fleet.Report as JSON
 	PausedEntry   = "paused"   // "true" after the command pause
 	DrainedEntry  = "drained"  // "true" after the command drain --all
 )
@@ -87,6 +106,14 @@ func (s *Snapshot) Leader(now time.Time) (known, alive bool) {
 		return false, false
 	}
 	return true, Holder(lease) != "" && now.Sub(lease.Spec.RenewTime.Time) < time.Minute
+}
+
+// Operator returns the Deployment that the operator is installed as, or nil.
+func (s *Snapshot) Operator() *appsv1.Deployment {
+	if i := slices.IndexFunc(s.Deployments, func(d appsv1.Deployment) bool { return d.Name == object.Manager && d.DeletionTimestamp == nil }); i >= 0 {
+		return &s.Deployments[i]
+	}
+	return nil
 }
 
 // Lease returns the Lease with a name, or nil.

@@ -47,7 +47,7 @@ func (j *Judge) Check(now time.Time, in Input) Result {
 		if in.mustGo(sh, trial) {
 			since[sh.Key] = cmp.Or(j.since[sh.Key], now)
 		}
-		r.Ask[sh.Key] = in.Unproven[sh.Key] || in.restarts(sh, trial) || sh.Workers > 0 && max(a.Busy, answer.Workers.Active) >= sh.Workers
+		r.Ask[sh.Key] = in.Unproven[sh.Key] || a.Fetching > 0 || in.restarts(sh, trial) || sh.Workers > 0 && max(a.Busy, answer.Workers.Active) >= sh.Workers
 		if in.Survey.Still(sh.Key) {
 			r.Overdue[sh.Key], r.Unheard[sh.Key] = in.overdue(now, sh.Key, since[sh.Key]), in.asked(sh.Key) && !answer.Fresh
 			r.Idle[sh.Key] = r.Overdue[sh.Key] || answer.Fresh && answer.Workers.Active == 0 || a.Unclear == 0 && !in.asked(sh.Key)
@@ -59,7 +59,7 @@ func (j *Judge) Check(now time.Time, in Input) Result {
 
 // restarts reports whether a pod of the shard is to be replaced or taken away. No roll is due during another's trial.
 func (in Input) restarts(sh *shardstate.Shard, trial bool) bool {
-	return sh.Managed() && (!sh.Current && !trial || in.Inventory.Mode == inventory.Parked || sh.Pods > 1)
+	return sh.Managed() && (!sh.Current && !trial && in.Inventory.Mode == inventory.Normal || in.Inventory.Mode == inventory.Parked || sh.Pods > 1)
 }
 
 // mustGo reports whether the wait runs. A shard that was stopped in vain gets all of it again.

@@ -1,11 +1,10 @@
 package inventory
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
-
-	"k8s.io/apimachinery/pkg/labels"
 
 	"flux-sharder/internal/clone"
 	"flux-sharder/internal/events"
@@ -17,37 +16,36 @@ type install struct {
 	version  string
 	main     *clone.Main
 	template *clone.Template
-	// missing means that main is the last one seen.
-	missing, tooOld    bool
+	// missing is since when no Deployment at all has run a main controller. main is the last one seen then.
+	missing            time.Time
+	tooOld             bool
 	problems, warnings []events.Event
 }
 
-func (last install) read(settings *Settings, snap *snapshot.Snapshot) install {
+// goneAfter is how long a main controller may take to be created again.
+const goneAfter = 30 * time.Second
+
+func (last install) read(now time.Time, settings *Settings, snap *snapshot.Snapshot) install {
 	next := install{version: snap.APIServerIP + "," + strings.Join(snap.Versions(), ",")}
 	if next.version == last.version {
 		return last
 	}
-	next.main, next.problems = settings.Program.FindMain(snap.Deployments, settings.Namespace, settings.MainName)
-	switch {
-	case next.main != nil:
+	if next.main, next.problems = settings.Program.FindMain(snap.Deployments, settings.Namespace, settings.MainName); next.main != nil {
 		old := next.main.CheckVersion()
 		template, problems := clone.Clone(next.main, clone.Surroundings{Services: snap.Services, APIServerIP: snap.APIServerIP}, settings.Clone)
-		next.template, next.problems, next.warnings, next.tooOld = template, slices.Concat(old, problems), next.main.Warnings(), len(old) > 0
-	case next.problems[0].Reason == events.ReasonNoMain && last.main != nil && !last.tooOld:
-		next.main, next.missing, next.problems[0].Deployment = last.main, true, last.main.Deployment
+		next.template, next.problems, next.warnings, next.tooOld = template, slices.Concat(old, problems), next.main.Warnings(settings.Clone), len(old) > 0
+	} else if other, problems := settings.Program.FindMain(snap.Deployments, settings.Namespace, ""); other == nil && problems[0].Reason == events.ReasonNoMain {
+		if next.missing = cmp.Or(last.missing, now); last.main != nil && !last.tooOld {
+			next.main, next.problems[0].Deployment = last.main, last.main.Deployment
+		}
 	}
 	return next
 }
 
 // judgeInstall sets the mode, and reports everything that is wrong with the install.
 func (inv *Inventory) judgeInstall(now time.Time, in *install) {
-	if in.main == nil {
-		inv.Blocked, inv.Events = true, append(inv.Events, in.problems...)
-		return
-	}
-	inv.MainReady = !in.missing && !ScaledToZero(in.main.Deployment) && in.main.Deployment.Status.ReadyReplicas > 0
-	problems := in.problems
-	if inv.Count == 0 && !in.missing && !in.tooOld {
+	problems, overlap := in.problems, []events.Event(nil)
+	if inv.Count == 0 && in.main != nil && in.missing.IsZero() && !in.tooOld {
 		problems = nil // handing back needs no template
 	} else {
 		for _, warning := range in.warnings {
@@ -55,11 +53,18 @@ func (inv *Inventory) judgeInstall(now time.Time, in *install) {
 			inv.Events = append(inv.Events, warning)
 		}
 	}
-	overlap := in.main.CheckSelector(inv.keysInUse())
+	if in.main != nil {
+		overlap = in.main.CheckSelector(inv.keysInUse())
+	}
 	inv.Events = slices.Concat(inv.Events, problems, overlap)
 	inv.Overlap, inv.Blocked = len(overlap) > 0, len(problems)+len(overlap) > 0
-	if !in.tooOld {
+	switch sharded := slices.ContainsFunc(inv.Shards, (*Shard).Managed); {
+	case sharded && !in.missing.IsZero() && now.Sub(in.missing) >= goneAfter:
+		inv.Mode, inv.Events = Parked, append(inv.Events, inv.Say.MainGone(inv.Settings.Namespace))
+	case in.main != nil && !in.tooOld:
 		inv.Mode = inv.chooseMode(now, len(problems) > 0)
+	case sharded && !inv.Overlap:
+		inv.Mode = ShardsOnly
 	}
 }
 
@@ -91,10 +96,10 @@ func (inv *Inventory) keysInUse() (keys []string) {
 
 // oldMainPod names a pod of the main controller that overlaps the shards although its template no longer does.
 func (inv *Inventory) oldMainPod(now time.Time) string {
-	pods := inv.workloads.readings[inv.Main.Deployment.UID].pods
+	main := inv.workloads.readings[inv.Main.Deployment.UID]
 	for _, p := range inv.workloads.pods {
 		// A shard made by hand may have the main controller's pod labels, but names its keys.
-		if pods != nil && pods.Matches(labels.Set(p.Labels)) && len(p.keys) == 0 && !p.overdue(now) && slices.ContainsFunc(inv.keysInUse(), p.watches) {
+		if main.runs(p) && len(p.keys) == 0 && !p.overdue(now) && slices.ContainsFunc(inv.keysInUse(), p.watches) {
 			return p.Name
 		}
 	}

@@ -5,6 +5,8 @@ package inventory
 import (
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
+
 	"flux-sharder/internal/clone"
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/object"
@@ -38,8 +40,9 @@ type Mode uint8
 // The modes.
 const (
 	Frozen      Mode = iota // nothing at all
-	Parked                  // the main controller has no replicas: shards follow it, and nothing moves
+	Parked                  // the main controller has no replicas, or is gone for good: shards follow it, and nothing moves
 	Overlapping             // the main controller would run our objects too: keys come off, and nothing else happens
+	ShardsOnly              // the main controller is unknown or too old: objects move between the shards that there are
 	NoTemplate              // the main Deployment is gone or cannot be cloned: the shards are used, and none is changed
 	Normal
 )
@@ -57,8 +60,11 @@ type Inventory struct {
 	// Yielding means that another operator is sharding this cluster, and Outranked
 	// that it is a flux-sharder, so that the ConfigMap is its to write.
 	Yielding, Outranked bool
-	// MainReady means that the main controller can take objects.
-	MainReady bool
+	// MainReady means that the main controller is Ready and leads. MainTrouble is why not, if that is known.
+	MainReady   bool
+	MainTrouble string
+	// MainLease is the Lease of the main controller's template, as a Shard with no key. It is nil without leader election.
+	MainLease *Shard
 	// Paused and Drained are what the commands pause and drain --all have asked for.
 	Paused, Drained bool
 	// Count is how many shards are wanted.
@@ -79,6 +85,14 @@ func (inv *Inventory) Timing() clone.Timing {
 	return inv.Main.Timing
 }
 
+// MainDeployment returns the main controller's, or nil.
+func (inv *Inventory) MainDeployment() *appsv1.Deployment {
+	if inv.Main == nil {
+		return nil
+	}
+	return inv.Main.Deployment
+}
+
 // MainWatches reports whether the main controller is known to select a key.
 func (inv *Inventory) MainWatches(key string) bool { return inv.Main != nil && inv.Main.Watches(key) }
 
@@ -86,20 +100,23 @@ func (inv *Inventory) MainWatches(key string) bool { return inv.Main != nil && i
 type Taker struct {
 	workloads workloads
 	install   install
-	rivals    map[string]renewal
+	renewals  map[string]renewal
 	drained   bool
 }
 
 // Take makes the inventory for a count of shards.
 func (t *Taker) Take(now time.Time, settings *Settings, snap *snapshot.Snapshot, count int) *Inventory {
-	t.workloads, t.install = t.workloads.read(settings.Program, snap), t.install.read(settings, snap)
+	t.workloads, t.install = t.workloads.read(settings, snap), t.install.read(now, settings, snap)
 	inv := &Inventory{
 		Settings: settings, Say: settings.Program.Say, Count: count,
-		Main: t.install.main, Template: t.install.template, Version: t.install.version, workloads: t.workloads,
+		Main: t.install.main, Template: t.install.template, Version: t.install.version, workloads: t.workloads.beside(t.install.main),
 	}
 	t.obey(inv, snap.Record)
 	inv.findShards(now, snap)
-	inv.mainLeader = inv.findLeaders(snap)
+	inv.findLeaders()
+	if inv.Main != nil && t.install.missing.IsZero() {
+		t.judgeMain(now, inv, snap)
+	}
 	inv.judgeInstall(now, &t.install)
 	t.yieldToRivals(now, inv, snap)
 	inv.reportForeign()
@@ -107,7 +124,7 @@ func (t *Taker) Take(now time.Time, settings *Settings, snap *snapshot.Snapshot,
 }
 
 // Restarted returns a Taker that knows of other operators and of a drain, and nothing of the install.
-func (t *Taker) Restarted() Taker { return Taker{rivals: t.rivals, drained: t.drained} }
+func (t *Taker) Restarted() Taker { return Taker{renewals: t.renewals, drained: t.drained} }
 
 // obey reads what the commands pause and drain --all have asked for. A preview only mentions it.
 func (t *Taker) obey(inv *Inventory, record snapshot.Record) {

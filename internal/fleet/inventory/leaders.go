@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -20,15 +21,58 @@ type Leader struct {
 	controller *clone.Controller
 }
 
-// findLeaders gives each shard its Leader, and returns the main controller's.
-func (inv *Inventory) findLeaders(snap *snapshot.Snapshot) (main Leader) {
+func (inv *Inventory) findLeaders() {
 	for _, sh := range inv.Shards {
 		sh.Leader = inv.leader(sh.Holder(), func(p process) bool { return slices.Contains(p.keys, sh.Key) })
 	}
-	if inv.Main != nil {
-		main = inv.leader(snapshot.Holder(snap.Lease(inv.Main.LeaseName)), func(p process) bool { return p.watches("") })
+}
+
+// judgeMain finds out whether the main controller reconciles: its probes pass whether it leads or not.
+func (t *Taker) judgeMain(now time.Time, inv *Inventory, snap *snapshot.Snapshot) {
+	main, own := inv.Main, inv.workloads.readings[inv.Main.Deployment.UID]
+	isMain := func(p process) bool { return p.watches("") && own.runs(p) }
+	if main.LeaderElection {
+		inv.MainLease = &Shard{Deployment: main.Deployment, Ownership: Owned, LeaseName: main.LeaseName, Lease: snap.Lease(main.LeaseName), Timing: main.Timing}
 	}
-	return main
+	inv.mainLeader = inv.leader(snapshot.Holder(snap.Lease(main.LeaseName)), isMain)
+	if ScaledToZero(main.Deployment) || main.Deployment.Status.ReadyReplicas == 0 {
+		inv.MainTrouble = snap.Trouble(main.Deployment)
+		return
+	}
+	// While a new selector is rolled out, the old pod leads under a Lease of its own.
+	for _, p := range inv.workloads.pods {
+		if c := p.controller; isMain(p) && p.DeletionTimestamp == nil {
+			lease := snap.Lease(c.LeaseName)
+			holder := snapshot.Holder(lease)
+			named := strings.HasPrefix(holder, p.Name+"_") || (p.Spec.HostNetwork || p.Spec.Hostname != "") && !inv.namesAPod(holder)
+			if !c.LeaderElection || named && holder != snapshot.FenceHolder && holder != "" && t.silence(now, snap, c.LeaseName) <= c.Timing.Duration {
+				inv.MainReady = true
+				return
+			}
+		}
+	}
+	if inv.MainReady = !main.LeaderElection; !inv.MainReady {
+		inv.MainTrouble = leaseTrouble(inv.MainLease)
+	}
+	if !inv.MainReady && inv.MainLease.Holder() != snapshot.FenceHolder {
+		inv.Events = append(inv.Events, inv.Say.MainNotLeading(main.Deployment, inv.MainTrouble))
+	}
+}
+
+// namesAPod reports whether a holder is a pod's name, and so no node's.
+func (inv *Inventory) namesAPod(holder string) bool {
+	return slices.ContainsFunc(inv.workloads.pods, func(p process) bool { return strings.HasPrefix(holder, p.Name+"_") })
+}
+
+func leaseTrouble(main *Shard) string {
+	switch holder := main.Holder(); holder {
+	case "":
+		return "nobody holds its Lease " + main.LeaseName
+	case snapshot.FenceHolder:
+		return "flux-sharder holds its Lease until the shards have let go"
+	default:
+		return fmt.Sprintf("its Lease %s is held by %s, which is no running pod of it or does not renew it", main.LeaseName, holder)
+	}
 }
 
 // leader finds the pod that a holder names: by its host name, an underscore and a UUID. Where the Lease

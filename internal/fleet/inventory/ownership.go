@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -70,9 +71,9 @@ func (inv *Inventory) ownershipOf(w workload) (Ownership, []string) {
 	}
 	otherPools := func(key string) bool { return s.Pools.Has(key) && !s.Clone.Pool.Has(key) }
 	switch {
-	case inv.Main == nil:
+	case w.unknown(), inv.Main == nil && len(w.keys) == 0:
 		return Foreign, nil
-	case len(w.keys) == 0 || declared || !s.AdoptShards && w.Name != s.LegacyShard || slices.ContainsFunc(w.keys, otherPools):
+	case len(w.keys) == 0 || declared || inv.Main == nil || w.unreadable != "" || !s.AdoptShards && w.Name != s.LegacyShard || slices.ContainsFunc(w.keys, otherPools):
 		return Foreign, inv.keysBlockedBy(w)
 	case len(w.keys) == 1 && s.Clone.Pool.Has(w.keys[0]):
 		return Adopting, w.keys
@@ -96,12 +97,27 @@ func (inv *Inventory) keysBlockedBy(w workload) []string {
 func (inv *Inventory) reportForeign() {
 	for _, w := range inv.workloads.deployments {
 		blocks := slices.ContainsFunc(inv.Shards, func(sh *Shard) bool { return sh.Foreign() && sh.Wanted && sh.Deployment == w.Deployment })
+		if w.overrides != "" && inv.Count > 0 {
+			inv.Events = append(inv.Events, inv.Say.KeyOverridden(w.Deployment, w.overrides))
+		}
 		switch by, isShard := declaredBy(w.Deployment), len(w.keys) > 0; {
 		case inv.Main == nil || inv.Count == 0 || w.UID == inv.Main.Deployment.UID:
+		case w.unreadable != "":
+			inv.Events = append(inv.Events, inv.Say.UnreadableController(w.Deployment, w.unreadable, w.selects()))
+		case blocks && !isShard && w.controller != nil:
+			inv.Events = append(inv.Events, inv.Say.OverlappingController(w.Deployment, w.controller.SelectorText))
 		case by != "" && (blocks || isShard && inv.Settings.AdoptShards):
 			inv.Events = append(inv.Events, inv.Say.ShardDeclared(w.Deployment, by))
 		case blocks:
 			inv.Events = append(inv.Events, inv.Say.ForeignShard(w.Deployment, isShard && !inv.Settings.AdoptShards))
 		}
 	}
+}
+
+// selects says which objects a controller runs, or is "" if that is unknown.
+func (r reading) selects() string {
+	if r.controller == nil || r.unknown() {
+		return ""
+	}
+	return cmp.Or(r.controller.SelectorText, "everything")
 }

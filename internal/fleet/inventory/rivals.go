@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/utils/ptr"
 
 	"flux-sharder/internal/snapshot"
@@ -25,39 +25,44 @@ var elected = Rival{
 	Fix: "stop this one and change the other's settings; to hand everything back, run flux-sharder drain --all",
 }
 
-// renewal is the last one of a rival's Lease, and when we saw it.
-type renewal struct{ renewed, seen time.Time }
+// renewal is the last version of a Lease that we saw, and when.
+type renewal struct {
+	lease *coordinationv1.Lease
+	seen  time.Time
+}
 
-// runs reports whether a rival's Lease is being renewed, or was given up only just. One that
-// we have only just met counts unless it is minutes old, so that no skew is likely to hide it.
-func (t *Taker) runs(now time.Time, snap *snapshot.Snapshot, rival Rival) bool {
-	lease := snap.Lease(rival.Lease)
-	if lease == nil || lease.Spec.RenewTime == nil {
-		return false
-	}
-	last, met := t.rivals[rival.Lease]
-	if renewed := lease.Spec.RenewTime.Time; !renewed.Equal(last.renewed) {
-		if last = (renewal{renewed, now}); !met && (snap.ServerClock || now.Sub(renewed) > 2*time.Minute) {
-			last.seen = renewed
+// silence returns how long ago a Lease was renewed, by our clock. One that we have only just met counts as
+// renewed unless it is minutes old, so that no skew is likely to hide that. Deleting it does not stop its holder.
+func (t *Taker) silence(now time.Time, snap *snapshot.Snapshot, name string) time.Duration {
+	last, met := t.renewals[name]
+	if lease := snap.Lease(name); lease != nil && lease.Spec.RenewTime != nil {
+		if renewed := lease.Spec.RenewTime; !met && (snap.ServerClock || now.Sub(renewed.Time) > 2*time.Minute) {
+			last.seen = renewed.Time
+		} else if !met || !renewed.Equal(last.lease.Spec.RenewTime) {
+			last.seen = now
 		}
-		t.rivals[rival.Lease] = last
+		if last.lease = lease; t.renewals == nil {
+			t.renewals = map[string]renewal{}
+		}
+		t.renewals[name] = last
 	}
+	return now.Sub(last.seen)
+}
+
+// runs reports whether a rival's Lease is being renewed, or was given up only just.
+func (t *Taker) runs(now time.Time, snap *snapshot.Snapshot, rival Rival) bool {
+	silence := t.silence(now, snap, rival.Lease)
+	lease := t.renewals[rival.Lease].lease
 	if snapshot.Holder(lease) == "" {
-		return rival.Succession > 0 && now.Sub(last.seen) < rival.Succession
+		return rival.Succession > 0 && silence < rival.Succession
 	}
 	// Twice its duration gives a standby replica the time to take over.
-	return now.Sub(last.seen) < 2*time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 15))*time.Second
+	return silence < 2*time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 15))*time.Second
 }
 
 // yieldToRivals stops everything while another operator works, and names the webhooks that are left.
 func (t *Taker) yieldToRivals(now time.Time, inv *Inventory, snap *snapshot.Snapshot) {
-	var main *appsv1.Deployment
-	if inv.Main != nil {
-		main = inv.Main.Deployment
-	}
-	if t.rivals == nil {
-		t.rivals = map[string]renewal{}
-	}
+	main := inv.MainDeployment()
 	yield := func(rival Rival) bool {
 		runs := t.runs(now, snap, rival)
 		if runs {

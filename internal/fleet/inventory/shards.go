@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"flux-sharder/internal/clone"
 	"flux-sharder/internal/object"
@@ -39,20 +40,23 @@ type Shard struct {
 	// Wanted means that it is one of the first Count.
 	Wanted    bool
 	Ownership Ownership
-	// Deployment and Lease may be nil. Current means that the first has the wanted pod template.
-	Deployment *appsv1.Deployment
-	Current    bool
-	Lease      *coordinationv1.Lease
-	LeaseName  string
-	Leader     Leader
+	// Deployment and Lease may be nil. Current means that the first has the wanted pod template, and Drifted that someone else changed it.
+	Deployment       *appsv1.Deployment
+	Current, Drifted bool
+	Lease            *coordinationv1.Lease
+	LeaseName        string
+	Leader           Leader
 	// Controller is what the Deployment runs, or nil. Timing and Workers are its own if it selects the key.
 	Controller *clone.Controller
 	Timing     clone.Timing
 	Workers    int
-	// Leaseless means that a pod of it runs without leader election, so that it cannot be fenced.
+	// Leaseless means that a pod of it runs without leader election, or under another Lease, so that it cannot be fenced.
 	Leaseless bool
-	// Of its Pods, StoppingPods are being deleted, and OverduePods have been for too long.
-	Pods, StoppingPods, OverduePods int
+	// Of its Pods, RunningPods may have a process, StoppingPods are being deleted, and OverduePods have been for too long.
+	Pods, RunningPods, StoppingPods, OverduePods int
+	// Trouble is Kubernetes' reason why it has no working pod, and Refusal the API server's for not rolling it.
+	Trouble string
+	Refusal snapshot.Refusal
 	// Started is when the newest of them started, in Unix seconds by the clock that dates its conditions.
 	Started int64
 	index   int
@@ -64,6 +68,14 @@ func (inv *Inventory) Shard(key string) *Shard {
 		return inv.Shards[i]
 	}
 	return nil
+}
+
+// Leased returns the shards, and the main controller as one if it has a Lease.
+func (inv *Inventory) Leased() []*Shard {
+	if inv.MainLease == nil {
+		return inv.Shards
+	}
+	return append(slices.Clip(inv.Shards), inv.MainLease)
 }
 
 // slot returns the shard with a key, and adds it if need be.
@@ -100,39 +112,67 @@ func (inv *Inventory) findShards(now time.Time, snap *snapshot.Snapshot) {
 			squatters[key] = w
 		}
 	}
+	stranger, unsure := inv.stranger()
 	for key, w := range squatters {
 		if sh := inv.slot(key); sh.Deployment == nil {
 			inv.attach(sh, w, Foreign)
 		}
 	}
+	for _, sh := range inv.Shards {
+		if sh.Deployment == nil && unsure {
+			inv.attach(sh, stranger, Foreign)
+		}
+	}
 	inv.countPods(now)
 	slices.SortFunc(inv.Shards, func(a, b *Shard) int { return cmp.Or(cmp.Compare(a.index, b.index), cmp.Compare(a.Key, b.Key)) })
 	for _, sh := range inv.Shards {
-		if sh.LeaseName == "" {
-			sh.LeaseName = program.LeaseName(object.Selector(sh.Key))
+		sh.LeaseName = cmp.Or(sh.LeaseName, inv.LeaseName(sh.Key))
+		if sh.Lease, sh.Refusal = snap.Lease(sh.LeaseName), snap.Refusal(RollTask(sh.Key)); sh.Managed() {
+			sh.Trouble = snap.Trouble(sh.Deployment)
 		}
-		sh.Lease = snap.Lease(sh.LeaseName)
 	}
+}
+
+// RollTask names the roll of a shard among the refusals.
+func RollTask(key string) string { return "roll " + key }
+
+// LeaseName returns the Lease that a shard of ours has under the wanted template.
+func (inv *Inventory) LeaseName(key string) string {
+	if inv.Main == nil {
+		return inv.Settings.Program.LeaseName(object.Selector(key))
+	}
+	return inv.Settings.Program.LeaseName(inv.Main.ShardSelector(key))
 }
 
 func (inv *Inventory) countPods(now time.Time) {
 	for _, p := range inv.workloads.pods {
 		for _, key := range p.keys {
 			if inv.Settings.Clone.Pool.Has(key) {
-				sh := inv.slot(key)
-				if sh.Pods++; p.overdue(now) {
-					sh.OverduePods++
-				}
-				if p.DeletionTimestamp != nil {
-					sh.StoppingPods++
-				}
-				if p.Status.StartTime != nil {
-					sh.Started = max(sh.Started, p.Status.StartTime.Unix())
-				}
-				sh.Leaseless = sh.Leaseless || !p.controller.LeaderElection
+				inv.slot(key).count(now, p)
 			}
 		}
 	}
+}
+
+func (sh *Shard) count(now time.Time, p process) {
+	if sh.Pods++; p.overdue(now) {
+		sh.OverduePods++
+	}
+	if p.mayRun() {
+		sh.RunningPods++
+	}
+	if p.DeletionTimestamp != nil {
+		sh.StoppingPods++
+	}
+	if p.Status.StartTime != nil {
+		sh.Started = max(sh.Started, p.Status.StartTime.Unix())
+	}
+	// A StatefulSet, say, has no Deployment by which it would be known as someone else's.
+	if owner := metav1.GetControllerOf(p); sh.Deployment == nil && (owner == nil || owner.Kind != "ReplicaSet") && p.Labels[clone.ManagedByLabel] != object.Manager && p.DeletionTimestamp == nil {
+		sh.Ownership = Foreign
+	}
+	sh.LeaseName = cmp.Or(sh.LeaseName, p.controller.LeaseName)
+	sh.Leaseless = sh.Leaseless || !p.controller.LeaderElection || p.controller.LeaseName != sh.LeaseName
 }
 
 // attach takes a Deployment as the shard's. While two select the same key, nothing
@@ -146,9 +186,9 @@ func (inv *Inventory) attach(sh *Shard, w workload, ownership Ownership) {
 		ownership = Foreign
 	}
 	sh.Deployment, sh.Controller, sh.Ownership = w.Deployment, w.controller, ownership
-	sh.Current = inv.Template != nil && ownership == Owned &&
-		w.Annotations[clone.RevisionAnnotation] == inv.Template.Revision && w.Annotations[StoredAnnotation] == w.templateHash
-	if c := w.controller; w.watches(sh.Key) {
+	sh.Drifted = w.Annotations[StoredAnnotation] != w.templateHash
+	sh.Current = inv.Template != nil && ownership == Owned && w.Annotations[clone.RevisionAnnotation] == inv.Template.Revision && !sh.Drifted
+	if c := w.controller; w.watches(sh.Key) && !w.unknown() {
 		sh.Timing, sh.Workers, sh.LeaseName = c.Timing, c.Workers, c.LeaseName
 		sh.Leaseless = !c.LeaderElection || ownership == Retiring
 	}

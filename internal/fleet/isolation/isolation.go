@@ -24,9 +24,9 @@ const (
 	shunFor = time.Minute
 	// restFor is how long a group that fled stays put whatever happens.
 	restFor = 30 * time.Second
-	// rememberFor is how long a choked shard is avoided, a noisy group stays, and a
+	// RememberFor is how long a choked shard is avoided, a noisy group stays, and a
 	// group that fled is left out of rebalancing.
-	rememberFor = 10 * time.Minute
+	RememberFor = 10 * time.Minute
 	// memory is the time constant with which worker time is averaged.
 	memory = 15 * time.Minute
 )
@@ -108,7 +108,7 @@ func (m *Monitor) Measure(now time.Time, inv *inventory.Inventory, states *shard
 	r.Shards, r.Groups = m.Observe(now, shards, surveyed.Work)
 	free := func(sh *shardstate.Shard) bool { return sh.Accepting() && !r.Shards[sh.Key].Saturated }
 	if r.Saturated = states.Count(shardstate.Open) > 0 && !slices.ContainsFunc(states.Shards, free); r.Saturated {
-		r.Events = append(r.Events, inv.Say.AllShardsSaturated(inv.Main.Deployment))
+		r.Events = append(r.Events, inv.Say.AllShardsSaturated(inv.MainDeployment()))
 	}
 	return r
 }
@@ -145,7 +145,7 @@ func (rec *shardRecord) observe(now time.Time, full, churning bool) Pressure {
 	}
 	return Pressure{
 		Full:      full || now.Sub(rec.choked) < shunFor,
-		Avoid:     lasted >= saturatedAfter || now.Sub(rec.choked) < rememberFor,
+		Avoid:     lasted >= saturatedAfter || now.Sub(rec.choked) < RememberFor,
 		Saturated: lasted >= saturatedAfter,
 		Choked:    lasted >= chokedAfter,
 	}
@@ -178,11 +178,11 @@ func (m *Monitor) observeGroups(now time.Time, groups map[string]survey.Work) ma
 	for name, rec := range m.groups {
 		rec.share += (rec.held - rec.share) * weight
 		hog := rec.observe(now, groups[name].Held)
-		noisy, c := now.Sub(rec.noisy) < rememberFor, conduct[name]
+		noisy, c := now.Sub(rec.noisy) < RememberFor, conduct[name]
 		c.Share = rec.share
 		// A shard's last answer may still count the workers that this group has just let go.
 		c.Anchored = c.Anchored || now.Sub(rec.hogged) < saturatedAfter || noisy || now.Sub(rec.moved) < restFor
-		c.Settled = hog || noisy || now.Sub(rec.moved) < rememberFor
+		c.Settled = hog || noisy || now.Sub(rec.moved) < RememberFor
 		m.groups[name], conduct[name] = rec, c
 	}
 	maps.DeleteFunc(m.groups, func(name string, rec groupRecord) bool {

@@ -2,7 +2,10 @@ package liveness
 
 import (
 	"maps"
+	"slices"
 	"time"
+
+	"k8s.io/utils/ptr"
 
 	"flux-sharder/internal/clone"
 )
@@ -27,19 +30,29 @@ type Fault struct {
 	Revision string `json:"revision"`
 }
 
+// Downloads is what the objects with one key show.
+type Downloads struct {
+	Objects int
+	// Failed could not get their artifact. Stalled have been trying for long, by their controller's own word.
+	Failed, Stalled []time.Time
+	Address         string
+}
+
 type circuit struct {
 	Fault
 	position Fetch
 	since    time.Time
 	trips    int
-	// failures counts newcomers that failed since the last success.
-	failures int
-	// residentFailed is when an object failed here that had been here for long.
-	residentFailed time.Time
+	// revision is the template that it was last seen with. untried means that we saw it get that, and no download since.
+	revision *string
+	untried  bool
+	// began and ended are of the last reconcile that got its artifact.
+	began, ended time.Time
+	// failing is since when enough downloads have failed after that, and witnessed when another controller's then worked.
+	failing, witnessed time.Time
 }
 
-// Breaker finds shards on which objects that were Ready cannot get their artifact.
-// Its zero value has seen nothing.
+// Breaker finds the shards whose downloads fail while another controller's work. Its zero value has seen nothing.
 type Breaker struct {
 	circuits map[string]*circuit
 }
@@ -57,52 +70,66 @@ func (b *Breaker) circuit(key string) *circuit {
 // Restore opens the breakers that an earlier process had open.
 func (b *Breaker) Restore(now time.Time, faults map[string]Fault) {
 	for key, fault := range faults {
-		*b.circuit(key) = circuit{Fault: fault, position: CannotFetch, since: now, trips: 1}
+		*b.circuit(key) = circuit{Fault: fault, position: CannotFetch, since: now, trips: 1, failing: now}
 	}
 }
 
-// Failed records that a Ready object could not download its artifact under a key. A
-// newcomer is one that arrived lately, or whose shard was rolled lately.
-func (b *Breaker) Failed(now time.Time, key, address string, newcomer bool) {
+// Succeeded records that a reconcile under a key, which began at a time, got its artifact.
+func (b *Breaker) Succeeded(now time.Time, key string, began time.Time) {
 	c := b.circuit(key)
-	if !newcomer {
-		c.residentFailed = now
-		return
-	}
-	// If objects fail where nothing has changed, the server is at fault and moving helps nobody.
-	for other, o := range b.circuits {
-		if other != key && now.Sub(o.residentFailed) < 5*time.Minute {
-			return
-		}
-	}
+	c.began, c.ended, c.untried, c.failing, c.witnessed = began, now, false, time.Time{}, time.Time{}
 	if c.position != CannotFetch {
-		c.failures, c.Address = c.failures+1, address
+		c.position = Fetches
 	}
 }
 
-// Succeeded records that a reconcile under a key got its artifact.
-func (b *Breaker) Succeeded(key string) {
-	if c := b.circuits[key]; c != nil && c.position != CannotFetch {
-		c.position, c.failures = Fetches, 0
+// Note takes in what the objects with a key show. Every key is noted before any is judged.
+func (b *Breaker) Note(key, revision string, d Downloads) {
+	c := b.circuit(key)
+	c.untried, c.revision = c.untried || c.revision != nil && *c.revision != revision, &revision
+	// Much else can make a reconcile slow, so that counts only where none has ever got further.
+	if d.Failed = slices.Clone(d.Failed); c.untried {
+		d.Failed = append(d.Failed, d.Stalled...)
+	}
+	failed := slices.DeleteFunc(d.Failed, func(at time.Time) bool { return at.Before(c.ended) })
+	switch {
+	case c.position == CannotFetch:
+	case len(failed) < min(2, max(d.Objects, 1)):
+		c.failing, c.witnessed = time.Time{}, time.Time{}
+	case c.failing.IsZero():
+		c.failing, c.Address = slices.MinFunc(failed, time.Time.Compare), d.Address
 	}
 }
 
 // Judge returns a shard's position. An open breaker lets work through again once
 // the shard has another revision, or after five minutes, doubled with each trip.
-func (b *Breaker) Judge(now time.Time, key, revision string, objects int, timing clone.Timing) (Fetch, Fault) {
-	c := b.circuits[key]
-	if c == nil {
-		return Fetches, Fault{}
-	}
-	switch age := now.Sub(c.since); {
-	case c.position != CannotFetch && c.failures >= min(2, max(objects, 1)):
-		c.position, c.since, c.trips, c.failures, c.Revision = CannotFetch, now, c.trips+1, 0, revision
+func (b *Breaker) Judge(now time.Time, key string, timing clone.Timing) (_ Fetch, _ Fault, failing time.Time) {
+	c := b.circuit(key)
+	switch age, revision := now.Sub(c.since), ptr.Deref(c.revision, ""); {
+	case c.position != CannotFetch && !c.failing.IsZero() && b.atFault(now, c, timing):
+		c.position, c.since, c.trips, c.Revision = CannotFetch, now, c.trips+1, revision
 	case c.position == CannotFetch && (revision != c.Revision || age >= 5*probation(timing, c.trips)):
-		c.position, c.since = Unproven, now
-	case c.position == Unproven && age >= 10*probation(timing, 1):
+		c.position, c.since, c.untried, c.ended, c.failing, c.witnessed = Unproven, now, true, now, time.Time{}, time.Time{}
+	case c.position == Unproven && c.failing.IsZero() && age >= 10*probation(timing, 1):
 		c.position = Fetches
 	}
-	return c.position, c.Fault
+	return c.position, c.Fault, c.failing
+}
+
+// atFault reports whether failing downloads are the shard's own doing. They are if another controller's began later and
+// worked, and the shard has had the time to try again, which grows as its backoff does. Where nobody shows anything, a
+// template that has never downloaded is given up after five minutes, or all objects could wait on it for ever.
+func (b *Breaker) atFault(now time.Time, c *circuit, timing clone.Timing) bool {
+	general := false
+	for _, other := range b.circuits {
+		if general = general || !other.failing.IsZero() && !other.untried; c.witnessed.IsZero() && other.failing.IsZero() && other.began.After(c.failing) {
+			c.witnessed = other.ended
+		}
+	}
+	if c.witnessed.IsZero() {
+		return c.untried && !general && now.Sub(c.failing) >= 5*probation(timing, 1)
+	}
+	return now.Sub(c.witnessed) >= min(c.witnessed.Sub(c.failing), 200*timing.Retry)+2*timing.Retry
 }
 
 // Retain forgets the keys that keep rejects.

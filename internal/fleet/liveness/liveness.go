@@ -31,6 +31,8 @@ type Sign struct {
 	Renewed time.Time
 	// Leaseless marks a pod without leader election, whose sign of life is Ready.
 	Leaseless, Ready bool
+	// Running means that a pod may have a process, whatever the Lease says: anyone can delete or clear that.
+	Running bool
 	// Finished is when the last process in the holder's pod ended, by the clock of Renewed and in whole
 	// seconds, or zero. BackingOff means that the kubelet waits before it starts another.
 	Finished   time.Time
@@ -64,14 +66,17 @@ type Status struct {
 	First, Heard time.Time
 	// Held is for how long the present holder is known to have kept the Lease.
 	Held time.Duration
+	// Cleared is when its probation ends if it stays alive, or zero.
+	Cleared time.Time
 	// Crashed is set on the one look that finds it dead or restarted, and CrashedAt is when, by its node's clock, if that is known.
 	Crashed   bool
 	CrashedAt time.Time
 	// Vacant means that the holder of its Lease is proven dead.
 	Vacant bool
-	// Fetch is whether it can download artifacts, and Fault why not.
-	Fetch Fetch
-	Fault Fault
+	// Fetch is whether it can download artifacts, and Fault why not. Failing is since when its downloads have, or zero.
+	Fetch   Fetch
+	Fault   Fault
+	Failing time.Time
 }
 
 // run is an unbroken series of signs that the API server works.
@@ -243,7 +248,9 @@ func (t *Tracker) judge(now time.Time, s Sign, rec *record) Status {
 			rec.falls = 0 // a slow first start is no fall
 		}
 	}
-	status.State, status.Crashed = rec.state(s, status), rec.crashed
+	if status.State, status.Crashed = rec.state(s, status), rec.crashed; status.Alive && rec.fallen != "" {
+		status.Cleared = rec.heldSince.Add(probation(s.Timing, rec.falls))
+	}
 	return status
 }
 
@@ -260,7 +267,7 @@ func (rec *record) look(now time.Time, s Sign, since time.Time) Status {
 		}
 	default:
 		status.Alive = held(s.Holder) && now.Sub(rec.heard) <= fresh(s.Timing)
-		status.Down = !held(s.Holder) || now.Sub(since) >= s.Duration
+		status.Down = s.Holder == snapshot.FenceHolder || s.Holder == "" && !s.Running || now.Sub(since) >= s.Duration
 	}
 	if rec.crashed && status.Alive && !s.Finished.Before(rec.before.Truncate(time.Second)) {
 		status.CrashedAt = s.Finished // the next process took over before the pod's status was seen

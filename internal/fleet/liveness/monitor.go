@@ -22,31 +22,30 @@ type Health struct {
 type Monitor struct {
 	Tracker
 	Breaker Breaker
-	// rolled is when each shard was last seen on trial.
-	rolled map[string]time.Time
 }
 
-// Check takes one look. objects counts those with a key.
-func (m *Monitor) Check(now time.Time, inv *inventory.Inventory, fallbackAfter time.Duration, objects func(key string) int) Health {
+// Check takes one look. downloads says what the objects with a key show.
+func (m *Monitor) Check(now time.Time, inv *inventory.Inventory, fallbackAfter time.Duration, downloads func(key string) Downloads) Health {
 	if inv.Mode == inventory.Parked {
 		m.Tracker = Tracker{} // shards that we stopped have not fallen
 	}
 	signs := make([]Sign, len(inv.Shards))
 	for i, sh := range inv.Shards {
-		signs[i] = signOf(inv, sh, fallbackAfter)
+		if signs[i] = signOf(inv, sh, fallbackAfter); sh.Deployment == nil {
+			m.Breaker.Note(sh.Key, "", Downloads{})
+		} else {
+			m.Breaker.Note(sh.Key, sh.Deployment.Annotations[clone.RevisionAnnotation], downloads(sh.Key))
+		}
 	}
-	health, rolled := Health{Shards: make(map[string]Status, len(signs))}, map[string]time.Time{}
+	m.Breaker.Note("", "", downloads(""))
+	health := Health{Shards: make(map[string]Status, len(signs))}
 	for i, status := range m.Tracker.Observe(now, signs) {
 		sh := inv.Shards[i]
-		if rolled[sh.Key] = m.rolled[sh.Key]; sh.OnTrial() {
-			rolled[sh.Key] = now
-		}
 		if sh.Has(clone.RevisionAnnotation) && !sh.Foreign() {
-			status.Fetch, status.Fault = m.Breaker.Judge(now, sh.Key, sh.Deployment.Annotations[clone.RevisionAnnotation], objects(sh.Key), sh.Timing)
+			status.Fetch, status.Fault, status.Failing = m.Breaker.Judge(now, sh.Key, sh.Timing)
 		}
 		health.Shards[sh.Key] = status
 	}
-	m.rolled = rolled
 	m.Breaker.Retain(func(key string) bool { return key == "" || inv.Shard(key) != nil })
 	_, health.APIUp = m.api.witnessed(time.Time{}, now, fresh(inv.Timing()))
 	health.Probe = len(signs) > 0 && inv.Mode > inventory.Parked && m.NeedsProbe(now, inv.Timing())
@@ -55,7 +54,7 @@ func (m *Monitor) Check(now time.Time, inv *inventory.Inventory, fallbackAfter t
 
 func signOf(inv *inventory.Inventory, sh *inventory.Shard, fallbackAfter time.Duration) Sign {
 	s := Sign{Key: sh.Key, Timing: sh.Timing, Holder: sh.Holder(), Leaseless: sh.Leaseless, Ready: sh.Deployment != nil && sh.Deployment.Status.ReadyReplicas > 0}
-	if sh.Lease != nil && sh.Lease.Spec.RenewTime != nil {
+	if s.Running = sh.RunningPods > 0; sh.Lease != nil && sh.Lease.Spec.RenewTime != nil {
 		s.Renewed = sh.Lease.Spec.RenewTime.Time
 	}
 	container := sh.Leader.Container()
@@ -71,15 +70,9 @@ func signOf(inv *inventory.Inventory, sh *inventory.Shard, fallbackAfter time.Du
 	return s
 }
 
-// Observe feeds the breaker with one change of an object.
-func (m *Monitor) Observe(now time.Time, inv *inventory.Inventory, old, o *object.Object) {
-	// lately is for how long after a move or a roll a failed download is blamed on the shard.
-	const lately = 10 * time.Minute
-	switch {
-	case old == nil || o.Key != "" && !inv.Settings.Pools.Has(o.Key):
-	case o.FetchFailure != "" && old.Ready == "True" && inv.MainReady:
-		m.Breaker.Failed(now, o.Key, o.FetchFailure, o.Key != "" && (now.Sub(o.Moved) < lately || now.Sub(m.rolled[o.Key]) < lately))
-	case old.Reconciling != 0 && o.Reconciling == 0 && o.Ready == "True":
-		m.Breaker.Succeeded(o.Key)
+// Observe tells the breaker of a reconcile that has got its artifact: it begins an action, or ends well.
+func (m *Monitor) Observe(now time.Time, old, o *object.Object) {
+	if old != nil && old.Key == o.Key && old.Reconciling != 0 && old.Action == "" && (o.Action != "" || o.Reconciling == 0 && o.Ready == "True") {
+		m.Breaker.Succeeded(now, o.Key, old.Changed)
 	}
 }

@@ -8,6 +8,8 @@ const (
 	ForeignKey       Exclusion = "ForeignKey"
 	OtherNamespace   Exclusion = "OtherNamespace"
 	NotMains         Exclusion = "MainDoesNotSelect"
+	OtherController  Exclusion = "OtherController"
+	KeyRemoved       Exclusion = "KeyRemoved"
 	System           Exclusion = "SystemNamespace"
 	OwnRelease       Exclusion = "OwnRelease"
 	NotSelected      Exclusion = "ReleaseNotSelected"
@@ -19,6 +21,8 @@ var exclusionPhrases = map[Exclusion]string{
 	ForeignKey:       "has a key that is not ours",
 	OtherNamespace:   "is outside the one namespace that {program} watches",
 	NotMains:         "does not match the main controller's selector",
+	OtherController:  "matches the selector of another {program}",
+	KeyRemoved:       "keeps having its key taken off by someone else",
 	System:           "installs into kube-system or Flux's namespace",
 	OwnRelease:       "installs flux-sharder itself",
 	NotSelected:      "does not match --release-selector",

@@ -58,11 +58,11 @@ func (p *planner) readPins(g *group) {
 // newHome saves a share for shards that are starting, but a failover does not wait for one.
 func (p *planner) newHome(g *group) *bin {
 	if slices.ContainsFunc(g.members, func(m member) bool { return m.on != nil && m.on.Why == handover.Failover }) {
-		if b := preferring(p.bins, (*bin).open); b != nil {
+		if b := preferring(p.bins, g.hasWork, (*bin).open); b != nil {
 			return b
 		}
 	}
-	return preferring(p.bins, (*bin).openOrExpected)
+	return preferring(p.bins, g.hasWork, (*bin).openOrExpected)
 }
 
 func (p *planner) currentHome(g *group) (*bin, handover.Reason) {

@@ -18,7 +18,7 @@ func (p *planner) isolate() {
 		if !g.mustFlee() {
 			continue
 		}
-		to := preferring(p.bins, func(b *bin) bool { return b.open() && !b.Full && b.Demand < fullShare })
+		to := preferring(p.bins, true, func(b *bin) bool { return b.open() && !b.Full && b.Demand < fullShare })
 		if to == nil {
 			p.plan.Trapped++
 			continue
@@ -33,10 +33,18 @@ func (g *group) mustFlee() bool {
 		!g.Anchored && g.pin == nil && len(g.members) > 0
 }
 
-// preferring returns the lightest bin that passes ok, and one to avoid only if there is no other.
-func preferring(bins []bin, ok func(*bin) bool) *bin {
-	if b := lightest(bins, func(b *bin) bool { return ok(b) && !b.Avoid }); b != nil {
-		return b
+// preferring returns the lightest of the least pressed bins that pass ok. A shard that
+// is full only just now is as good as any for a group that has no work for it.
+func preferring(bins []bin, hasWork bool, ok func(*bin) bool) *bin {
+	for _, free := range []func(*bin) bool{
+		func(b *bin) bool { return !b.Avoid && (!b.Full || !hasWork) },
+		func(b *bin) bool { return !b.Full },
+		func(b *bin) bool { return !b.Avoid },
+		func(b *bin) bool { return !b.Saturated },
+	} {
+		if b := lightest(bins, func(b *bin) bool { return ok(b) && free(b) }); b != nil {
+			return b
+		}
 	}
 	return lightest(bins, ok)
 }

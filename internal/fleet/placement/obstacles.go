@@ -17,13 +17,17 @@ import (
 // report says what the plan does, and what keeps it from being carried out.
 func (r *Result) report(in Input) {
 	inv := in.Inventory
-	if inv.Mode == inventory.Frozen {
+	if inv.Mode == inventory.Frozen || inv.Main == nil {
 		return
 	}
 	main := inv.Main.Deployment
 	r.reportPins(in)
 	for _, pin := range r.BadPins[:min(len(r.BadPins), 20, inv.Count*20)] {
 		r.Events = append(r.Events, inv.Say.PinIgnored(main, pin.Group, pin.Key, inv.Count))
+	}
+	r.reportUnusedPins(in)
+	for _, o := range r.Contested[:min(len(r.Contested), 20)] {
+		r.Events = append(r.Events, inv.Say.KeyContested(o))
 	}
 	var unselected []string
 	for _, m := range r.Moves {
@@ -36,8 +40,22 @@ func (r *Result) report(in Input) {
 	}
 	r.reportStrays(in)
 	r.reportTransfers(inv)
-	if !inv.MainReady && slices.ContainsFunc(r.Moves, func(m handover.Move) bool { return m.To == "" }) {
+	if !in.States.View.Accepting[""] && slices.ContainsFunc(r.Moves, func(m handover.Move) bool { return m.To == "" }) {
 		r.Events = append(r.Events, inv.Say.MainNotReady(main))
+	}
+}
+
+func (r *Result) reportUnusedPins(in Input) {
+	unused := maps.Clone(r.Scope.Pins)
+	for i := 0; len(unused) > 0 && i < len(in.Objects); i++ {
+		if o := in.Objects[i]; r.Scope.Exclusion(o) == "" {
+			if delete(unused, r.Scope.GroupBy.Group(o)); r.Scope.GroupBy.Profile == nil {
+				delete(unused, o.Namespace)
+			}
+		}
+	}
+	if len(unused) > 0 && in.Inventory.Count > 0 {
+		r.Events = append(r.Events, in.Inventory.Say.PinUnused(in.Inventory.Main.Deployment, slices.Sorted(maps.Keys(unused))))
 	}
 }
 

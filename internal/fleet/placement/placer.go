@@ -1,12 +1,15 @@
 package placement
 
 import (
+	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"flux-sharder/internal/clone"
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/internal/fleet/isolation"
@@ -46,6 +49,8 @@ type Result struct {
 	Claimed []string
 	// Unproven holds the keys with an object that can leave but for not being at rest.
 	Unproven map[string]bool
+	// Held says why an uneven load is not being evened out, or is "".
+	Held string
 	// Restless means that a move waits for its claim to be stored.
 	Restless bool
 	Events   []events.Event
@@ -65,21 +70,39 @@ func (p *Placer) Scope(policy Policy, inv *inventory.Inventory, namespaces map[s
 		Policy: policy, FluxNamespace: inv.Settings.Namespace, Pools: inv.Settings.Pools,
 		Namespaces: namespaces, Foreign: map[string]bool{}, Retiring: map[string]bool{}, Claimed: p.Claimed,
 	}
+	scope.Main, scope.Others, scope.Unsure = labels.NewSelector(), inv.Others(), inv.Unsure()
+	selectors := map[string]bool{}
+	narrow := func(c *clone.Controller) {
+		if terms := c.ShardSelector(""); !selectors[terms] {
+			selectors[terms], scope.Main = true, scope.Main.Add(c.OtherRequirements()...)
+		}
+		scope.OwnNamespaceOnly = scope.OwnNamespaceOnly || !c.AllNamespaces
+	}
 	if inv.Main != nil {
-		scope.OwnNamespaceOnly, scope.Main = !inv.Main.AllNamespaces, labels.NewSelector().Add(inv.Main.OtherRequirements()...)
+		narrow(&inv.Main.Controller)
 	}
 	for _, sh := range inv.Shards {
 		scope.Foreign[sh.Key], scope.Retiring[sh.Key] = sh.Foreign(), sh.Ownership == inventory.Retiring
+		// Until a shard has rolled, it would not run what the main controller has only just come to select.
+		if sh.Ownership == inventory.Owned && !sh.Current && !sh.Drifted && sh.Controller != nil {
+			narrow(sh.Controller)
+		}
 	}
 	return scope
 }
 
 // Place makes a plan, and narrows its moves to what the install, a pause and a drain of one shard permit.
 func (p *Placer) Place(now time.Time, in Input) *Result {
-	inv := in.Inventory
+	inv, held := in.Inventory, p.rebalanceHeld(now, in)
+	if inv.Drained {
+		// A drain runs beside us, and may have taken keys off before we saw why.
+		for _, name := range in.StoredClaims() {
+			p.Claimed[object.ParseID(name)] = true
+		}
+	}
 	problem := &Problem{
 		Scope: in.Scope, Objects: in.Objects, ToMain: in.States.ToMain, MainWatches: inv.MainWatches, Holds: in.Holds, Conduct: in.Pressure.Groups,
-		Rebalance: p.mayRebalance(now, in), Isolate: !inv.Paused && inv.Mode >= inventory.NoTemplate, Homes: p.Last.Homes, Intents: p.Last.Intents,
+		Rebalance: held == "", Isolate: !inv.Paused && inv.Mode >= inventory.ShardsOnly, Homes: p.Last.Homes, Intents: p.Last.Intents,
 	}
 	for _, sh := range in.States.Shards {
 		if !sh.Foreign() {
@@ -87,6 +110,9 @@ func (p *Placer) Place(now time.Time, in Input) *Result {
 		}
 	}
 	r := &Result{Plan: *Compute(problem), Scope: in.Scope}
+	if r.Uneven {
+		r.Held = cmp.Or(held, "no move would even it out, as the groups are too large, are pinned, or have lately fled or held a shard's workers, or the lighter shards have been stuck")
+	}
 	r.Moves = slices.DeleteFunc(slices.Clone(r.Plan.Moves), func(m handover.Move) bool { return !in.allows(m) })
 	for group, intent := range r.Intents {
 		if r.GroupsMoving++; p.Last.Intents[group].To != intent.To {
@@ -106,30 +132,43 @@ func (p *Placer) Place(now time.Time, in Input) *Result {
 	return r
 }
 
-// mayRebalance holds off while any shard's fate is open, as its load would be missing
-// from the mean. After a start it also waits until worker time has been measured
-// again, unless a shard is new or empty.
-func (p *Placer) mayRebalance(now time.Time, in Input) bool {
+// WarmingUp is why nothing is rebalanced after a start.
+const WarmingUp = "worker time is measured for five minutes after the operator starts"
+
+// rebalanceHeld says why settled groups may not move, or is "". While any shard's fate is open, its load would be
+// missing from the mean. After a start, worker time must be measured again, unless a shard is new or empty.
+func (p *Placer) rebalanceHeld(now time.Time, in Input) string {
 	const warmUp = 5 * time.Minute
-	if in.Inventory.Mode != inventory.Normal || in.Inventory.Paused || in.States.Count(shardstate.Holding) > 0 || in.Emptying {
-		return false
-	}
-	return now.Sub(p.Started) >= warmUp || slices.ContainsFunc(in.States.Shards, func(sh *shardstate.Shard) bool {
+	shards := in.States.Shards
+	switch open := slices.IndexFunc(shards, func(sh *shardstate.Shard) bool { return sh.Role == shardstate.Holding && !sh.Foreign() }); {
+	case in.Inventory.Mode != inventory.Normal:
+		return "the install is not in order"
+	case in.Inventory.Paused:
+		return "flux-sharder is paused"
+	case open >= 0:
+		return fmt.Sprintf("%s is %s, and takes no work yet", shards[open].Key, shards[open].State)
+	case in.Emptying:
+		return "a shard is being emptied for its roll"
+	case now.Sub(p.Started) < warmUp && !slices.ContainsFunc(shards, func(sh *shardstate.Shard) bool {
 		return sh.Role != shardstate.Leaving && !sh.Foreign() &&
 			(in.Survey.Empty(sh.Key) || sh.Deployment == nil || now.Sub(sh.Deployment.CreationTimestamp.Time) < 2*warmUp)
-	})
+	}):
+		return WarmingUp
+	default:
+		return ""
+	}
 }
 
 func (in *Input) allows(m handover.Move) bool {
 	mode := in.Inventory.Mode
 	return Permits(in.Inventory, m.Object, m.Reason) && (mode == inventory.Normal ||
-		mode == inventory.NoTemplate && (m.To != "" || m.Reason == handover.Fallback) || mode == inventory.Overlapping && in.Scope.Owns(m.Object.Key))
+		mode >= inventory.ShardsOnly && (m.To != "" || m.Reason == handover.Fallback) || mode == inventory.Overlapping && in.Scope.Owns(m.Object.Key))
 }
 
-// Permits reports whether a pause, or a drain of one shard, leaves room for a move.
+// Permits reports whether a pause, a drain of one shard, or a main controller that is not known, leaves room for a move.
 // An object is new if it has never been installed, or has only a placeholder key.
 func Permits(inv *inventory.Inventory, o *object.Object, reason handover.Reason) bool {
-	return (inv.Settings.Only == "" || o.Key == inv.Settings.Only) && (!inv.Paused || reason == handover.Place && (!o.HasHistory || o.Key != ""))
+	return (inv.Mode != inventory.ShardsOnly || o.Key != "") && (inv.Settings.Only == "" || o.Key == inv.Settings.Only) && (!inv.Paused || reason == handover.Place && (!o.HasHistory || o.Key != ""))
 }
 
 // labelNamespaces keeps each group's namespace label in step with its shard. A hand-back takes the labels off.
@@ -193,4 +232,11 @@ func (r *Result) Leaving(states *shardstate.States, suspects map[string]bool) ma
 		leaving[key] = (states.View.Unfenced[key] || sh.Stopped()) && (suspects[key] || slices.ContainsFunc(r.Moves, func(m handover.Move) bool { return m.Object.Key == key && states.View.Accepting[m.To] }))
 	}
 	return leaving
+}
+
+// Doubled reports whether an object is yet to leave a live shard whose key the main controller selects too.
+func (r *Result) Doubled(inv *inventory.Inventory, states *shardstate.States) bool {
+	return slices.ContainsFunc(states.Shards, func(sh *shardstate.Shard) bool {
+		return sh.Health.Alive && inv.MainWatches(sh.Key) && slices.ContainsFunc(r.Moves, func(m handover.Move) bool { return m.Object.Key == sh.Key })
+	})
 }

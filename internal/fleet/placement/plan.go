@@ -75,6 +75,10 @@ type Plan struct {
 	Loads map[string]Load
 	// Pins are the objects whose shard key is not ours to change.
 	Pins []*object.Object
+	// Contested are the objects whose key someone keeps changing back.
+	Contested []*object.Object
+	// Uneven means that the load, worker time included, stays further apart than the threshold.
+	Uneven bool
 	// BadPins are the user's pins that name no shard.
 	BadPins  []BadPin
 	Excluded map[Exclusion]int
@@ -101,7 +105,7 @@ func (p *Plan) Admit(scope *Scope, o *object.Object) (handover.Move, bool) {
 	if settled {
 		to = find(p.bins, home)
 	} else if to = find(p.bins, scope.PinOf(name, o)); to == nil || !to.openOrExpected() {
-		to = preferring(p.bins, (*bin).open)
+		to = preferring(p.bins, true, (*bin).open)
 	}
 	if to == nil || to.Role != shardstate.Open || scope.needsClaim(o) {
 		return handover.Move{}, false

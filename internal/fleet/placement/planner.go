@@ -66,6 +66,7 @@ type group struct {
 	// members are the objects that may be moved.
 	members []member
 	weight  int
+	hasWork bool
 	isolation.Conduct
 	// pin is the shard that a pinned object ties the group to.
 	pin *bin
@@ -110,9 +111,7 @@ func Compute(in *Problem) *Plan {
 	if in.Isolate {
 		p.isolate()
 	}
-	if in.Rebalance {
-		p.rebalance()
-	}
+	p.rebalance()
 	p.finish()
 	return p.plan
 }
@@ -122,6 +121,13 @@ func (p *planner) gather() {
 	byName := map[string]*group{}
 	var g *group
 	for _, o := range p.Objects {
+		if p.Scope.Unseen(o) {
+			p.plan.Excluded[p.Scope.Exclusion(o)]++
+			continue
+		}
+		if o.Contested() && !p.Scope.Adopts(o.Key) {
+			p.plan.Contested = append(p.plan.Contested, o)
+		}
 		pinned := p.Scope.Pinned(o) && p.Scope.Owns(o.Key)
 		if pinned {
 			p.plan.Pins = append(p.plan.Pins, o)
@@ -137,24 +143,30 @@ func (p *planner) gather() {
 			p.hold(o, to)
 			continue
 		}
-		if name := p.Scope.GroupBy.Group(o); g == nil || g.name != name {
-			g = p.groupNamed(byName, name)
-		}
-		if pinned {
-			g.pinTo(p.byKey[o.Key])
-		} else {
-			g.members = append(g.members, member{
-				object: o, on: p.byKey[o.Key], written: o.KeyWritten,
-				owned: p.Scope.Owns(o.Key), claim: p.Scope.needsClaim(o), ending: o.Key == "" && o.Terminating(),
-			})
-		}
+		g = p.groupNamed(byName, p.Scope.GroupBy.Group(o), g)
+		p.join(g, o, pinned)
 	}
 	slices.SortFunc(p.groups, func(a, b *group) int { return cmp.Compare(a.name, b.name) })
 	slices.SortFunc(p.plan.Pins, func(a, b *object.Object) int { return object.Compare(a.ID, b.ID) })
 	sortMoves(p.plan.Moves)
 }
 
-func (p *planner) groupNamed(byName map[string]*group, name string) *group {
+func (p *planner) join(g *group, o *object.Object, pinned bool) {
+	if pinned {
+		g.pinTo(p.byKey[o.Key])
+		return
+	}
+	g.hasWork = g.hasWork || o.HasWork
+	g.members = append(g.members, member{
+		object: o, on: p.byKey[o.Key], written: o.KeyWritten,
+		owned: p.Scope.Owns(o.Key), claim: p.Scope.needsClaim(o), ending: o.Key == "" && o.Terminating(),
+	})
+}
+
+func (p *planner) groupNamed(byName map[string]*group, name string, last *group) *group {
+	if last != nil && last.name == name {
+		return last
+	}
 	g := byName[name]
 	if g == nil {
 		g = &group{name: name}

@@ -106,11 +106,13 @@ type Scope struct {
 	Pools         object.Pools
 	// OwnNamespaceOnly is set when the main controller has --watch-all-namespaces=false.
 	OwnNamespaceOnly bool
-	// Main is the main controller's selector.
+	// Main is what the main controller and its shards select, the key aside. Others are what other controllers do.
 	Main       labels.Selector
+	Others     []labels.Selector
 	Namespaces map[string]snapshot.Namespace
-	// Foreign holds the shard<i> keys that a Deployment of someone else's watches.
+	// Foreign says of each shard's key whether someone else runs it. Unsure means that someone may run any other.
 	Foreign map[string]bool
+	Unsure  bool
 	// Retiring holds the other keys that are ours to empty.
 	Retiring map[string]bool
 	// Claimed holds objects that are in scope for a key that they no longer carry.
@@ -125,8 +127,11 @@ func (s *Scope) Adopts(key string) bool {
 // Owns reports whether key is that of one of our shards, be there such a shard or
 // not, or of one that we retire.
 func (s *Scope) Owns(key string) bool {
-	ok := s.Pools.Has(key)
-	return ok && !s.Foreign[key] || !ok && s.Retiring[key] && !s.Adopts(key)
+	if !s.Pools.Has(key) {
+		return s.Retiring[key] && !s.Adopts(key)
+	}
+	foreign, known := s.Foreign[key]
+	return !foreign && (known || !s.Unsure)
 }
 
 // Disowns reports whether key is someone else's: set, and neither ours nor a placeholder.
@@ -140,8 +145,19 @@ func (s *Scope) Pinned(o *object.Object) bool {
 	return o.DeclaredBy != "" && !s.Adopts(o.Key) && (s.GroupBy.Profile == nil || o.DeclaredBy != s.GroupBy.Profile.NoPinsBy)
 }
 
-// Unseen reports whether o is in a namespace that no controller of this install watches.
-func (s *Scope) Unseen(o *object.Object) bool { return s.Exclusion(o) == OtherNamespace }
+// Unseen reports whether o is none of this install's: no controller of it selects o, and we did not give it a key.
+func (s *Scope) Unseen(o *object.Object) bool { return o.KeyWritten == 0 && s.unwatched(o) != "" }
+
+func (s *Scope) unwatched(o *object.Object) Exclusion {
+	switch {
+	case s.OwnNamespaceOnly && o.Namespace != s.FluxNamespace:
+		return OtherNamespace
+	case s.Main != nil && !s.Main.Matches(o.Labels):
+		return NotMains
+	default:
+		return ""
+	}
+}
 
 func (s *Scope) hasPins() bool {
 	for _, ns := range s.Namespaces {
@@ -167,8 +183,10 @@ func (s *Scope) Exclusion(o *object.Object) Exclusion {
 	switch {
 	case s.Disowns(o.Key):
 		return ForeignKey
-	case s.OwnNamespaceOnly && o.Namespace != s.FluxNamespace:
-		return OtherNamespace
+	case s.unwatched(o) != "":
+		return s.unwatched(o)
+	case o.Key == "" && o.Contested():
+		return KeyRemoved
 	case s.Adopts(o.Key) || s.Claimed[o.ID]:
 		return ""
 	default:
@@ -181,8 +199,8 @@ func (s *Scope) excludes(o *object.Object) Exclusion {
 	switch {
 	case s.GroupBy.Profile != nil:
 		return cmp.Or(s.GroupBy.Profile.Excludes(o), s.unselected(o))
-	case s.Main != nil && !s.Main.Matches(o.Labels):
-		return NotMains
+	case slices.ContainsFunc(s.Others, func(other labels.Selector) bool { return other.Matches(o.Labels) }):
+		return OtherController
 	case o.Target == metav1.NamespaceSystem || o.Target == s.FluxNamespace:
 		// The main controller may be the only one that works without the pod network.
 		return System

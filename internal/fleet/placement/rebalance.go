@@ -35,6 +35,9 @@ func (p *planner) rebalance() {
 	if heaviest := slices.MaxFunc(b.bins, byWeight); float64(heaviest.weight-slices.MinFunc(b.bins, byWeight).weight) <= threshold {
 		return
 	}
+	if p.plan.Uneven = true; !p.Rebalance {
+		return
+	}
 	for _, g := range p.groups {
 		if g.home != nil && g.pin == nil && len(g.members) > 0 && !g.Settled && g.reason != handover.Isolation {
 			b.movable[g.home] = append(b.movable[g.home], g)
@@ -49,6 +52,7 @@ func (p *planner) rebalance() {
 	for from, to := b.pair(); from != nil; from, to = b.pair() {
 		b.move(from, to)
 	}
+	p.plan.Uneven = float64(slices.MaxFunc(b.bins, byWeight).weight-slices.MinFunc(b.bins, byWeight).weight) > threshold
 }
 
 func byWeight(a, b *bin) int { return cmp.Compare(a.weight, b.weight) }

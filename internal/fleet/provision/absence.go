@@ -1,6 +1,7 @@
 package provision
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 
 	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/snapshot"
 )
 
 // progress is how many objects a shard that is locked out has left, and since when.
@@ -44,6 +46,18 @@ func (plan *Plan) tendLeases(in Input, out map[string]bool) {
 			plan.Vacant = append(plan.Vacant, sh.Shard)
 		}
 	}
+}
+
+// holdMain keeps a main controller that has lost its selector from starting, as it would run again what
+// the shards are running. That works only before it has taken its Lease, which has a new name now.
+func (p *Provisioner) holdMain(now time.Time, in Input, plan *Plan) {
+	lease := in.Inventory.MainLease
+	if !in.Doubled || lease == nil || lease.Holder() != "" && lease.Holder() != snapshot.FenceHolder {
+		p.doubledAt = time.Time{}
+		return
+	}
+	p.doubledAt = cmp.Or(p.doubledAt, now)
+	plan.Fences[""] = now.Sub(p.doubledAt) < in.patience()
 }
 
 // stopAndStart stops a shard that must be emptied and is overdue, so that its absence proves what

@@ -104,7 +104,7 @@ func rollChange(inv *inventory.Inventory, sh *shardstate.Shard) Change {
 		d.Annotations[inventory.AdoptedAnnotation] = d.Name + "=" + sh.Key
 	}
 	copyAllButPod(d, wanted)
-	passStuckPods(sh.Shard, d, sh.OverduePods > 0 || sh.StoppingPods > 0 && sh.Pods > sh.StoppingPods)
+	passStuckPods(sh.Shard, d, sh.LeaseName == inv.LeaseName(sh.Key) && (sh.OverduePods > 0 || sh.StoppingPods > 0 && sh.Pods > sh.StoppingPods))
 	d.Spec.Template = wanted.Spec.Template
 	// The selector cannot be changed, so the pods keep what it asks for.
 	maps.Copy(d.Spec.Template.Labels, d.Spec.Selector.MatchLabels)

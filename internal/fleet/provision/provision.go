@@ -2,6 +2,7 @@
 package provision
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -43,6 +44,9 @@ const (
 	Always
 )
 
+// Task names a change among the refusals.
+func (c Change) Task() string { return string(c.Action) + " " + c.Shard.Key }
+
 // Change is one write to a shard's Deployment, over the very version that was judged.
 type Change struct {
 	Action Action
@@ -65,6 +69,8 @@ type Input struct {
 	IdleWait  time.Duration
 	// Leaving holds the keys from which something can move now, and Unproven those where that is not at rest.
 	Leaving, Unproven map[string]bool
+	// Doubled means that the main controller selects what a live shard has yet to let go.
+	Doubled bool
 }
 
 // Plan is what to write. A shard gets at most one change.
@@ -75,7 +81,7 @@ type Plan struct {
 	// UnusedService and UnusedLeases name what we made and no longer need.
 	UnusedService string
 	UnusedLeases  []string
-	// Fences are the keys whose Lease is to be held. Any other fence is given up.
+	// Fences are the keys whose Lease is to be held, where "" is the main controller. Any other fence is given up.
 	Fences map[string]bool
 	// Vacant are the shards whose Lease is to be taken from a holder that is proven dead, and left free.
 	Vacant []*inventory.Shard
@@ -84,12 +90,12 @@ type Plan struct {
 
 // Provisioner keeps the timers, and what it need not work out again.
 type Provisioner struct {
-	// parkedAt is when the main controller was first seen without replicas.
-	parkedAt time.Time
+	// parkedAt is when the main controller was first seen without replicas, and doubledAt when it first selected a shard's objects.
+	parkedAt, doubledAt time.Time
 	// amended holds, for each shard that needed no amending, what it was judged by.
 	amended   map[string]amendInputs
 	lockedOut map[string]progress
-	// leases maps the name of each Lease that one of our shards could have to its key.
+	// leases maps the name of each Lease that one of our shards could have, or could have had, to its key.
 	leases map[string]string
 }
 
@@ -97,6 +103,7 @@ type Provisioner struct {
 func (p *Provisioner) Provision(now time.Time, in Input) *Plan {
 	inv, plan, out := in.Inventory, &Plan{}, p.lockOut(now, in)
 	plan.tendLeases(in, out)
+	p.holdMain(now, in, plan)
 	if inv.Mode != inventory.Parked {
 		p.parkedAt = time.Time{}
 	}
@@ -130,14 +137,22 @@ func (plan *Plan) createAndDelete(in Input) {
 	rolling := slices.ContainsFunc(inv.Shards, func(sh *inventory.Shard) bool { return sh.Wanted && sh.Managed() && !sh.Current })
 	for _, sh := range inv.Shards {
 		switch {
-		case sh.Wanted && sh.Deployment == nil:
-			d := inv.Template.Deployment(sh.Key)
-			d.Annotations[inventory.StoredAnnotation] = clone.TemplateHash(d)
+		case sh.Wanted && sh.Deployment == nil && !sh.Foreign():
+			d := in.newShard(sh.Key)
 			plan.Changes = append(plan.Changes, Change{Create, sh, d, Always, inv.Say.ShardCreated(d, sh.Key, inv.Main.Deployment.Name)})
 		case !sh.Wanted && sh.Managed() && in.Survey.Empty(sh.Key) && (!rolling || !sh.OnTrial() || !sh.Current):
 			plan.Changes = append(plan.Changes, Change{Delete, sh, nil, IfEmpty, inv.Say.ShardDeleted(sh.Deployment, sh.Key)})
 		}
 	}
+}
+
+func (in Input) newShard(key string) *appsv1.Deployment {
+	inv, d := in.Inventory, in.Inventory.Template.Deployment(key)
+	if model := inv.Shard(in.Rollout.Model); model != nil {
+		d = cmp.Or(inv.Settings.Program.Copy(model.Deployment, key), d)
+	}
+	d.Annotations[inventory.StoredAnnotation] = clone.TemplateHash(d)
+	return d
 }
 
 // retire deletes each Deployment that cannot become a shard, once all its keys are empty.
@@ -158,10 +173,13 @@ func (plan *Plan) retire(in Input) {
 
 // park takes the shards to zero replicas after the main controller. Stopping aborts what runs, so each
 // gets a while to become idle. But whoever stopped Flux wants it stopped, and an object that
-// keeps retrying is never idle. A short IdleWait is meant for rolls, which abort nothing.
+// keeps retrying is never idle.
 func (p *Provisioner) park(now time.Time, in Input, plan *Plan) {
-	inv, wait, only := in.Inventory, max(10*time.Minute, in.IdleWait), IfIdle
-	if plan.Events = append(plan.Events, inv.Say.MainScaledToZero(inv.Main.Deployment, wait)); inv.Paused || inv.Settings.Only != "" {
+	inv, wait, only := in.Inventory, in.patience(), IfIdle
+	if inv.Main != nil && inventory.ScaledToZero(inv.Main.Deployment) {
+		plan.Events = append(plan.Events, inv.Say.MainScaledToZero(inv.Main.Deployment, wait))
+	}
+	if inv.Paused || inv.Settings.Only != "" {
 		return
 	}
 	if p.parkedAt.IsZero() {
@@ -177,17 +195,24 @@ func (p *Provisioner) park(now time.Time, in Input, plan *Plan) {
 	}
 }
 
-// sweep finds the Leases of shards that are gone, pods and all.
+// patience is how long running actions are waited for before harm is accepted. A short IdleWait is meant for rolls, which do none.
+func (in Input) patience() time.Duration { return max(10*time.Minute, in.IdleWait) }
+
+// sweep finds the Leases of shards that are gone, pods and all, and those that a shard had under another selector.
 func (p *Provisioner) sweep(in Input, plan *Plan) {
-	if settings := in.Inventory.Settings; p.leases == nil {
-		p.leases = make(map[string]string, clone.Max)
+	inv, pool := in.Inventory, in.Inventory.Settings.Clone.Pool
+	if p.leases == nil {
+		p.leases = map[string]string{}
+	}
+	if p.leases[inv.LeaseName(pool.Key(clone.Max-1))] == "" {
 		for i := range clone.Max {
-			key := settings.Clone.Pool.Key(i)
-			p.leases[settings.Program.LeaseName(object.Selector(key))] = key
+			key := pool.Key(i)
+			p.leases[inv.LeaseName(key)], p.leases[inv.Settings.Program.LeaseName(object.Selector(key))] = key, key
 		}
 	}
 	for i := range in.Snapshot.Leases {
-		if name := in.Snapshot.Leases[i].Name; p.leases[name] != "" && in.Inventory.Shard(p.leases[name]) == nil {
+		name := in.Snapshot.Leases[i].Name
+		if sh := inv.Shard(p.leases[name]); p.leases[name] != "" && !inv.Unsure() && (sh == nil || sh.Current && !sh.Leaseless && sh.LeaseName != name) {
 			plan.UnusedLeases = append(plan.UnusedLeases, name)
 		}
 	}

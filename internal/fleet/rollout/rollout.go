@@ -30,6 +30,8 @@ type Shard struct {
 	Idle, Unheard bool
 	// Empty means that it has no object, and so cannot show that it fetches artifacts.
 	Empty bool
+	// Refused means that the API server would not roll it, and Later that it is too early to try again.
+	Refused, Later bool
 }
 
 // Limits are a rollout's periods.
@@ -50,7 +52,9 @@ type Step struct {
 	Waiting, Emptying string
 	// Halted stops the rollout, for the reason Why.
 	Halted, Why string
-	Events      []events.Event
+	// Model is a shard whose template a new one gets, as the wanted one is still on trial.
+	Model  string
+	Events []events.Event
 }
 
 // Roller keeps a rollout's timers. Its zero value is ready for use.
@@ -88,10 +92,8 @@ func (r *Roller) Next(now time.Time, shards []Shard, limits Limits) Step {
 			return r.watchTrial(now, s, limits)
 		}
 	}
-	r.trial = timer{}
-	if len(outdated) == 0 {
+	if r.trial = (timer{}); !slices.ContainsFunc(outdated, func(s Shard) bool { return s.Key == r.waiting.key && !s.Refused }) {
 		r.waiting = timer{}
-		return Step{}
 	}
 	return r.choose(now, candidates(outdated, proven), limits)
 }
@@ -141,6 +143,7 @@ func candidates(outdated []Shard, proven bool) []Shard {
 }
 
 func (r *Roller) choose(now time.Time, shards []Shard, limits Limits) Step {
+	shards = slices.DeleteFunc(shards, func(s Shard) bool { return s.Later })
 	i := slices.IndexFunc(shards, func(s Shard) bool { return s.Alive && s.Idle })
 	if i < 0 {
 		i = slices.IndexFunc(shards, func(s Shard) bool { return s.Down })
@@ -149,7 +152,8 @@ func (r *Roller) choose(now time.Time, shards []Shard, limits Limits) Step {
 		// The timer stays, so that an emptied shard takes no work before it has rolled.
 		return Step{Roll: shards[i].Key, Emptying: r.overdue(shards[i].Key, now, limits)}
 	}
-	if i = slices.IndexFunc(shards, func(s Shard) bool { return s.Alive }); i < 0 || shards[i].Unheard && r.waiting.key != shards[i].Key {
+	// Emptying a shard is no use while its roll would be refused.
+	if i = slices.IndexFunc(shards, func(s Shard) bool { return s.Alive && !s.Refused }); i < 0 || shards[i].Unheard && r.waiting.key != shards[i].Key {
 		return Step{}
 	}
 	r.waiting.elapsed(shards[i].Key, now)

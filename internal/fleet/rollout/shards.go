@@ -28,7 +28,11 @@ func (r *Roller) Advance(now time.Time, in Input) Step {
 	if inv.Mode != inventory.Normal || inv.Template == nil || inv.Settings.Only != "" {
 		return Step{}
 	}
-	step := r.Next(now, in.shards(), Limits{Retry: inv.Timing().Retry, IdleWait: in.IdleWait})
+	shards := in.shards()
+	step := r.Next(now, shards, Limits{Retry: inv.Timing().Retry, IdleWait: in.IdleWait})
+	if step.Halted != "" || slices.ContainsFunc(shards, func(s Shard) bool { return s.Current && s.OnTrial }) {
+		step.Model = in.model()
+	}
 	switch sh := in.States.Shard(step.Halted + step.Waiting); {
 	case sh == nil:
 	case step.Halted != "":
@@ -39,12 +43,22 @@ func (r *Roller) Advance(now time.Time, in Input) Step {
 		step.Events = append(step.Events, inv.Say.RolloutWaiting(sh.Deployment, sh.Key, in.IdleWait))
 	}
 	if inv.Paused {
-		return Step{Halted: step.Halted, Events: step.Events}
+		return Step{Halted: step.Halted, Model: step.Model, Events: step.Events}
 	}
 	for _, key := range step.Passed {
 		step.Events = append(step.Events, inv.Say.ShardRolled(inv.Shard(key).Deployment, key))
 	}
 	return step
+}
+
+// model returns a shard that still has an earlier template of ours which works, or "".
+func (in Input) model() string {
+	for _, sh := range in.States.Shards {
+		if sh.Ownership == inventory.Owned && sh.Managed() && !sh.Current && !sh.Drifted && !sh.OnTrial() && !sh.Has(inventory.AdoptedAnnotation) && sh.Health.Alive {
+			return sh.Key
+		}
+	}
+	return ""
 }
 
 // shards lists those that are to be rolled, or still have a say.
@@ -74,6 +88,7 @@ func (in Input) describe(sh *shardstate.Shard) Shard {
 	s := Shard{
 		Key: sh.Key, Current: sh.Current, Down: sh.Health.Down, Idle: in.Idle[sh.Key], Unheard: in.Unheard[sh.Key], Empty: in.Survey.Empty(sh.Key),
 		Fetching: a.Fetching > 0 || a.Unfetched > 0 && 2*a.Unfetched >= a.Objects,
+		Refused:  sh.Refusal.Error != "", Later: sh.Refusal.Waiting,
 		// The crashes of a quarantined object say nothing about the template.
 		OnTrial: sh.OnTrial() && !sh.Quarantine, Alive: sh.Health.Alive && !sh.Quarantine,
 	}

@@ -41,7 +41,9 @@ func (a *Assigner) fallsBack(now time.Time, in Input, s *States) bool {
 	if a.strandedAt.IsZero() {
 		a.strandedAt = now
 	}
-	cannotFetch := s.Count(Holding, Expected) == 0 && slices.ContainsFunc(s.Shards, func(sh *Shard) bool { return sh.State == CannotFetch })
+	cannotFetch := s.Count(Holding, Expected) == 0 && slices.ContainsFunc(s.Shards, func(sh *Shard) bool {
+		return sh.State == CannotFetch && now.Sub(sh.Health.Failing) >= in.FallbackAfter
+	})
 	a.FallenBack = a.FallenBack || inv.MainReady && (cannotFetch || min(now.Sub(a.strandedAt), in.Health.APIUp) >= in.FallbackAfter)
 	return a.FallenBack
 }

@@ -10,6 +10,7 @@ import (
 	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/internal/fleet/liveness"
 	"flux-sharder/internal/handover"
+	"flux-sharder/internal/snapshot"
 )
 
 // State is the one word that best describes a shard. Beside these it takes the values of liveness.State.
@@ -119,6 +120,9 @@ func (a *Assigner) Assign(now time.Time, in Input) *States {
 		if s.Shards = append(s.Shards, sh); !s.byChoice(inv.Say, sh) && !s.byFailure(inv, sh) {
 			s.byHealth(now, inv, sh)
 		}
+		if sh.Trouble != "" && !sh.Health.Alive {
+			s.Events = append(s.Events, inv.Say.ShardCannotStart(sh.Deployment, sh.Key, sh.Trouble))
+		}
 	}
 	if sh := s.Shard(in.Emptying); sh != nil && sh.Accepting() && s.Count(Open) > 1 {
 		sh.is(Emptying, Leaving, handover.Rollout)
@@ -165,6 +169,8 @@ func (s *States) byFailure(inv *inventory.Inventory, sh *Shard) bool {
 	case sh.Health.Fetch == liveness.CannotFetch:
 		sh.is(CannotFetch, Leaving, handover.CannotFetch)
 		s.Events = append(s.Events, inv.Say.ShardCannotFetch(sh.Deployment, sh.Key, sh.Health.Fault.Address))
+	case !sh.Health.Failing.IsZero():
+		s.Events = append(s.Events, inv.Say.DownloadsFailing(sh.Deployment, sh.Key, sh.Health.Fault.Address))
 	}
 	return sh.State != ""
 }
@@ -208,7 +214,7 @@ func (s *States) restrict(inv *inventory.Inventory) {
 		case sh.Foreign() || inv.Mode == inventory.Normal:
 		case inv.Mode == inventory.Overlapping && inv.MainWatches(sh.Key):
 			sh.Role, sh.Why = Leaving, handover.Overlap
-		case inv.Mode != inventory.NoTemplate, sh.State == Surplus && sh.Deployment != nil, sh.State == Retiring:
+		case inv.Mode < inventory.ShardsOnly, sh.State == Surplus && sh.Deployment != nil, sh.State == Retiring:
 			sh.Role = Holding
 		case sh.State == Missing:
 			sh.Role, sh.Why = Leaving, handover.NoShard
@@ -221,12 +227,18 @@ func (s *States) buildView(now time.Time, in Input) {
 	inv := in.Inventory
 	s.View = handover.View{
 		Pools: inv.Settings.Pools, Unwatched: inv.Unwatched, MainWatches: inv.MainWatches, Uncached: in.Uncached, Answers: in.Answers, Until: now.Add(15 * time.Second),
-		Accepting: map[string]bool{"": inv.MainReady && inv.Mode != inventory.Frozen}, Unfenced: map[string]bool{},
+		Accepting: map[string]bool{"": mainAccepts(inv)}, Unfenced: map[string]bool{},
 	}
 	for _, sh := range s.Shards {
 		s.View.Accepting[sh.Key] = sh.Accepting()
-		s.View.Unfenced[sh.Key] = sh.Health.State == liveness.Dead && !sh.Foreign() && !sh.Leaseless && inv.Main != nil && !inv.Main.Watches(sh.Key)
+		s.View.Unfenced[sh.Key] = sh.Health.State == liveness.Dead && !sh.Foreign() && !sh.Leaseless && inv.Mode != inventory.Frozen && inv.OnlyWatcher(sh.Shard)
 	}
+}
+
+// mainAccepts reports whether the main controller may be given objects: it leads, or only our fence keeps it from that.
+func mainAccepts(inv *inventory.Inventory) bool {
+	held := inv.MainLease != nil && inv.MainLease.Holder() == snapshot.FenceHolder && inv.Main.Deployment.Status.ReadyReplicas > 0
+	return (inv.MainReady || held) && inv.Mode != inventory.Frozen && inv.Mode != inventory.ShardsOnly
 }
 
 // reportRecoveries announces the end of each trouble that the last step still had.

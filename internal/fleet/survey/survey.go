@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 
 	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/liveness"
 	"flux-sharder/internal/fleet/shardstate"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
@@ -24,6 +25,8 @@ type Activity struct {
 	// Fetching have long been before their first action, and Unfetched could not download their artifact.
 	// Neither counts what was so before the shard's pod started, as that says nothing of the pod.
 	Fetching, Unfetched int
+	// Downloads are those of them that were installed, and began to fail here.
+	Downloads liveness.Downloads
 	// Unclear may be reconciled unseen. Hidden is the longest timeout of an action that could hide
 	// behind one, and HiddenUntil when the last of those that began with its object's last change runs out.
 	Unclear     int
@@ -53,12 +56,19 @@ func (a *Activity) Add(o *object.Object, verdict handover.Verdict, now time.Time
 	}
 }
 
-func (a *Activity) addFetch(o *object.Object, verdict handover.Verdict, now time.Time) {
+func (a *Activity) addFetch(o *object.Object, verdict handover.Verdict, answer handover.Answer, now time.Time) {
+	// A controller tries a download for minutes before it says that it failed.
+	const stalled = 30 * time.Second
+	counts, d := o.HasHistory && !o.Suspended && !o.Changed.Before(o.Moved), &a.Downloads
 	if o.FetchFailure != "" {
-		a.Unfetched++
+		if a.Unfetched++; counts {
+			d.Failed, d.Address = append(d.Failed, o.Changed), o.FetchFailure
+		}
 	}
 	if (verdict.Activity == object.Starting || verdict.Activity == object.Working && !o.Terminating()) && now.Sub(o.Changed) >= soon {
-		a.Fetching++
+		if a.Fetching++; counts && o.FetchFailure == "" && o.Target != "" && min(now.Sub(o.Changed), answer.Workers.Oldest) >= stalled {
+			d.Stalled = append(d.Stalled, o.Changed)
+		}
 	}
 }
 
@@ -140,6 +150,9 @@ func Take(now time.Time, in Input) *Survey {
 	}
 	answers := in.States.View.Answers
 	for _, o := range in.Objects {
+		if o.Key != "" && in.Unseen(o) {
+			continue
+		}
 		a := s.Activity[o.Key]
 		if a == nil {
 			a = &Activity{}
@@ -150,21 +163,32 @@ func Take(now time.Time, in Input) *Survey {
 			s.addWork(in.Group(o), o, verdict, 1/float64(workers[o.Key]))
 		}
 		if o.Reconciling >= started[o.Key] {
-			a.addFetch(o, verdict, now)
+			a.addFetch(o, verdict, answers[o.Key], now)
 		}
-		if o.InTransit {
-			s.InTransit = append(s.InTransit, o)
-		}
-		if Stranded(o, now) {
-			s.Uncontrolled[object.TransitKey(o.Key)]++
-		} else if !controlled[o.Key] && !in.Unseen(o) {
-			s.Uncontrolled[o.Key]++
-		}
+		s.addControl(o, controlled[o.Key] || in.Unseen(o), now)
 	}
 	s.Restless = len(s.InTransit) > 0 || slices.ContainsFunc(in.States.Shards, func(sh *shardstate.Shard) bool {
 		return s.On(sh.Key).Active+s.On(sh.Key).Busy > 0 || answers[sh.Key].Workers.Active >= max(sh.Workers, 1)
 	})
 	return s
+}
+
+func (s *Survey) addControl(o *object.Object, controlled bool, now time.Time) {
+	if o.InTransit {
+		s.InTransit = append(s.InTransit, o)
+	}
+	if Stranded(o, now) {
+		s.Uncontrolled[object.TransitKey(o.Key)]++
+	} else if !controlled {
+		s.Uncontrolled[o.Key]++
+	}
+}
+
+// Downloads returns what the objects with a key show of theirs.
+func (s *Survey) Downloads(key string) liveness.Downloads {
+	a := s.On(key)
+	a.Downloads.Objects, a.Downloads.Address = a.Objects, cmp.Or(a.Downloads.Address, "their source")
+	return a.Downloads
 }
 
 func (s *Survey) addWork(group string, o *object.Object, verdict handover.Verdict, share float64) {

@@ -1,0 +1,94 @@
+package fleet
+
+import (
+	"encoding/json"
+	"slices"
+	"time"
+
+	"flux-sharder/internal/events"
+	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/handover"
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/snapshot"
+)
+
+// Report is what only a running operator knows, for status and explain.
+// It holds no age, so that it is written only when something happens.
+type Report struct {
+	Version string `json:"version"`
+	// Troubles are what it cannot see or do.
+	Troubles []Trouble `json:"troubles,omitempty"`
+	// Revision is the wanted template. Waiting is the shard that is to get it next and is not idle, and Emptying one that is emptied for that.
+	Revision string `json:"revision,omitempty"`
+	Waiting  string `json:"waiting,omitempty"`
+	Emptying string `json:"emptying,omitempty"`
+	// Probations are when each ends, by key.
+	Probations map[string]time.Time `json:"probations,omitempty"`
+	// Held says why an uneven load is not being evened out.
+	Held string `json:"held,omitempty"`
+	// Moves are the last of each group that has moved lately, first placements aside.
+	Moves map[string]LastMove `json:"moves,omitempty"`
+	// Contested maps the objects whose key someone keeps changing back to that key.
+	Contested map[string]string `json:"contested,omitempty"`
+}
+
+// Trouble is an event as it is stored.
+type Trouble struct {
+	Severity events.Severity `json:"severity"`
+	events.Text
+}
+
+// LastMove is when a group last moved, and why.
+type LastMove struct {
+	From   string          `json:"from"`
+	To     string          `json:"to"`
+	Reason handover.Reason `json:"reason"`
+	At     time.Time       `json:"at"`
+}
+
+// ReadReport reads the report entry, and reports whether there is one.
+func ReadReport(r snapshot.Record) (Report, bool) {
+	var report Report
+	if json.Unmarshal([]byte(r.Entries[snapshot.ReportEntry]), &report) != nil {
+		return Report{}, false
+	}
+	return report, true
+}
+
+// Entry returns the text to store.
+func (r Report) Entry() string {
+	text, _ := json.Marshal(r) // strings and times always encode
+	return string(text)
+}
+
+// Report returns the part of a Report that a decision knows.
+func (d *Decision) Report() Report {
+	r := Report{Waiting: d.Rollout.Waiting, Held: d.Placement.Held, Probations: map[string]time.Time{}, Contested: map[string]string{}}
+	if d.Inventory.Template != nil {
+		r.Revision = d.Inventory.Template.Revision
+	}
+	for _, sh := range d.States.Shards {
+		if sh.State == shardstate.Emptying {
+			r.Emptying = sh.Key
+		}
+		if !sh.Health.Cleared.IsZero() && !sh.Foreign() {
+			r.Probations[sh.Key] = sh.Health.Cleared.UTC().Truncate(time.Second)
+		}
+	}
+	for _, o := range d.Placement.Contested[:min(len(d.Placement.Contested), 100)] {
+		r.Contested[o.String()] = o.Key
+	}
+	for _, e := range d.Events {
+		if slices.Contains(events.OnlyWatchingShows, e.Reason) && len(r.Troubles) < 20 {
+			r.Troubles = append(r.Troubles, Trouble{e.Severity, e.Text})
+		}
+	}
+	return r
+}
+
+// Contest marks the objects that the operator has given way on.
+func (r Report) Contest(store *object.Store) {
+	for name, key := range r.Contested {
+		store.Contest(object.ParseID(name), key)
+	}
+}
