@@ -5,7 +5,7 @@ shards: null
 
 # The Deployment to clone. Default: the one that runs helm-controller and is no shard.
 sourceDeployment: null
-# Workers and resources of each shard. Default: the main controller's.
+# Workers and resources of each shard. Default: the main controller's. Memory needs its unit, as in 512Mi.
 shardConcurrent: null
 shardCpuRequest: null
 shardCpuLimit: null

@@ -96,9 +96,28 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 	for _, value := range []string{
 		"shards=many", "shards=-1", "shards=129", "shardz=2", "groupBy=tenant", "idleWait=10", "fallbackAfter=soon",
 		"shardMemoryLimit=1GB", "adoptKeys={it's}", "pins.team-a=2", "logLevel=warn",
+		"shardMemoryLimit=512", "shardMemoryRequest=512m", "shardMemoryLimit=512Ki", "shardMemoryLimit=0.5Mi", "resources.limits.memory=256",
+		"sourceDeployment=deploy/flux", "groupBy=label:a b", "adoptKeys={shard1}", "fallbackAfter=0s", "maxShards=129", "releasesPerShard=1000001",
+		"releaseSelector=!sharding.fluxcd.io/key", "minShards=3,maxShards=2,shards=auto",
 	} {
 		key, _, _ := strings.Cut(strings.ReplaceAll(value, ".", "="), "=")
 		refuse(t, templateCommand(t, "--set=shards=4", "--set="+value), key)
+	}
+}
+
+func TestMemoryWithAUnitIsAccepted(t *testing.T) {
+	t.Parallel()
+	for _, memory := range []string{"0", "512Mi", "1.5Gi", "0.5G", "500M", "524288Ki", "1e9"} {
+		if got := given(operatorFlags(t, template(t, "--set-string=shardMemoryLimit="+memory)))["shard-memory-limit"]; got != memory {
+			t.Errorf("shardMemoryLimit=%s became %q", memory, got)
+		}
+	}
+}
+
+func TestHookAsksForNoLogsWhichPanicsHelmController(t *testing.T) {
+	t.Parallel()
+	if policy, ok := as[batchv1.Job](t, parse(t, template(t)), "Job/"+hookName).Annotations["helm.sh/hook-output-log-policy"]; ok {
+		t.Errorf("the hook has the log policy %q", policy)
 	}
 }
 

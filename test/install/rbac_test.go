@@ -48,6 +48,9 @@ func TestRolesGrantWhatTheOperatorNeedsAndNoMore(t *testing.T) {
 	want := map[permission]bool{
 		// A repeated event is patched.
 		{Resource: "events", Verb: "patch"}: true,
+		// The loss of the cluster role is told in Flux's namespace.
+		{Namespace: fluxNamespace, Resource: "events", Verb: "create"}: true,
+		{Namespace: fluxNamespace, Resource: "events", Verb: "patch"}:  true,
 		// Leader election, and the check that a shard is still down before it is rolled.
 		{Namespace: fluxNamespace, Group: "coordination.k8s.io", Resource: "leases", Verb: "get"}:                                    true,
 		{Group: "admissionregistration.k8s.io", Resource: "mutatingwebhookconfigurations", Name: "flux-shard-operator", Verb: "get"}: true,

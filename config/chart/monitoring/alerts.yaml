@@ -32,6 +32,38 @@ spec:
           annotations:
             summary: No shard takes work, and releases are going back to the main controller.
             description: Tenants share one controller until a shard recovers. Look for what all shards have in common.
+        - alert: FluxSharderWatchesFailing
+          expr: max without (instance, pod) (flux_sharder_watches_failing) > 0
+          for: 2m
+          labels:
+            severity: critical
+          annotations:
+            summary: flux-sharder cannot watch the cluster.
+            description: It may not see new releases or dead shards. The OperatorBlind event names the watch and the error.
+        - alert: FluxSharderStalled
+          expr: max without (instance, pod) (flux_sharder_stalled) == 1
+          for: 2m
+          labels:
+            severity: critical
+          annotations:
+            summary: flux-sharder has stopped making decisions.
+            description: Nothing is placed or failed over. Read the log of the leading replica.
+        - alert: FluxSharderWritesFailing
+          expr: max without (instance, pod) (flux_sharder_writes_failing) > 0
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: The API server keeps refusing a write of flux-sharder.
+            description: A shard cannot be created, updated or removed. flux-sharder status quotes the refusal.
+        - alert: FluxSharderMainNotReady
+          expr: max without (instance, pod) (flux_sharder_main_ready) == 0
+          for: 10m
+          labels:
+            severity: warning
+          annotations:
+            summary: The main helm-controller is not Ready, or does not hold its Lease.
+            description: Its releases are not reconciled, and none is handed back to it. flux-sharder status says why.
         - alert: FluxSharderNoLeader
           expr: absent(flux_sharder_shards_wanted)
           for: 5m
@@ -49,7 +81,7 @@ spec:
             severity: warning
           annotations:
             summary: This Flux install cannot be sharded as it is.
-            description: No shard is created or updated. flux-sharder status names each problem and its fix.
+            description: No shard is created or updated, but releases still leave a dead shard for a live one. flux-sharder status names each problem and its fix.
         - alert: FluxSharderShardDead
           expr: max without (instance, pod) (flux_sharder_shard_alive) == 0
           for: 10m

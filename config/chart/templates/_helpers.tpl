@@ -16,6 +16,9 @@ app.kubernetes.io/component: operator
 {{- define "flux-sharder.args" -}}
 {{- $args := list "run" }}
 {{- $_ := required "set shards to a number or to auto, as in --set shards=4" .Values.shards }}
+{{- if and (eq (toString .Values.shards) "auto") .Values.maxShards (gt (int (.Values.minShards | default 1)) (int .Values.maxShards)) }}
+  {{- fail "minShards is above maxShards: lower the one or raise the other" }}
+{{- end }}
 {{- range $name := list
   "shards" "sourceDeployment" "shardConcurrent" "shardCpuRequest" "shardCpuLimit" "shardMemoryRequest" "shardMemoryLimit"
   "groupBy" "namespaceSelector" "releaseSelector" "rebalanceThreshold" "idleWait" "fallbackAfter"

@@ -1,4 +1,5 @@
 # If this fails, the uninstall stops and the operator keeps running.
+# Give it no hook-output-log-policy: helm-controller panics on a hook that has one.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -9,7 +10,6 @@ metadata:
   annotations:
     helm.sh/hook: pre-delete
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
-    helm.sh/hook-output-log-policy: hook-succeeded,hook-failed
 spec:
   # The drain retries by itself, and a pin or a pause needs a person.
   backoffLimit: 0

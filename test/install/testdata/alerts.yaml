@@ -17,6 +17,8 @@ tests:
       - {series: 'flux_sharder_fallback{pod="a"}', values: 0x90}
       - {series: 'flux_sharder_rollout_halted{pod="a"}', values: 0x90}
       - {series: 'flux_sharder_paused{pod="a"}', values: 0x90}
+      - {series: 'flux_sharder_main_ready{pod="a"}', values: 1x9 0x2 1x70}
+      - {series: 'flux_sharder_writes_failing{pod="a"}', values: 0x9 1x2 0x70}
     promql_expr_test:
       - {eval_time: 12m, expr: &firing 'count without (alertstate) (ALERTS{alertstate="firing"})', exp_samples: []}
       - {eval_time: 21m, expr: *firing, exp_samples: []}
@@ -190,3 +192,55 @@ tests:
         expr: *firing
         exp_samples:
           - {labels: '{alertname="FluxSharderPausedTooLong", severity="warning"}', value: 1}
+
+  - name: a watch that keeps failing pages
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'flux_sharder_watches_failing{pod="a"}', values: 1x20 0x10}
+    promql_expr_test:
+      - {eval_time: 1m, expr: *firing, exp_samples: []}
+      - eval_time: 2m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="FluxSharderWatchesFailing", severity="critical"}', value: 1}
+      - {eval_time: 22m, expr: *firing, exp_samples: []}
+
+  - name: a loop that is stuck pages
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'flux_sharder_stalled{pod="a"}', values: 1x20 0x10}
+    promql_expr_test:
+      - {eval_time: 1m, expr: *firing, exp_samples: []}
+      - eval_time: 2m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="FluxSharderStalled", severity="critical"}', value: 1}
+      - {eval_time: 22m, expr: *firing, exp_samples: []}
+
+  - name: writes that keep being refused
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'flux_sharder_writes_failing{pod="a"}', values: 2x20 0x10}
+    promql_expr_test:
+      - {eval_time: 9m, expr: *firing, exp_samples: []}
+      - eval_time: 10m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="FluxSharderWritesFailing", severity="warning"}', value: 1}
+      - {eval_time: 22m, expr: *firing, exp_samples: []}
+
+  - name: a main controller that does not work
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'flux_sharder_main_ready{pod="a"}', values: 0x20 1x10}
+    promql_expr_test:
+      - {eval_time: 9m, expr: *firing, exp_samples: []}
+      - eval_time: 10m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="FluxSharderMainNotReady", severity="warning"}', value: 1}
+      - {eval_time: 22m, expr: *firing, exp_samples: []}
