@@ -74,6 +74,10 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, create, update, delete]
+  # Without its cluster role, the operator can still say so.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
   # RBAC cannot limit create to one name.
   - apiGroups: [""]
     resources: [configmaps]
