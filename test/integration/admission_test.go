@@ -52,6 +52,7 @@ func serveWebhook(t *testing.T, l *lab.Lab, group, resource string, probe client
 			}},
 			// The server closes before the control plane is wiped.
 			FailurePolicy:           new(registrationv1.Ignore),
+			TimeoutSeconds:          new(int32(30)),
 			SideEffects:             new(registrationv1.SideEffectClassNone),
 			AdmissionReviewVersions: []string{"v1"},
 		}},
@@ -79,7 +80,7 @@ func mirrorImages(t *testing.T, l *lab.Lab) {
 }
 
 // denial is the message with which denyReleases refuses.
-const denial = "this release is under a change freeze"
+const denial = "this is under a change freeze"
 
 // denyReleases refuses changes to the releases whose bare name matches, until lift is called.
 func denyReleases(t *testing.T, l *lab.Lab, matches func(name string) bool) (lift func()) {

@@ -36,6 +36,11 @@ func expectKeys(t *testing.T, l *lab.Lab, period time.Duration, want map[string]
 	l.Consistently(period, what, holds)
 }
 
+// awaitStatus waits until the command status prints a text.
+func awaitStatus(l *lab.Lab, text string) {
+	l.Eventually("status says "+text, func() bool { return strings.Contains(l.CLI("status").Stdout, text) })
+}
+
 // expectLabelWrites counts the operators' writes to releases. The audit log shows a write a moment after it is made.
 func expectLabelWrites(t *testing.T, l *lab.Lab, want int) {
 	t.Helper()

@@ -7,10 +7,12 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"flux-sharder/test/fakeflux"
+	"flux-sharder/test/fixture"
 	"flux-sharder/test/lab"
 )
 
@@ -141,6 +143,7 @@ func TestReleasesReturnFromAShardThatCannotFetchCharts(t *testing.T) {
 	l.Kubelet.Inject(lab.ShardName(1), fakeflux.Fault{NoCharts: true})
 	operator.Stop()
 	l.Operator("--shards=2")
+	showThatChartsAreServed(t, l, "shard1", "shard0")
 	event := l.WaitEvent(shardObject(l, 1), "ShardCannotFetch")
 	lab.ExpectMentions(t, event.Message, "."+l.Namespace+".svc")
 	awaitSpread(t, l, map[string]int{"shard0": 4})
@@ -148,6 +151,58 @@ func TestReleasesReturnFromAShardThatCannotFetchCharts(t *testing.T) {
 
 	l.WaitKey(l.CreateRelease("newcomer/app"), "shard0")
 	expectKeys(t, l, pastReturnHold, l.Keys())
+	l.AssertNoHarm()
+}
+
+// awaitFailedDownloads waits until n releases with a key say that they cannot get their chart.
+func awaitFailedDownloads(l *lab.Lab, key string, n int) {
+	l.Eventually(fmt.Sprintf("%d downloads have failed on %s", n, key), func() bool {
+		failed := 0
+		for _, r := range l.Releases() {
+			if c := meta.FindStatusCondition(r.Status.Conditions, "Ready"); c != nil && c.Reason == helmv2.ArtifactFailedReason && r.Labels[fixture.KeyLabel] == key {
+				failed++
+			}
+		}
+		return failed >= n
+	})
+}
+
+// showThatChartsAreServed upgrades a release on a working shard, once two have failed on a broken one.
+func showThatChartsAreServed(t *testing.T, l *lab.Lab, broken, working string) {
+	t.Helper()
+	awaitFailedDownloads(l, broken, 2)
+	for name, key := range l.Keys() {
+		if key == working {
+			expectUpgradeOn(t, l, name, fixture.ShardPrefix+working)
+			return
+		}
+	}
+	t.Fatalf("%s has no release", working)
+}
+
+func TestChartOutageForEverybodyMovesNothing(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	names := l.Fleet(2, 2)
+	l.WaitReady()
+	startShards(l, 2, "--fallback-after=10s")
+	awaitSpread(t, l, map[string]int{"shard0": 2, "shard1": 2})
+	l.WaitReady()
+	keys, image := l.Keys(), fixture.HelmContainer(l.Deployment(l.MainName)).Image
+
+	l.Kubelet.Inject(image, fakeflux.Fault{NoCharts: true})
+	for _, name := range names {
+		l.EditRelease(name, lab.Values(fakeflux.Values{Revision: 1}))
+	}
+	awaitFailedDownloads(l, "shard0", 2)
+	awaitFailedDownloads(l, "shard1", 2)
+	expectKeys(t, l, 10*time.Second+severalPlans, keys)
+
+	// One shard's downloads work before the other's backoff has ended.
+	l.Kubelet.Heal(image)
+	l.WaitReady()
+	expectLabelWrites(t, l, len(names))
+	lab.ExpectEqual(t, "shards that were blamed", 0, len(l.Events("", "ShardCannotFetch")))
 	l.AssertNoHarm()
 }
 

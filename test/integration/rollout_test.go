@@ -82,6 +82,7 @@ func TestImageThatCannotFetchChartsHaltsTheRollout(t *testing.T) {
 	l.WaitMain()
 	time.Sleep(severalPlans)
 	l.Kubelet.Inject(badImage, fakeflux.Fault{NoCharts: true})
+	showThatChartsAreServed(t, l, first, map[string]string{"shard0": "shard1", "shard1": "shard0"}[first])
 	lab.ExpectMentions(t, l.WaitEvent(l.Namespace+"/"+fixture.ShardPrefix+first, "RolloutHalted").Message, "cannot fetch charts")
 	l.Eventually("the broken shard is empty", func() bool { return l.Spread()[first] == 0 })
 	l.WaitReady()

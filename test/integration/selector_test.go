@@ -89,6 +89,56 @@ func TestLostSelectorTakesOurKeysOffByHandoverAndRollsNothing(t *testing.T) {
 	l.WaitPlaced()
 }
 
+func TestMainThatLosesItsSelectorDuringAnUpgradeStartsOnlyAfterIt(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t)
+	startShards(l, 1)
+	app := l.CreateRelease("tenant/app", lab.Key("shard0"))
+	l.WaitReady(app)
+	l.EditRelease(app, lab.Values(fakeflux.Values{Hold: true}))
+	l.WaitHeld(app)
+
+	// A simulated pod would start faster than any real one.
+	l.Kubelet.Inject(l.MainName, fakeflux.Fault{StartDelay: time.Hour})
+	l.EditDeployment(l.MainName, func(d *appsv1.Deployment) { fixture.SetFlag(d, "watch-label-selector", "") })
+	l.WaitEvent(l.Namespace+"/"+l.MainName, "MainHeld")
+	l.Kubelet.Heal(l.MainName)
+	l.WaitMain()
+	expectKeys(t, l, deadAfter, map[string]string{app: "shard0"})
+
+	l.LetGo(app)
+	l.WaitKey(app, "")
+	expectUpgradeOn(t, l, app, l.MainName)
+	l.AssertNoHarm()
+}
+
+func TestShard1OfASecondFluxKeepsItsReleases(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.MainFlag("watch-label-selector", "flux=first,!"+fixture.KeyLabel))
+	l.Tenant("second-flux", nil)
+	second := fixture.Standard("second-flux")
+	fixture.SetFlag(second, "watch-label-selector", "flux=second,"+fixture.KeyLabel+"=shard1")
+	l.Create(second)
+	theirs := l.CreateRelease("theirs/app", lab.Label("flux", "second"), lab.Key("shard1"))
+	ours := l.CreateRelease("ours/app", lab.Label("flux", "first"))
+	operator := startShards(l, 2, "--pin=ours=shard1")
+	l.WaitKey(ours, "shard1")
+	l.WaitReady()
+	expectUpgradeOn(t, l, ours, lab.ShardName(1))
+
+	// Two controllers would both enter an action that is held.
+	l.EditRelease(theirs, lab.Values(fakeflux.Values{Hold: true}))
+	l.WaitHeld(theirs)
+	operator.Stop()
+	l.Operator("--shards=1")
+	l.Eventually("our shard1 is deleted", func() bool { return l.Shards()["shard1"] == nil })
+	l.LetGo(theirs)
+	l.WaitReady()
+	lab.ExpectEqual(t, "keys", map[string]string{ours: "shard0", theirs: "shard1"}, l.Keys())
+	lab.ExpectEqual(t, "the controller of their release", second.Name, lastController(l, theirs))
+	l.AssertNoHarm()
+}
+
 var printedPatch = regexp.MustCompile(`^kubectl -n (\S+) patch deployment (\S+) --type=json -p '([^']+)'$`)
 
 // runPrintedPatch does what the kubectl command would.
