@@ -153,3 +153,26 @@ func TestKubectlRunsWatchesAndCompletesThePlugin(t *testing.T) {
 	lab.ExpectEqual(t, "the exit code of an interrupted watch", 0, watch.Wait())
 	lab.ExpectEqual(t, "escape sequences in a file", false, strings.Contains(watch.Log(), "\x1b"))
 }
+
+func TestStatusAndExplainTellWhatTheOperatorHasPublished(t *testing.T) {
+	t.Parallel()
+	type lastMove struct{ From, To, Reason string }
+	l := lab.New(t, lab.LeasesOnly())
+	app := l.CreateRelease("tenant/app", lab.Key("shard0"))
+	operator := sharded(l, 2, "--enable-leader-election=true")
+	pinNamespace(t, l, "tenant", "shard1")
+	l.WaitKey(app, "shard1")
+	l.Eventually("explain gives the move", func() bool {
+		return decode[struct{ LastMove lastMove }](t, l, 0, "explain", app).LastMove == lastMove{"shard0", "shard1", "pin"}
+	})
+	got := decode[struct {
+		Operator struct{ Version, Leader string }
+	}](t, l, 0, "status").Operator
+	if got.Version == "" || got.Leader == "" {
+		t.Errorf("status knows the operator as %+v", got)
+	}
+
+	operator.Stop()
+	lab.ExpectMentions(t, run(t, l, 0, "status").Stdout, "no operator looks after the shards", "drain --all")
+	lab.ExpectMentions(t, decode[struct{ Stays string }](t, l, 0, "explain", app).Stays, "unknown")
+}
