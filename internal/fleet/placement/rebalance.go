@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sort"
 
+	"flux-sharder/internal/fleet/shardstate"
 	"flux-sharder/internal/handover"
 )
 
@@ -23,7 +24,8 @@ func (p *planner) rebalance() {
 	b := balancer{movable: map[*bin][]*group{}}
 	total := 0
 	for i := range p.bins {
-		if s := &p.bins[i]; s.openOrExpected() {
+		// A shard that takes no work yet stops all rebalancing, and may be why the load is uneven.
+		if s := &p.bins[i]; s.openOrExpected() || !p.Rebalance && s.Role == shardstate.Holding && !p.Scope.Foreign[s.Key] {
 			b.bins, total = append(b.bins, s), total+s.weight
 		}
 	}

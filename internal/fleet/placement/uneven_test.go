@@ -1,0 +1,19 @@
+package placement_test
+
+import (
+	"testing"
+
+	"flux-sharder/internal/fleet/shardstate"
+)
+
+func TestEmptyShardOnProbationMakesTheLoadUnevenAndGetsNothing(t *testing.T) {
+	shards := open(3)
+	shards[2] = shardstate.Holding
+	w := newWorld(shards...)
+	w.Rebalance = false
+	w.fill("shard0", 6, 1)
+	w.fill("shard1", 6, 1)
+	if plan := w.plan(); !plan.Uneven || len(plan.Moves) > 0 {
+		t.Errorf("got uneven %t with the moves %q, want uneven with none", plan.Uneven, describe(plan.Moves))
+	}
+}
