@@ -91,7 +91,7 @@ func TestLostSelectorTakesOurKeysOffByHandoverAndRollsNothing(t *testing.T) {
 
 func TestMainThatLosesItsSelectorDuringAnUpgradeStartsOnlyAfterIt(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t)
+	l := lab.New(t, lab.Standard())
 	startShards(l, 1)
 	app := l.CreateRelease("tenant/app", lab.Key("shard0"))
 	l.WaitReady(app)
