@@ -101,7 +101,7 @@ linters:
           files: ["**/internal/fleet/survey/*.go", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [flux-sharder/internal/object, flux-sharder/internal/handover, flux-sharder/internal/fleet/inventory, flux-sharder/internal/fleet/shardstate]
+          allow: [flux-sharder/internal/object, flux-sharder/internal/handover, flux-sharder/internal/fleet/inventory, flux-sharder/internal/fleet/liveness, flux-sharder/internal/fleet/shardstate]
         isolation:
           files: ["**/internal/fleet/isolation/*.go", "!$test"]
           list-mode: lax
@@ -142,7 +142,7 @@ linters:
           files: ["**/internal/report/**", "**/internal/metrics/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [flux-sharder/internal/object, flux-sharder/internal/events, flux-sharder/internal/clone, flux-sharder/internal/handover, flux-sharder/internal/fleet$, flux-sharder/internal/fleet/]
+          allow: [flux-sharder/internal/object, flux-sharder/internal/events, flux-sharder/internal/clone, flux-sharder/internal/snapshot, flux-sharder/internal/handover, flux-sharder/internal/fleet$, flux-sharder/internal/fleet/]
         cozystack:
           files: ["**/internal/cozystack/**", "!$test"]
           list-mode: lax

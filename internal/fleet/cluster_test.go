@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"flux-sharder/internal/clone"
 	"flux-sharder/internal/cozystack"
@@ -52,6 +53,7 @@ type cluster struct {
 	now      time.Time
 	store    object.Store
 	memory   string
+	refusals []snapshot.Refusal
 	// written names all that was changed or deleted in Flux's namespace, and said has every event.
 	written map[string]bool
 	said    map[events.Text]bool
@@ -63,8 +65,10 @@ type install struct {
 	// deployments starts with the main controller.
 	deployments []appsv1.Deployment
 	pods        []corev1.Pod
-	services    []corev1.Service
-	leases      map[string]coordinationv1.Lease
+	// mainPod is of the main controller's latest template, and leads under the key "" of leases.
+	mainPod  []corev1.Pod
+	services []corev1.Service
+	leases   map[string]coordinationv1.Lease
 
 	// silent shards do not renew, and restarts counts each one's processes.
 	silent   map[string]bool
@@ -134,7 +138,10 @@ func (c *cluster) write(d *appsv1.Deployment) {
 		d.Status = appsv1.DeploymentStatus{ReadyReplicas: 1, UpdatedReplicas: 1}
 		c.deployments = append(c.deployments, *d)
 	}
-	c.deployments[c.index(d.Name)] = *d
+	if c.deployments[c.index(d.Name)] = *d; c.index(d.Name) == 0 && !c.settings.Program.IsShard(d) {
+		pod, _ := fixture.LeadingPod(d, "", c.now)
+		c.mainPod = []corev1.Pod{pod}
+	}
 }
 
 func (c *cluster) edit(name string, change func(*appsv1.Deployment)) {
@@ -142,6 +149,8 @@ func (c *cluster) edit(name string, change func(*appsv1.Deployment)) {
 	change(d)
 	c.write(d)
 }
+
+func (c *cluster) deleteMain() { c.deployments, c.mainPod = c.deployments[1:], nil }
 
 func (c *cluster) setImage(image string) {
 	c.edit("helm-controller", func(d *appsv1.Deployment) { fixture.HelmContainer(d).Image = image })
@@ -157,15 +166,37 @@ func (c *cluster) running(image string) (keys []string) {
 	return keys
 }
 
+// leaseName is that of the template which a key's Deployment has now.
+func (c *cluster) leaseName(key string) string {
+	program, i := c.settings.Program, 0
+	if key != "" {
+		i = c.index(program.ShardName(key))
+	}
+	if i >= 0 {
+		if controller, _ := program.Inspect(&c.deployments[i].Spec.Template.Spec); controller != nil {
+			return controller.LeaseName
+		}
+	}
+	return program.LeaseName(object.Selector(key))
+}
+
 func (c *cluster) hold(key, holder string) {
+	name := c.leaseName(key)
+	if old, ok := c.leases[key]; ok && old.Name != name {
+		c.leases[old.Name] = old
+	}
+	delete(c.leases, name)
 	c.leases[key] = coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{Name: c.settings.Program.LeaseName(object.Selector(key)), ResourceVersion: c.nextVersion()},
+		ObjectMeta: metav1.ObjectMeta{Name: name, ResourceVersion: c.nextVersion()},
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &holder, RenewTime: &metav1.MicroTime{Time: c.now.Add(c.skew)}},
 	}
 }
 
 func (c *cluster) renew() {
-	for _, d := range c.deployments[1:] {
+	if len(c.mainPod) > 0 && !c.silent[""] && ptr.Deref(c.leases[""].Spec.HolderIdentity, "") != snapshot.FenceHolder {
+		c.hold("", c.mainPod[0].Name+"_1")
+	}
+	for _, d := range c.deployments[len(c.mainPod):] {
 		key := strings.TrimPrefix(d.Name, c.settings.Program.ShardName(""))
 		holder := c.leases[key].Spec.HolderIdentity
 		if !c.silent[key] && d.Spec.Template.Spec.Containers[0].Image != badImage && (holder == nil || *holder != snapshot.FenceHolder) {
@@ -180,7 +211,7 @@ func (c *cluster) run(period time.Duration) {
 			c.renew()
 		}
 		snap := &snapshot.Snapshot{
-			Deployments: c.deployments, Pods: c.pods, Services: c.services, Objects: &c.store, Uncached: true,
+			Deployments: c.deployments, Pods: slices.Concat(c.mainPod, c.pods), Refusals: c.refusals, Services: c.services, Objects: &c.store, Uncached: true,
 			Record: snapshot.Record{Entries: map[string]string{snapshot.MemoryEntry: c.memory}},
 		}
 		for _, lease := range c.leases {
@@ -232,6 +263,11 @@ func (c *cluster) move(d *fleet.Decision) {
 		} else if sh.Holder() == snapshot.FenceHolder {
 			c.hold(sh.Key, "")
 		}
+	}
+	if main := d.Inventory.MainLease; d.Provision.Fences[""] {
+		c.hold("", snapshot.FenceHolder)
+	} else if main != nil && main.Holder() == snapshot.FenceHolder {
+		c.hold("", "")
 	}
 	for _, m := range d.Placement.Moves {
 		if r := c.store.Get(m.Object.ID); r != nil && r.SamePlacement(m.Object) && view.Accepting[m.To] && view.Check(r, m.To, c.now).Movable() {

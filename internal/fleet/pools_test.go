@@ -105,7 +105,8 @@ func TestEventsSpeakOfTheProgramAndNeverOfHelm(t *testing.T) {
 	p.run(10 * time.Second)
 	c.edit(c.deployments[0].Name, func(d *appsv1.Deployment) { d.Spec.Replicas = new(int32(0)) })
 	p.run(time.Second)
-	c.deployments, c.settings.Namespace = c.deployments[1:], "elsewhere"
+	c.deleteMain()
+	c.settings.Namespace = "elsewhere"
 	c.restart()
 	c.run(time.Second)
 

@@ -39,8 +39,10 @@ func TestWhatTheElectedOperatorStoredIsTakenUpOnceItHasGone(t *testing.T) {
 	c.wantEvent("OtherOperator")
 
 	c.put("a", "shard0", upgrading)
-	c.memory = `{"suspects":{"a/app":{"uid":"","killed":"shard1","staysOn":"shard0","generation":2}}}`
 	delete(c.leases, "leader")
+	c.run(29 * time.Second)
+	c.wantEvent("OtherOperator") // deleting a Lease does not stop its holder
+	c.memory = `{"suspects":{"a/app":{"uid":"","killed":"shard1","staysOn":"shard0","generation":2}}}`
 	c.run(time.Second)
 	c.wantEvent("ReleaseQuarantined")
 }

@@ -39,6 +39,8 @@ func cluster(shards int) (*fleet.Decider, *snapshot.Snapshot) {
 		ObjectMeta: metav1.ObjectMeta{Name: helm.Kind.LeaseName(object.Selector("shard0"))},
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("pod"), RenewTime: &metav1.MicroTime{Time: now}},
 	}}
+	pod, lease := fixture.LeadingPod(&snap.Deployments[0], helm.Kind.LeaseName("!"+object.KeyLabel), now)
+	snap.Pods, snap.Leases = append(snap.Pods, pod), append(snap.Leases, lease)
 	return fleet.NewDecider(settings), snap
 }
 
@@ -75,7 +77,7 @@ func wantSeries(t *testing.T, m *metrics.Metrics, want map[string]float64) {
 }
 
 func TestCountersStartAtZeroAndGaugesWaitForADecision(t *testing.T) {
-	want := map[string]float64{"moves_deferred_total": 0, "moves_failed_total": 0, "plans_total": 0, "time_to_label_seconds": 0}
+	want := map[string]float64{"moves_deferred_total": 0, "moves_failed_total": 0, "plans_total": 0, "watches_failing": 0, "stalled": 0, "time_to_label_seconds": 0}
 	for _, reason := range handover.Reasons {
 		want["moves_total "+string(reason)] = 0
 	}
@@ -102,13 +104,14 @@ func TestGaugesShowTheLatestDecision(t *testing.T) {
 		"shard_alive shard0": 1, "shard_accepting shard0": 1, "shard_alive shard1": 0, "shard_accepting shard1": 0,
 		"shard_releases shard0": 2, "shard_workers shard0": 4, "shard_busy shard0": 1, "shard_waiting shard0": 1, "shard_saturated shard0": 0,
 		"shards_wanted": 2, "releases": 3, "releases_without_controller": 1, "moves_pending": 1,
-		"rollout_halted": 0, "main_overlap": 0, "paused": 0, "blocked": 0, "fallback": 0,
+		"rollout_halted": 0, "main_overlap": 0, "paused": 0, "blocked": 0, "fallback": 0, "main_ready": 1, "writes_failing": 0,
 	})
 
 	fixture.SetFlag(&snap.Deployments[0], "watch-label-selector", "")
 	snap.Deployments[0].ResourceVersion, snap.Record.Entries = "2", map[string]string{snapshot.PausedEntry: "true"}
+	snap.Leases, snap.Refusals = snap.Leases[:1], []snapshot.Refusal{{Task: "roll shard0", Error: "denied"}}
 	m.Decided(decider.Step(now, snap))
-	wantSeries(t, m, map[string]float64{"main_overlap": 1, "paused": 1, "blocked": 1})
+	wantSeries(t, m, map[string]float64{"main_ready": 0, "writes_failing": 1, "main_overlap": 1, "paused": 1, "blocked": 1})
 }
 
 func TestShardThatIsGoneLeavesNoSeries(t *testing.T) {
@@ -159,7 +162,25 @@ func TestSilentControllerAndStrandedReleaseShowAfter30Seconds(t *testing.T) {
 	decider, snap := cluster(1)
 	snap.Objects.Put(&object.Object{ID: fixture.ObjectKey("a/app"), Placement: object.Placement{InTransit: true, KeyWritten: now.Unix()}}, now)
 	for late, after := range []time.Duration{0, 31 * time.Second} {
+		snap.Leases = []coordinationv1.Lease{*snap.Leases[len(snap.Leases)-1].DeepCopy()}
+		snap.Leases[0].Spec.RenewTime.Time = now.Add(after)
 		m.Decided(decider.Step(now.Add(after), snap))
 		wantSeries(t, m, map[string]float64{"releases_in_transit": 1, "releases_without_controller": float64(late), "cannot_ask main": float64(late)})
 	}
+}
+
+func TestBlindOrStalledOperatorShowsWithoutADecision(t *testing.T) {
+	m := metrics.New()
+	m.Checked(2, true)
+	wantSeries(t, m, map[string]float64{"watches_failing": 2, "stalled": 1})
+}
+
+func TestNoMoreReleasesAreBusyThanThereAreWorkers(t *testing.T) {
+	m := metrics.New()
+	decider, snap := cluster(1)
+	for _, name := range strings.Fields("a b c d e f") {
+		snap.Objects.Put(&object.Object{ID: object.ID{Name: name}, Placement: object.Placement{Key: "shard0"}}, now)
+	}
+	m.Decided(decider.Step(now, snap))
+	wantSeries(t, m, map[string]float64{"shard_busy shard0": 4, "shard_releases shard0": 6})
 }

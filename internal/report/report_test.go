@@ -55,6 +55,8 @@ func newCluster(selector string, shards int) *cluster {
 		})
 		c.Record = snapshot.Record{Version: "1", Entries: map[string]string{snapshot.SettingsEntry: "{}"}}
 	}
+	pod, lease := fixture.LeadingPod(main, helm.Kind.LeaseName(selector), now)
+	c.Pods, c.Leases = append(c.Pods, pod), append(c.Leases, lease)
 	return c
 }
 

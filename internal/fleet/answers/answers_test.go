@@ -33,8 +33,8 @@ func ledBy(holder string) *inventory.Inventory {
 	d.Status.ReadyReplicas = 1
 	return new(inventory.Taker).Take(epoch, &inventory.Settings{Program: helm.Kind.Program, Namespace: d.Namespace}, &snapshot.Snapshot{
 		Deployments: []appsv1.Deployment{*d},
-		Pods:        []corev1.Pod{{ObjectMeta: metav1.ObjectMeta{Name: "pod", UID: "pod"}, Spec: d.Spec.Template.Spec, Status: corev1.PodStatus{PodIP: first.IP}}},
-		Leases:      []coordinationv1.Lease{{ObjectMeta: metav1.ObjectMeta{Name: first.Lease}, Spec: coordinationv1.LeaseSpec{HolderIdentity: &holder}}},
+		Pods:        []corev1.Pod{{ObjectMeta: metav1.ObjectMeta{Name: "pod", UID: "pod", Labels: d.Spec.Template.Labels}, Spec: d.Spec.Template.Spec, Status: corev1.PodStatus{PodIP: first.IP}}},
+		Leases:      []coordinationv1.Lease{{ObjectMeta: metav1.ObjectMeta{Name: first.Lease}, Spec: coordinationv1.LeaseSpec{HolderIdentity: &holder, RenewTime: &metav1.MicroTime{Time: epoch}}}},
 	}, 0)
 }
 
@@ -68,7 +68,7 @@ func TestReadingProvesOnlyWhatBeganBeforeItsOldestWorkerByAMargin(t *testing.T) 
 		"old":                  {after: 3 * time.Second, want: handover.Answer{Quiet: epoch.Add(-margin)}},
 		"failed":               {failure: "refused", want: handover.Answer{Refusal: "refused"}},
 		"of the last process":  {holder: "pod_2"},
-		"of the last pod":      {holder: "other_1", want: handover.Answer{Refusal: "it is not known which pod leads"}},
+		"of the last pod":      {holder: "other_1"},
 	} {
 		if tc.holder == "" {
 			tc.holder = first.Holder

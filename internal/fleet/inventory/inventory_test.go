@@ -38,6 +38,15 @@ func with(others ...appsv1.Deployment) *snapshot.Snapshot {
 	return &snapshot.Snapshot{Deployments: append([]appsv1.Deployment{controller("helm-controller", "")}, others...)}
 }
 
+// leading adds a pod of the Deployment with an index, which holds the Lease of a selector.
+func leading(snap *snapshot.Snapshot, i int, selector string) *snapshot.Snapshot {
+	pod, lease := fixture.LeadingPod(&snap.Deployments[i], helm.Kind.LeaseName(selector), epoch)
+	snap.Pods, snap.Leases = append(snap.Pods, pod), append(snap.Leases, lease)
+	return snap
+}
+
+const unkeyed = "!" + object.KeyLabel
+
 func TestZeroValuesAllowNothing(t *testing.T) {
 	if inv := (inventory.Inventory{}); inv.Mode != inventory.Frozen || inv.MainWatches("") {
 		t.Errorf("a zero inventory is %+v", inv)

@@ -34,7 +34,7 @@ func led(holder string, change func(*appsv1.Deployment), pods ...string) *snapsh
 			ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name)}, Spec: d.Spec.Template.Spec, Status: corev1.PodStatus{PodIP: "127.0.0.1"},
 		})
 	}
-	return snap
+	return leading(snap, 0, unkeyed)
 }
 
 func asItIs(*appsv1.Deployment) {}

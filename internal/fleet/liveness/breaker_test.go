@@ -1,6 +1,7 @@
 package liveness_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -9,45 +10,70 @@ import (
 
 const address = "http://source-controller"
 
+// failed shows so many of a shard's objects as having failed at a time.
+func failed(at time.Time, n, of int) liveness.Downloads {
+	return liveness.Downloads{Objects: of, Failed: slices.Repeat([]time.Time{at}, n), Address: address}
+}
+
 func TestBreakerOpensOnlyWhenTheShardIsToBlame(t *testing.T) {
-	newcomer := func(b *liveness.Breaker) { b.Failed(epoch, "shard0", address, true) }
-	resident := func(b *liveness.Breaker) { b.Failed(epoch, "shard0", address, false) }
-	success := func(b *liveness.Breaker) { b.Succeeded("shard0") }
-	elsewhere := func(ago time.Duration) func(*liveness.Breaker) {
-		return func(b *liveness.Breaker) { b.Failed(epoch.Add(-ago), "shard1", address, false) }
+	const never = time.Hour
+	two, stalled := failed(epoch, 2, 9), liveness.Downloads{Objects: 9, Stalled: []time.Time{epoch, epoch}, Address: address}
+	// works has the reconciles of keys begin and get their artifacts so many seconds after the failure.
+	works := func(began, ended time.Duration, keys ...string) func(*liveness.Breaker, time.Time) {
+		return func(b *liveness.Breaker, now time.Time) {
+			for _, key := range keys {
+				if now.Equal(epoch.Add(ended * time.Second)) {
+					b.Succeeded(now, key, epoch.Add(began*time.Second))
+				}
+			}
+		}
 	}
-	type events = []func(*liveness.Breaker)
-	for _, tc := range []struct {
-		name     string
-		events   events
-		releases int
-		want     liveness.Fetch
+	for name, tc := range map[string]struct {
+		own, mains liveness.Downloads
+		rolled     bool
+		happens    func(*liveness.Breaker, time.Time)
+		after      time.Duration
 	}{
-		{name: "nothing failed", releases: 9, want: liveness.Fetches},
-		{name: "one of many", events: events{newcomer}, releases: 9, want: liveness.Fetches},
-		{name: "its only release", events: events{newcomer}, releases: 1, want: liveness.CannotFetch},
-		{name: "two newcomers", events: events{newcomer, newcomer}, releases: 9, want: liveness.CannotFetch},
-		{name: "a success between", events: events{newcomer, success, newcomer}, releases: 9, want: liveness.Fetches},
-		{name: "residents", events: events{resident, resident}, releases: 9, want: liveness.Fetches},
-		{name: "the server fails for all", events: events{elsewhere(time.Minute), newcomer, newcomer}, releases: 9, want: liveness.Fetches},
-		{name: "the server failed long ago", events: events{elsewhere(time.Hour), newcomer, newcomer}, releases: 9, want: liveness.CannotFetch},
+		"nothing failed":                   {happens: works(1, 2, "shard1"), after: never},
+		"one of many":                      {own: failed(epoch, 1, 9), happens: works(1, 2, "shard1"), after: never},
+		"its only object":                  {own: failed(epoch, 1, 1), happens: works(1, 2, "shard1"), after: 14 * time.Second},
+		"another shard works":              {own: two, happens: works(1, 2, "shard1"), after: 14 * time.Second},
+		"main works":                       {own: two, happens: works(1, 2, ""), after: 14 * time.Second},
+		"its backoff has grown":            {own: two, happens: works(99, 100, "shard1"), after: 210 * time.Second},
+		"it works again too":               {own: two, happens: works(1, 2, "shard1", "shard0"), after: never},
+		"the other began before":           {own: two, happens: works(-1, 2, "shard1"), after: never},
+		"no witness":                       {own: two, after: never},
+		"no witness of a new template":     {own: two, rolled: true, after: 5 * time.Minute},
+		"a new template in an outage":      {own: two, mains: two, rolled: true, after: never},
+		"stalled on a template that works": {own: stalled, happens: works(1, 2, "shard1"), after: never},
+		"stalled on a new template":        {own: stalled, rolled: true, happens: works(1, 2, "shard1"), after: 14 * time.Second},
 	} {
-		t.Run(tc.name, func(t *testing.T) {
-			var b liveness.Breaker
-			for _, happen := range tc.events {
-				happen(&b)
+		var b liveness.Breaker
+		if tc.rolled {
+			b.Note("shard0", "r0", liveness.Downloads{})
+		}
+		after, fault := time.Duration(0), liveness.Fault{}
+		for ; after < never; after += time.Second {
+			if tc.happens != nil {
+				tc.happens(&b, epoch.Add(after))
 			}
-			got, fault := b.Judge(epoch, "shard0", "r1", tc.releases, timing)
-			if got != tc.want || got == liveness.CannotFetch && fault.Address != address {
-				t.Errorf("got %d with %+v, want %d", got, fault, tc.want)
+			b.Note("shard0", "r1", tc.own)
+			b.Note("", "", tc.mains)
+			var got liveness.Fetch
+			if got, fault, _ = b.Judge(epoch.Add(after), "shard0", timing); got == liveness.CannotFetch {
+				break
 			}
-		})
+		}
+		if after != tc.after || after < never && fault != (liveness.Fault{Address: address, Revision: "r1"}) {
+			t.Errorf("%s: it opens after %s with %+v, want after %s", name, after, fault, tc.after)
+		}
 	}
 }
 
-func wantFetch(t *testing.T, b *liveness.Breaker, now time.Time, revision string, want liveness.Fetch) {
+func wantFetch(t *testing.T, b *liveness.Breaker, now time.Time, revision string, d liveness.Downloads, want liveness.Fetch) {
 	t.Helper()
-	if got, _ := b.Judge(now, "shard0", revision, 1, timing); got != want {
+	b.Note("shard0", revision, d)
+	if got, _, _ := b.Judge(now, "shard0", timing); got != want {
 		t.Fatalf("after %s the breaker is at %d, want %d", now.Sub(epoch), got, want)
 	}
 }
@@ -56,28 +82,34 @@ func TestOpenBreakerWaitsLongerAfterEachTrip(t *testing.T) {
 	var b liveness.Breaker
 	now := epoch
 	for _, wait := range []time.Duration{5 * time.Minute, 10 * time.Minute, 20 * time.Minute} {
-		b.Failed(now, "shard0", address, true)
-		wantFetch(t, &b, now, "r1", liveness.CannotFetch)
+		d := failed(now, 1, 1)
+		b.Succeeded(now.Add(time.Second), "shard1", now.Add(time.Second))
+		now = now.Add(time.Minute)
+		wantFetch(t, &b, now, "r1", d, liveness.CannotFetch)
 		now = now.Add(wait)
-		wantFetch(t, &b, now.Add(-time.Second), "r1", liveness.CannotFetch)
-		wantFetch(t, &b, now, "r1", liveness.Unproven)
+		wantFetch(t, &b, now.Add(-time.Second), "r1", d, liveness.CannotFetch)
+		wantFetch(t, &b, now, "r1", d, liveness.Unproven)
 	}
-	b.Succeeded("shard0")
-	wantFetch(t, &b, now, "r1", liveness.Fetches)
+	b.Succeeded(now, "shard0", now)
+	wantFetch(t, &b, now, "r1", liveness.Downloads{}, liveness.Fetches)
+}
+
+func restored() *liveness.Breaker {
+	b := &liveness.Breaker{}
+	b.Restore(epoch, map[string]liveness.Fault{"shard0": {Address: address, Revision: "r1"}})
+	return b
 }
 
 func TestRestoredBreakerStaysOpenUntilTheTemplateChanges(t *testing.T) {
-	var b liveness.Breaker
-	b.Restore(epoch, map[string]liveness.Fault{"shard0": {Address: address, Revision: "r1"}})
-	b.Succeeded("shard0")
-	wantFetch(t, &b, epoch.Add(time.Minute), "r1", liveness.CannotFetch)
-	wantFetch(t, &b, epoch.Add(time.Minute), "r2", liveness.Unproven)
-	wantFetch(t, &b, epoch.Add(11*time.Minute), "r2", liveness.Fetches)
+	b, none := restored(), liveness.Downloads{}
+	b.Succeeded(epoch, "shard0", epoch)
+	wantFetch(t, b, epoch.Add(time.Minute), "r1", none, liveness.CannotFetch)
+	wantFetch(t, b, epoch.Add(time.Minute), "r2", none, liveness.Unproven)
+	wantFetch(t, b, epoch.Add(11*time.Minute), "r2", none, liveness.Fetches)
 }
 
 func TestNewShardDoesNotInheritADeletedOnesBreaker(t *testing.T) {
-	var b liveness.Breaker
-	b.Restore(epoch, map[string]liveness.Fault{"shard0": {Address: address, Revision: "r1"}})
+	b := restored()
 	b.Retain(func(string) bool { return false })
-	wantFetch(t, &b, epoch, "r1", liveness.Fetches)
+	wantFetch(t, b, epoch, "r1", liveness.Downloads{}, liveness.Fetches)
 }

@@ -49,7 +49,7 @@ func TestObjectsAreCountedByKeyAndTheirWorkByGroup(t *testing.T) {
 	want := &survey.Survey{
 		Activity: map[string]*survey.Activity{
 			"live": {Objects: 4, Busy: 3, Waiting: 1, Active: 3, Stuck: 1, Fetching: 1, Unclear: 1},
-			"dead": {Objects: 2, Waiting: 1, Unfetched: 1},
+			"dead": {Objects: 1, Waiting: 1, Unfetched: 1},
 		},
 		Uncontrolled: map[string]int{"dead": 1},
 		Work:         map[string]survey.Work{"a": {Held: 0.5, Active: true}, "b": {Wanted: 0.25, Waiting: true}, "c": {Held: 0.25}},
@@ -62,7 +62,7 @@ func TestObjectsAreCountedByKeyAndTheirWorkByGroup(t *testing.T) {
 
 func TestDownloadThatFailedBeforeThePodStartedIsNotHeldAgainstIt(t *testing.T) {
 	in := survey.Input{
-		Inventory: &inventory.Inventory{}, Unseen: func(*object.Object) bool { return true },
+		Inventory: &inventory.Inventory{}, Unseen: func(*object.Object) bool { return false },
 		States: &shardstate.States{Shards: []*shardstate.Shard{{Shard: &inventory.Shard{Key: "new", Started: 100}}}},
 	}
 	for _, since := range []int64{98, 99, 100} {
@@ -71,6 +71,35 @@ func TestDownloadThatFailedBeforeThePodStartedIsNotHeldAgainstIt(t *testing.T) {
 	}
 	if a := survey.Take(epoch, in).On("new"); a.Fetching != 1 || a.Unfetched != 1 {
 		t.Errorf("got %+v, want only the last counted", a)
+	}
+}
+
+func TestOnlyAnInstalledObjectThatFailsWhereItIsCountsAgainstItsShard(t *testing.T) {
+	then := epoch.Add(-time.Minute)
+	failed, stalled := liveness.Downloads{Objects: 1, Failed: []time.Time{then}, Address: "http://store"}, liveness.Downloads{Objects: 1, Stalled: []time.Time{then}, Address: "their source"}
+	for name, tc := range map[string]struct {
+		change func(*object.Object)
+		oldest time.Duration
+		want   *liveness.Downloads
+	}{
+		"failed":              {change: func(*object.Object) {}, want: &failed},
+		"never installed":     {change: func(o *object.Object) { o.HasHistory = false }},
+		"suspended":           {change: func(o *object.Object) { o.Suspended = true }},
+		"failed elsewhere":    {change: func(o *object.Object) { o.Moved = epoch }},
+		"stalled":             {func(o *object.Object) { o.FetchFailure = "" }, time.Minute, &stalled},
+		"no worker is so old": {change: func(o *object.Object) { o.FetchFailure = "" }, oldest: 29 * time.Second},
+	} {
+		o := &object.Object{Placement: object.Placement{Key: "shard0", Target: "a"}, Seen: object.Seen{Changed: then}}
+		o.Status = object.Status{Activity: object.Working, HasHistory: true, FetchFailure: "http://store"}
+		tc.change(o)
+		states := &shardstate.States{View: handover.View{Answers: map[string]handover.Answer{"shard0": {Fresh: true, Workers: object.Workers{Active: 1, Oldest: tc.oldest}}}}}
+		got := survey.Take(epoch, survey.Input{Inventory: &inventory.Inventory{}, States: states, Objects: []*object.Object{o}, Unseen: func(*object.Object) bool { return false }}).Downloads("shard0")
+		if tc.want == nil {
+			tc.want = &liveness.Downloads{Objects: 1, Address: "their source"}
+		}
+		if diff := cmp.Diff(*tc.want, got); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
 	}
 }
 

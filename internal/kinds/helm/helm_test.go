@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"flux-sharder/internal/clone"
 	"flux-sharder/internal/kinds/helm"
 	"flux-sharder/internal/object"
 )
@@ -31,7 +32,7 @@ func TestVersionOneIsNeededAndOnePointOneForDependsOn(t *testing.T) {
 			t.Fatal(problems)
 		}
 		var got []string
-		for _, e := range append(main.CheckVersion(), main.Warnings()...) {
+		for _, e := range append(main.CheckVersion(), main.Warnings(clone.Options{})...) {
 			got = append(got, e.Reason)
 		}
 		if !slices.Equal(want, got) {
