@@ -45,6 +45,27 @@ func (q *queue) push(j *job) {
 	q.jobs[namespace] = append(q.jobs[namespace], j)
 }
 
+// pushFront puts a job, and its namespace, ahead of all others.
+func (q *queue) pushFront(j *job) {
+	namespace := j.Object.Namespace
+	q.push(j)
+	jobs := q.jobs[namespace]
+	copy(jobs[1:], jobs)
+	jobs[0] = j
+	q.order = slices.Insert(q.without(namespace), 0, namespace)
+}
+
+// yield puts a namespace that has more jobs behind all others.
+func (q *queue) yield(namespace string) {
+	if len(q.jobs[namespace]) > 0 {
+		q.order = append(q.without(namespace), namespace)
+	}
+}
+
+func (q *queue) without(namespace string) []string {
+	return slices.DeleteFunc(q.order, func(other string) bool { return other == namespace })
+}
+
 // pop takes the first job of the namespace at an index of order.
 func (q *queue) pop(i int) *job {
 	namespace := q.order[i]
@@ -87,9 +108,15 @@ func (t *traffic) next(l lane, now time.Time) *job {
 		}
 		switch j := q.pop(max(i, 0)); {
 		case t.slow[j.Object.Namespace] == (l == slow):
+			// Slow namespaces take turns, as one that hangs never gets to the end of its jobs.
+			if l == slow {
+				q.yield(j.Object.Namespace)
+			}
 			return j
 		case l == slow:
 			t.queues[j.lane].push(j)
+		case l == urgent:
+			t.queues[slow].pushFront(j)
 		default:
 			t.queues[slow].push(j)
 		}
