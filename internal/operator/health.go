@@ -25,7 +25,7 @@ const (
 type health struct {
 	mu      sync.Mutex
 	watches map[string]failure
-	// decided is when the last decision was made, or the loop started. stepped is when the last step ended.
+	// decided is when the last decision was made, or the loop started. stepped is when the last step ended, or the first began.
 	decided, stepped time.Time
 	main             *appsv1.Deployment
 	// alarms are the events that stand.

@@ -121,6 +121,7 @@ func (l *Loop) Run(ctx context.Context) error {
 		return err
 	}
 	wg.Go(func() { Every(ctx, l.opts.Clock, sweepEvery, func() bool { l.Sweep(); return false }) })
+	l.health.set(func() { l.health.stepped = l.opts.Clock.Now() })
 	Every(ctx, l.opts.Clock, tick, func() bool { return l.Step(ctx) })
 	return nil
 }
