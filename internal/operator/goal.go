@@ -60,9 +60,13 @@ func (g Shard) entries(l *Loop, d *fleet.Decision, allowed bool) (_ map[string]s
 	case d.Inventory.Yielding:
 		// The settings alone, so that status judges a migration that is waiting by them.
 		return map[string]string{snapshot.SettingsEntry: g.Flags}, false
-	default:
-		return map[string]string{snapshot.SettingsEntry: g.Flags, snapshot.MemoryEntry: d.Memory().Entry(), snapshot.ReportEntry: report.Entry()}, false
 	}
+	memory := d.Memory()
+	if d.Inventory.Drained {
+		// A drain may have stored more since the last plan.
+		memory.Claimed = sets.List(sets.New(memory.Claimed...).Insert(fleet.Recall(d.Snapshot.Record).Claimed...))
+	}
+	return map[string]string{snapshot.SettingsEntry: g.Flags, snapshot.MemoryEntry: memory.Entry(), snapshot.ReportEntry: report.Entry()}, false
 }
 
 // Drain is the goal of emptying one shard or all, which must have been marked in the cluster. Its Loop may run
@@ -94,7 +98,9 @@ func (g *Drain) reached(d *fleet.Decision) bool {
 	left, sh := g.Remains(d), d.Inventory.Shard(g.Key)
 	g.Progress(d, left)
 	g.Undone = g.Key == "" && d.Snapshot.Record.Entries[snapshot.DrainedEntry] != "true" || sh != nil && sh.Deployment != nil && !sh.Drained()
-	return g.Undone || left.Done() && (g.Key != "" || g.answered(d))
+	// The operator's answer replaces its memory, and may lack what we had added.
+	_, unstored := withClaims(d)
+	return g.Undone || left.Done() && (g.Key != "" || g.answered(d) && !unstored)
 }
 
 // answered reports whether no operator can still be unaware of the drain: it has said that it knows, or there is none.
@@ -104,12 +110,17 @@ func (g *Drain) answered(d *fleet.Decision) bool {
 	return fleet.Recall(d.Snapshot.Record).Drained || !d.Snapshot.Record.HasOperator() || d.Inventory.Yielding || !leads && (elects || d.Now.Sub(g.began) >= 10*tick)
 }
 
-// save adds the drain's claims to what the operator remembers, which may not be running.
-func (*Drain) save(l *Loop, d *fleet.Decision, allowed bool) {
+// withClaims returns the stored memory with the claims of a drain of all shards added, and whether it lacked any.
+func withClaims(d *fleet.Decision) (_ fleet.Memory, unstored bool) {
 	memory := fleet.Recall(d.Snapshot.Record)
 	all := sets.New(memory.Claimed...).Insert(d.Placement.Claimed...)
-	if allowed && d.Inventory.Drained && all.Len() > len(memory.Claimed) {
-		memory.Claimed = sets.List(all)
+	unstored, memory.Claimed = d.Inventory.Drained && all.Len() > len(memory.Claimed), sets.List(all)
+	return memory, unstored
+}
+
+// save adds the drain's claims to what the operator remembers, which may not be running.
+func (*Drain) save(l *Loop, d *fleet.Decision, allowed bool) {
+	if memory, unstored := withClaims(d); allowed && unstored {
 		l.beside("record", task{writes: true}, func(ctx context.Context) error {
 			return l.opts.API.WriteRecord(ctx, map[string]string{snapshot.MemoryEntry: memory.Entry()})
 		})

@@ -62,6 +62,8 @@ type Placer struct {
 	Started time.Time
 	Claimed map[object.ID]bool
 	Last    Plan
+	// drained means that the last plan was made during a drain, which may have stored claims since.
+	drained bool
 }
 
 // Scope returns what is to be sharded now.
@@ -94,12 +96,13 @@ func (p *Placer) Scope(policy Policy, inv *inventory.Inventory, namespaces map[s
 // Place makes a plan, and narrows its moves to what the install, a pause and a drain of one shard permit.
 func (p *Placer) Place(now time.Time, in Input) *Result {
 	inv, held := in.Inventory, p.rebalanceHeld(now, in)
-	if inv.Drained {
+	if inv.Drained || p.drained {
 		// A drain runs beside us, and may have taken keys off before we saw why.
 		for _, name := range in.StoredClaims() {
 			p.Claimed[object.ParseID(name)] = true
 		}
 	}
+	p.drained = inv.Drained
 	problem := &Problem{
 		Scope: in.Scope, Objects: in.Objects, ToMain: in.States.ToMain, MainWatches: inv.MainWatches, Holds: in.Holds, Conduct: in.Pressure.Groups,
 		Rebalance: held == "", Isolate: !inv.Paused && inv.Mode >= inventory.ShardsOnly, Homes: p.Last.Homes, Intents: p.Last.Intents,
