@@ -152,3 +152,14 @@ func TestRecordIsPatchedByEntryAndCreatedOnlyWithContent(t *testing.T) {
 		})
 	}
 }
+
+func TestDisownRemovesOurEntryOnlyFromTheVersionThatWasSeen(t *testing.T) {
+	patch := "PATCH " + releasePath + ` application/json-patch+json flux-sharder ` +
+		`[{"op":"replace","path":"/metadata/resourceVersion","value":"7"},{"op":"remove","path":"/metadata/managedFields/2"}]`
+	client := expecting(t, []string{patch, patch, patch}, storedKey("shard1"), notFound, answer(http.StatusConflict, status(http.StatusConflict, metav1.StatusReasonConflict)))
+	for i, conflict := range []bool{false, false, true} {
+		if err := client.Disown(t.Context(), &object.Object{ID: app, ResourceVersion: "7", OwnEntry: 2}); (err != nil) != conflict || apierrors.IsConflict(err) != conflict {
+			t.Errorf("reply %d: got %v", i, err)
+		}
+	}
+}

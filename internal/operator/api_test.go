@@ -49,6 +49,11 @@ type api struct {
 	// writes lists those that were tried, as in "lease <name>". One that starts with a key of refuse fails.
 	writes []string
 	refuse map[string]error
+	// hang holds the prefixes of the writes that get no answer for now, and "list" for that read. wait is how they spend that time.
+	hang map[string]bool
+	wait func()
+	// mainWaits means that the main controller has not taken its Lease.
+	mainWaits bool
 	// admit changes a Deployment that is being stored.
 	admit func(*appsv1.Deployment)
 }
@@ -58,14 +63,30 @@ func (a *api) nextVersion() string {
 	return strconv.Itoa(a.version)
 }
 
+func (a *api) await(request string) {
+	for slices.ContainsFunc(slices.Collect(maps.Keys(a.hang)), func(prefix string) bool { return strings.HasPrefix(request, prefix) }) {
+		a.wait()
+	}
+}
+
 func (a *api) try(write string) error {
 	a.writes = append(a.writes, write)
+	a.await(write)
 	for prefix, err := range a.refuse {
 		if strings.HasPrefix(write, prefix) {
 			return err
 		}
 	}
 	return nil
+}
+
+// do makes a write unless it is refused.
+func (a *api) do(write string, apply func()) error {
+	err := a.try(write)
+	if err == nil {
+		apply()
+	}
+	return err
 }
 
 func sorted[T any](byName map[string]T) (all []T) {
@@ -81,8 +102,11 @@ func (a *api) snapshot() *snapshot.Snapshot {
 		if !inventory.ScaledToZero(&d) {
 			snap.Pods = append(snap.Pods, a.pod(&d))
 		}
-		if c, err := helm.Kind.Inspect(&d.Spec.Template.Spec); d.Name == mainName && err == nil {
-			snap.Leases = append(snap.Leases, coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: c.LeaseName}, Spec: coordinationv1.LeaseSpec{HolderIdentity: new(podName(&d))}})
+		if c, err := helm.Kind.Inspect(&d.Spec.Template.Spec); d.Name == mainName && err == nil && !a.mainWaits {
+			snap.Leases = append(snap.Leases, coordinationv1.Lease{
+				ObjectMeta: metav1.ObjectMeta{Name: c.LeaseName, ResourceVersion: a.clock.Now().String()},
+				Spec:       coordinationv1.LeaseSpec{HolderIdentity: new(podName(&d) + "_process"), RenewTime: &metav1.MicroTime{Time: a.clock.Now()}},
+			})
 		}
 	}
 	return snap
@@ -165,6 +189,7 @@ func (a *api) Watch(_ context.Context, w kube.Watcher) error {
 }
 
 func (a *api) ListObjects(_ context.Context, opts metav1.ListOptions, each func(*object.Object)) (metav1.ListMeta, error) {
+	a.await("list")
 	selector, err := labels.Parse(opts.LabelSelector)
 	for _, o := range a.objects {
 		if err == nil && selector.Matches(labels.Set{object.KeyLabel: label(o)}) {
@@ -175,10 +200,11 @@ func (a *api) ListObjects(_ context.Context, opts metav1.ListOptions, each func(
 }
 
 func (a *api) WriteKey(_ context.Context, id object.ID, version, key string) (string, error) {
-	o := a.objects[id]
 	if err := a.try("key " + id.String()); err != nil {
 		return "", err
-	} else if o.ResourceVersion != version {
+	}
+	o := a.objects[id]
+	if o.ResourceVersion != version {
 		return "", errConflict
 	}
 	if o.InTransit = key == object.TransitKey(o.Key); !o.InTransit {
@@ -194,9 +220,10 @@ func (a *api) WriteKey(_ context.Context, id object.ID, version, key string) (st
 func (a *api) Put(_ context.Context, o client.Object) error {
 	lease, isLease := o.(*coordinationv1.Lease)
 	if !isLease {
-		o.SetResourceVersion(a.nextVersion())
-		a.services[o.GetName()] = *o.(*corev1.Service).DeepCopy()
-		return a.try("service")
+		return a.do("service", func() {
+			o.SetResourceVersion(a.nextVersion())
+			a.services[o.GetName()] = *o.(*corev1.Service).DeepCopy()
+		})
 	}
 	if err := a.try("lease " + lease.Name); err != nil {
 		return err
@@ -209,9 +236,10 @@ func (a *api) Put(_ context.Context, o client.Object) error {
 }
 
 func (a *api) Remove(_ context.Context, o client.Object) error {
-	delete(a.leases, o.GetName())
-	delete(a.services, o.GetName())
-	return a.try("remove " + o.GetName())
+	return a.do("remove "+o.GetName(), func() {
+		delete(a.leases, o.GetName())
+		delete(a.services, o.GetName())
+	})
 }
 
 func (a *api) ChangeDeployment(_ context.Context, from, to *appsv1.Deployment) error {
@@ -238,8 +266,9 @@ func (a *api) Annotate(_ context.Context, d *appsv1.Deployment, name, value stri
 }
 
 func (a *api) LabelNamespace(_ context.Context, namespace, name, value string) error {
-	a.watcher.NamespaceChanged(namespace, &snapshot.Namespace{Labels: object.NewLabels(map[string]string{name: value})})
-	return a.try("namespace " + namespace + " " + value)
+	return a.do("namespace "+namespace+" "+value, func() {
+		a.watcher.NamespaceChanged(namespace, &snapshot.Namespace{Labels: object.NewLabels(map[string]string{name: value})})
+	})
 }
 
 func (a *api) setEntries(entries map[string]string) {
@@ -248,8 +277,7 @@ func (a *api) setEntries(entries map[string]string) {
 }
 
 func (a *api) WriteRecord(_ context.Context, entries map[string]string) error {
-	a.setEntries(entries)
-	return a.try("record")
+	return a.do("record", func() { a.setEntries(entries) })
 }
 
 func (a *api) DropRecord(_ context.Context, unneeded func(snapshot.Record) bool) error {
@@ -265,4 +293,16 @@ func label(o object.Object) string {
 		return object.TransitKey(o.Key)
 	}
 	return o.Key
+}
+
+func (a *api) Disown(_ context.Context, seen *object.Object) error {
+	o := a.objects[seen.ID]
+	if err := a.try("disown " + o.String()); err != nil {
+		return err
+	} else if o.ResourceVersion != seen.ResourceVersion {
+		return errConflict
+	}
+	o.KeyWritten = 0
+	a.storeObject(o)
+	return nil
 }

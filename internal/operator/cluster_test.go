@@ -3,6 +3,7 @@ package operator_test
 import (
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"testing"
@@ -44,6 +45,8 @@ type cluster struct {
 	settings fleet.Settings
 	loop     *operator.Loop
 	tasks    []func(context.Context)
+	// hanging are the tasks that wait for an answer. Each goes on when it is called, and reports whether it has ended.
+	hanging []func() bool
 	// down holds the keys of the shards that do not renew.
 	down map[string]bool
 
@@ -55,13 +58,14 @@ type cluster struct {
 	errors  []string
 	moves   []string
 	onError func()
+	gauges  gauges
 }
 
 func newCluster(t *testing.T, shards int) *cluster {
 	c := &cluster{t: t, clock: clocktesting.NewFakeClock(epoch), down: map[string]bool{}, onError: func() {}}
 	c.api = &api{
 		clock: c.clock, deployments: map[string]appsv1.Deployment{}, leases: map[string]coordinationv1.Lease{}, services: map[string]corev1.Service{},
-		objects: map[object.ID]object.Object{}, refuse: map[string]error{}, admit: func(*appsv1.Deployment) {},
+		objects: map[object.ID]object.Object{}, refuse: map[string]error{}, hang: map[string]bool{}, admit: func(*appsv1.Deployment) {},
 	}
 	c.settings = fleet.Settings{Shards: shards, IdleWait: 10 * time.Minute, FallbackAfter: 5 * time.Minute, Policy: placement.Policy{Threshold: placement.DefaultThreshold}}
 	c.settings.Program, c.settings.Namespace = helm.Kind.Program, namespace
@@ -92,14 +96,22 @@ func (c *cluster) Moved(m handover.Move, proof handover.Proof, _ time.Time) {
 	c.moves = append(c.moves, fmt.Sprintf("%s %s %s", m.Object, m.Reason, proof))
 }
 
+func (c *cluster) Checked(failingWatches int, stalled bool) {
+	c.gauges = gauges{failingWatches, stalled}
+}
+
 func (*cluster) Deferred() {}
 func (*cluster) Failed()   {}
 
 // replaceLoop ends the Loop that runs, as a kill does, and makes a new one.
 func (c *cluster) replaceLoop(settings fleet.Settings, goal operator.Goal) {
+	c.replaceLoopOver(c.api, settings, goal)
+}
+
+func (c *cluster) replaceLoopOver(api operator.API, settings fleet.Settings, goal operator.Goal) {
 	c.tasks, c.events, c.errors, c.reached = nil, nil, nil, false
 	c.loop = operator.New(operator.Options{
-		API: c.api, Clock: c.clock, Settings: settings, Goal: goal, Counter: c,
+		API: api, Clock: c.clock, Settings: settings, Goal: goal, Counter: c,
 		Events: func(e events.Event) { c.events = append(c.events, e) },
 		Log: funcr.New(func(_, line string) {
 			if !strings.HasPrefix(line, `"level"=`) {
@@ -123,20 +135,37 @@ func (c *cluster) finishTasks() {
 	for len(c.tasks) > 0 {
 		task := c.tasks[0]
 		c.tasks = c.tasks[1:]
-		task(c.t.Context())
+		if len(c.hang) == 0 {
+			task(c.t.Context())
+			continue
+		}
+		var wait func()
+		next, _ := iter.Pull(func(yield func(struct{}) bool) {
+			wait = func() { yield(struct{}{}) }
+			c.wait = wait
+			task(c.t.Context())
+		})
+		if _, hangs := next(); hangs {
+			c.hanging = append(c.hanging, func() bool { c.wait = wait; _, hangs := next(); return !hangs })
+		}
 	}
 }
 
 func (c *cluster) step() {
 	c.clock.Step(tick)
+	c.renew()
+	c.hanging = slices.DeleteFunc(c.hanging, func(resume func() bool) bool { return resume() })
+	c.reached = c.reached || c.loop.Step(c.t.Context())
+	c.loop.Sweep()
+	c.finishTasks()
+}
+
+func (c *cluster) renew() {
 	for name, d := range c.deployments {
 		if key, isShard := strings.CutPrefix(name, fixture.ShardPrefix); isShard && !c.down[key] && !inventory.ScaledToZero(&d) && !c.fenced(key) {
 			c.hold(key, podName(&d))
 		}
 	}
-	c.reached = c.reached || c.loop.Step(c.t.Context())
-	c.loop.Sweep()
-	c.finishTasks()
 }
 
 func (c *cluster) run(period time.Duration) {
@@ -221,4 +250,9 @@ func (c *cluster) toldOnce(reason string) events.Event {
 	c.t.Helper()
 	equal(c.t, "times "+reason+" was reported", 1, len(c.told(reason)))
 	return c.told(reason)[0]
+}
+
+type gauges struct {
+	FailingWatches int
+	Stalled        bool
 }

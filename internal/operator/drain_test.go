@@ -5,6 +5,8 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"flux-sharder/internal/cozystack"
 	"flux-sharder/internal/fleet"
@@ -58,13 +60,85 @@ func TestDrainOfOneShardWaitsForAnActionAndTouchesNothingElse(t *testing.T) {
 	equal(t, "undone", false, goal.Undone)
 }
 
-func TestDrainGivesAnOperatorAHeadStart(t *testing.T) {
-	for settings, want := range map[string]time.Duration{flags: 3*time.Second + 2*tick, "": tick} {
-		c := sharded(t, 1)
-		c.setEntries(map[string]string{snapshot.SettingsEntry: settings})
-		c.drain("")
-		equal(t, "the time to the first write", want, c.until("it writes", func() bool { return len(c.writes) > 0 }))
+// leadOperator lets a replica of the operator hold its Lease, or none for "".
+func (c *cluster) leadOperator(holder string) {
+	c.leases[snapshot.LeaderLease] = coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Name: snapshot.LeaderLease, ResourceVersion: c.nextVersion()},
+		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &holder, RenewTime: &metav1.MicroTime{Time: c.clock.Now()}},
 	}
+}
+
+func (c *cluster) remember(m fleet.Memory) {
+	c.setEntries(map[string]string{snapshot.MemoryEntry: m.Entry()})
+}
+
+func TestDrainBeginsAtOnceAndEndsWhenTheOperatorHasAnsweredOrIsGone(t *testing.T) {
+	for name, end := range map[string]func(*cluster){
+		"it answers":           func(c *cluster) { c.remember(fleet.Memory{Drained: true}) },
+		"its Lease is free":    func(c *cluster) { c.leadOperator("") },
+		"its Lease runs out":   func(c *cluster) { c.clock.Step(time.Minute) },
+		"it has left no trace": func(c *cluster) { c.setEntries(map[string]string{snapshot.SettingsEntry: ""}) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := sharded(t, 1)
+			c.leadOperator("replica")
+			goal := c.drain("")
+			equal(t, "the time to the first write", tick, c.until("it writes", func() bool { return len(c.writes) > 0 }))
+			c.run(30 * time.Second)
+			equal(t, "all is done, and it waits", true, goal.Remains(goal.Last).Done() && !c.reached)
+			end(c)
+			c.step()
+			equal(t, "it has ended", true, c.reached && !goal.Undone)
+		})
+	}
+}
+
+func TestDrainGivesAnOperatorWithoutALeaseFiveSecondsToAnswer(t *testing.T) {
+	c := sharded(t, 1)
+	c.drain("")
+	equal(t, "the time to its end", 5*time.Second+tick, c.until("it ends", func() bool { return c.reached }))
+}
+
+// claiming has an object that is in scope only for the key that it carries.
+func claiming(t *testing.T) *cluster {
+	c := newCluster(t, 1)
+	c.settings.Policy.GroupBy.Profile = cozystack.Profile
+	c.put("tenant-a/app", "shard0", idle)
+	c.start()
+	c.run(20 * time.Second)
+	return c
+}
+
+func TestDrainMovesNothingWhoseClaimCannotBeStored(t *testing.T) {
+	c := claiming(t)
+	c.refuse["record"] = errDenied
+	c.drain("")
+	c.run(time.Minute)
+	equal(t, "its key", "shard0", c.key("tenant-a/app"))
+	clear(c.refuse)
+	c.untilKey("tenant-a/app", "")
+}
+
+func TestDrainLosesNoClaimToAnAnswerThatLacksIt(t *testing.T) {
+	c := claiming(t)
+	c.leadOperator("replica")
+	c.drain("")
+	c.run(20 * time.Second)
+	c.remember(fleet.Memory{Drained: true})
+	c.untilReached()
+	equal(t, "the claims", []string{"tenant-a/app"}, fleet.Recall(c.record).Claimed)
+}
+
+func TestOperatorKeepsAClaimThatADrainStoresBetweenTwoPlans(t *testing.T) {
+	c := claiming(t)
+	c.mark("", "true")
+	c.put("tenant-a/app", "", idle)
+	c.run(10 * time.Second)
+	c.remember(fleet.Memory{Drained: true, Claimed: []string{"tenant-a/app"}})
+	c.run(time.Second)
+	equal(t, "the claims", []string{"tenant-a/app"}, fleet.Recall(c.record).Claimed)
+	c.mark("", "")
+	c.untilKey("tenant-a/app", "shard0")
 }
 
 func TestDrainOfAllLeavesOnlyWhatAPinNeeds(t *testing.T) {
@@ -80,11 +154,7 @@ func TestDrainOfAllLeavesOnlyWhatAPinNeeds(t *testing.T) {
 }
 
 func TestDrainStoresItsClaimsBeforeItMoves(t *testing.T) {
-	c := newCluster(t, 1)
-	c.settings.Policy.GroupBy.Profile = cozystack.Profile
-	c.put("tenant-a/app", "shard0", idle)
-	c.start()
-	c.run(20 * time.Second)
+	c := claiming(t)
 	c.drain("")
 	c.untilReached()
 	equal(t, "the first writes", []string{"access", "record"}, c.writes[:2])
@@ -108,6 +178,7 @@ func TestUndoneDrainStopsAndMovesNothingMore(t *testing.T) {
 
 func TestCacheFromBeforeTheMarkIsNotTakenForAnUndo(t *testing.T) {
 	c := sharded(t, 2)
+	c.put("tenant-0/app", "shard0", upgrading)
 	c.stale = c.snapshot()
 	c.drain("shard0")
 	c.run(2 * time.Second)

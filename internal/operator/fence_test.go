@@ -7,9 +7,14 @@ import (
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
+
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/fleet/liveness"
+	"flux-sharder/internal/kinds/helm"
 	"flux-sharder/internal/operator"
+	"flux-sharder/internal/snapshot"
+	"flux-sharder/test/fixture"
 )
 
 // fence kills shard0 and steps until its Lease is taken.
@@ -119,4 +124,50 @@ func TestRecoveredShardGetsWorkOnlyAfterItHasStayedAlive(t *testing.T) {
 	if waited := c.until("it has work", func() bool { return c.spread()["shard0"] > 0 }); waited < probation {
 		t.Errorf("the shard got work %s after its recovery, want no sooner than %s", waited, probation)
 	}
+}
+
+// unselecting has a main controller that has lost its selector while a shard runs an upgrade.
+func unselecting(t *testing.T, mainWaits bool) *cluster {
+	c := sharded(t, 1)
+	c.put(app0, "shard0", upgrading)
+	c.edit(mainName, func(d *appsv1.Deployment) {
+		fixture.SetFlag(d, "watch-label-selector", "")
+		fixture.SetFlag(d, "enable-leader-election", "true")
+	})
+	c.mainWaits = mainWaits
+	c.step()
+	return c
+}
+
+func (c *cluster) mainFenced() bool {
+	return snapshot.Holder(new(c.leases[helm.Kind.LeaseName("")])) == snapshot.FenceHolder
+}
+
+func TestMainThatLostItsSelectorIsHeldUntilTheShardsHaveLetGo(t *testing.T) {
+	c := unselecting(t, true)
+	equal(t, "fenced in the first step", true, c.mainFenced())
+	c.run(5 * time.Minute)
+	equal(t, "fenced, and the upgrade is left alone", true, c.mainFenced() && c.key(app0) == "shard0")
+	c.toldOnce("MainHeld")
+
+	c.put(app0, "shard0", idle)
+	c.until("it is let go", func() bool { return !c.mainFenced() })
+	equal(t, "the key", "", c.key(app0))
+}
+
+func TestMainIsHeldForTenMinutesAtMost(t *testing.T) {
+	c := unselecting(t, true)
+	c.run(10*time.Minute - tick)
+	equal(t, "fenced", true, c.mainFenced())
+	c.run(2 * time.Second)
+	for range time.Minute / tick {
+		equal(t, "fenced after that", false, c.mainFenced())
+		c.step()
+	}
+}
+
+func TestMainThatAlreadyLeadsIsNotFenced(t *testing.T) {
+	c := unselecting(t, false)
+	c.run(time.Minute)
+	equal(t, "writes of a Lease", nil, c.written("lease"))
 }

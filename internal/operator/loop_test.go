@@ -235,7 +235,7 @@ func TestRollWaitsForAnActionThatTheWatchHasNotShown(t *testing.T) {
 	c.setTag("v1.6.6")
 	c.run(20 * time.Second)
 	equal(t, "changes that are wanted", 1, len(c.last.Provision.Changes))
-	equal(t, "writes", nil, c.writes)
+	equal(t, "writes but the report's", c.written("record"), c.writes)
 
 	c.put("tenant-0/app", "shard0", idle)
 	c.until("it rolls", func() bool { return len(c.told("ShardRolling")) == 1 })
@@ -286,7 +286,7 @@ func TestDeletionWaitsForAnObjectThatTheWatchHasNotShown(t *testing.T) {
 
 func TestRecordHoldsTheFlagsAndGoesWithTheLastShard(t *testing.T) {
 	c := sharded(t, 1)
-	equal(t, "the record", map[string]string{snapshot.SettingsEntry: flags}, c.record.Entries)
+	equal(t, "the record", map[string]string{snapshot.SettingsEntry: flags, snapshot.ReportEntry: c.last.Report().Entry()}, c.record.Entries)
 	c.settings.Shards = 0
 	c.start()
 	c.run(time.Minute)

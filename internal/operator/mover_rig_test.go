@@ -88,8 +88,12 @@ func (g *rig) Failed(m handover.Move, _ error, attempt int) {
 
 // see does what the watch does with the next version of an object.
 func (g *rig) see(name, key string, status object.Status) *object.Object {
+	return g.seeIn("team", name, key, status)
+}
+
+func (g *rig) seeIn(namespace, name, key string, status object.Status) *object.Object {
 	g.version++
-	o := &object.Object{ID: object.ID{Namespace: "team", Name: name}, ResourceVersion: strconv.Itoa(g.version), Placement: object.Placement{Key: key}, Status: status}
+	o := &object.Object{ID: object.ID{Namespace: namespace, Name: name}, ResourceVersion: strconv.Itoa(g.version), Placement: object.Placement{Key: key}, Status: status}
 	g.store.Put(o, g.clock.Now())
 	g.Changed(o.ID)
 	return o
@@ -124,8 +128,8 @@ func (g *rig) answer(err error) write {
 // answerNewest accepts the write that was begun last.
 func (g *rig) answerNewest() write {
 	g.t.Helper()
-	slices.Reverse(g.flying)
-	defer func() { slices.Reverse(g.flying) }()
+	last := len(g.flying) - 1
+	g.flying = slices.Concat(g.flying[last:], g.flying[:last])
 	return g.answer(nil)
 }
 

@@ -120,7 +120,7 @@ func TestNothingIsWrittenUntilAFreshViewAcceptsIt(t *testing.T) {
 func TestWritesInFlightAreBounded(t *testing.T) {
 	g := newRig(t)
 	g.plan(g.bulk(3*inFlight, handover.Shrink)...)
-	g.wantFlying(inFlight)
+	equal(t, "writes in flight", inFlight, len(g.flying))
 	g.answer(nil)
 	g.wantFlying(inFlight)
 }
@@ -145,7 +145,7 @@ func TestRebalancingIsPacedAndAFailoverIsNot(t *testing.T) {
 func TestRushedMoveOvertakesBulk(t *testing.T) {
 	g := newRig(t)
 	g.plan(g.bulk(3*inFlight, handover.Shrink)...)
-	g.wantFlying(inFlight)
+	equal(t, "writes in flight", inFlight, len(g.flying))
 	g.Rush(handover.Move{Object: g.see("new", "", idle), To: "shard1", Reason: handover.Place})
 	g.answerNewest()
 	g.wantReports("moved new to shard1")
@@ -159,7 +159,7 @@ func TestTooManyRequestsPausesAndNarrowsTheWrites(t *testing.T) {
 		g.answer(apierrors.NewTooManyRequests("", retryAfter))
 	}
 	g.wantNextWriteAfter(retryAfter * time.Second)
-	g.wantFlying(inFlight / 2)
+	equal(t, "writes in flight", inFlight/2, len(g.flying))
 	g.wantReports()
 	for range 100 {
 		g.answer(nil)
