@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -34,10 +35,11 @@ var (
 	errConflict = apierrors.NewConflict(schema.GroupResource{}, "it", errors.New("it has a newer version"))
 	errExists   = apierrors.NewAlreadyExists(schema.GroupResource{}, "it")
 	errNotFound = apierrors.NewNotFound(schema.GroupResource{}, "it")
+	errDenied   = apierrors.NewForbidden(schema.GroupResource{}, "it", errors.New("denied"))
 	rejections  = []error{
 		apierrors.NewTooManyRequests("overloaded", 8),
 		apierrors.NewTooManyRequests("denied", 0),
-		apierrors.NewForbidden(schema.GroupResource{}, "it", errors.New("denied")),
+		errDenied,
 		apierrors.NewInternalError(errors.New("the webhook is down")),
 	}
 )
@@ -150,10 +152,11 @@ func (w *world) relabel(index int, key string) string {
 	return r.current.ResourceVersion
 }
 
-// leaseSlot returns the shard that a Lease belongs to. Nothing else is written with Put or Remove,
+// leaseSlot returns the controller that a Lease belongs to. Nothing else is written with Put or Remove,
 // since the main controller of these histories needs no Service.
 func (w *world) leaseSlot(o client.Object) *slot {
-	return w.shards[slices.IndexFunc(w.shards[:], func(s *slot) bool { return s.leaseName == o.GetName() })]
+	slots := w.slots()
+	return slots[slices.IndexFunc(slots[:], func(s *slot) bool { return s.leaseName == o.GetName() })]
 }
 
 func (s *sharder) Put(_ context.Context, o client.Object) error {
@@ -193,20 +196,29 @@ func versionOf(d *appsv1.Deployment) string {
 	return d.ResourceVersion
 }
 
-func (s *sharder) ChangeDeployment(_ context.Context, from, to *appsv1.Deployment) error {
-	verb, named := "amend", from
+func verbOf(from, to *appsv1.Deployment) string {
 	switch {
 	case from == nil:
-		verb, named = "create", to
+		return "create"
 	case to == nil:
-		verb = "delete"
+		return "delete"
 	case imageOf(from) != imageOf(to):
-		verb = "roll"
+		return "roll"
 	case inventory.ScaledToZero(to) && !inventory.ScaledToZero(from):
-		verb = "stop"
+		return "stop"
+	default:
+		return "amend"
 	}
-	key, _ := helm.Kind.KeyOfName(object.DefaultPool, named.Name)
-	slot := s.slot(key)
+}
+
+func (s *sharder) ChangeDeployment(_ context.Context, from, to *appsv1.Deployment) error {
+	key, _ := helm.Kind.KeyOfName(object.DefaultPool, cmp.Or(from, to).Name)
+	verb, slot := verbOf(from, to), s.slot(key)
+	if s.during(slot.refused) {
+		s.logf("fault: the %s of %s is refused", verb, key)
+		s.tally.refusals++
+		return errDenied
+	}
 	// An action that begins between the request and SIGTERM is a race that no rule can close.
 	if verb != "amend" && verb != "create" && versionOf(s.deployment(slot.name)) == versionOf(from) {
 		s.checkStop(slot, verb)
@@ -281,5 +293,10 @@ func (s *sharder) CheckAccess(context.Context) error {
 
 func (s *sharder) LabelNamespace(_ context.Context, namespace, _, _ string) error {
 	s.failf("namespace %s is labelled without a profile", namespace)
+	return nil
+}
+
+func (s *sharder) Disown(_ context.Context, o *object.Object) error {
+	s.failf("%s is disowned although nobody applies its key", o.ID)
 	return nil
 }

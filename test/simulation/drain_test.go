@@ -19,7 +19,7 @@ func TestDrainEndsAndRunsNothingTwiceWithOrWithoutTheOperator(t *testing.T) {
 		if w.oneIn(2) {
 			key = w.anyShard().key
 		}
-		faults := []func(){w.hurtShard, w.stallOperatorCache, w.stallDrainCache, w.stallShardCache, w.slowAPI, w.flakyAPI, w.spoilAnswers, w.obscure}
+		faults := []func(){w.hurtShard, w.stallOperatorCache, w.stallDrainCache, w.stallShardCache, w.slowAPI, w.flakyAPI, w.spoilAnswers, w.obscure, w.spoilLease}
 		alone := w.oneIn(2)
 		if alone {
 			w.operator, w.operatorDown = nil, w.now.Add(2*patience)

@@ -168,7 +168,7 @@ func (j *job) downloadTime(o *release) time.Duration {
 func (j *job) downloaded(chart string) {
 	o, history := j.objects[j.index], j.Status.History
 	switch {
-	case j.pod.image == blindImage || j.during(o.unfetchable):
+	case j.pod.image == blindImage || j.during(o.unfetchable) || j.during(j.chartOutage):
 		j.cannotFetch()
 		j.backOff()
 	case len(history) > 0 && history[0].ChartName != chart:

@@ -10,6 +10,7 @@ import (
 	clocktesting "k8s.io/utils/clock/testing"
 
 	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/fleet/liveness"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/kube"
 	"flux-sharder/internal/object"
@@ -24,7 +25,7 @@ type sharder struct {
 	clock skewedClock
 	loop  *operator.Loop
 	last  *fleet.Decision
-	// sent is when the label write that is being served was handed to spawn.
+	// sent is when the write that is being served was handed to spawn.
 	sent time.Time
 	// pause lets time pass in the task that is being served. It is nil unless answers are late.
 	pause func(time.Duration)
@@ -60,7 +61,7 @@ func (w *world) start(name string, settings fleet.Settings, goal operator.Goal) 
 	return s
 }
 
-// spawn queues a label write or a reading. A process that has ended begins no further one.
+// spawn queues a write or a reading. A process that has ended begins no further one.
 func (s *sharder) spawn(task func(context.Context)) {
 	if s != s.operator && s != s.drain {
 		return
@@ -139,6 +140,9 @@ func (s *sharder) Decided(d *fleet.Decision) {
 		if s.trace != nil && (s.last == nil || s.last.States.Shard(sh.Key) == nil || s.last.States.Shard(sh.Key).State != sh.State) {
 			s.logf("%s finds %s %s", s.name, sh.Key, sh.State)
 		}
+		if sh.Health.Fetch == liveness.CannotFetch {
+			s.blamed = sh.Key
+		}
 	}
 	s.last = d
 	s.checkDecision(d)
@@ -156,5 +160,6 @@ func (s *sharder) Moved(move handover.Move, proof handover.Proof, _ time.Time) {
 	}
 }
 
-func (*sharder) Deferred() {}
-func (*sharder) Failed()   {}
+func (*sharder) Checked(int, bool) {}
+func (*sharder) Deferred()         {}
+func (*sharder) Failed()           {}

@@ -34,6 +34,7 @@ func mainDeployment(image string) *appsv1.Deployment {
 				ObjectMeta: metav1.ObjectMeta{Labels: labels},
 				Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "manager", Image: image, Args: []string{
 					"--watch-label-selector=!" + object.KeyLabel,
+					"--enable-leader-election",
 					"--concurrent=" + strconv.Itoa(workers),
 					"--leader-election-lease-duration=" + leaseDuration.String(),
 					"--leader-election-retry-period=" + round.String(),
@@ -62,7 +63,7 @@ type slot struct {
 	pod                  *pod
 	// Each fault lasts until the time given. A lost node's process works on and
 	// reaches nothing; a frozen one does nothing, and is killed in the end.
-	lost, frozen, looping, mute, stalled time.Time
+	lost, frozen, looping, mute, stalled, refused time.Time
 }
 
 // lease does not exist while its version is "".
@@ -179,7 +180,7 @@ func (s *slot) startPod(d *appsv1.Deployment) {
 			Phase: corev1.PodRunning, PodIP: fmt.Sprintf("127.1.%d.%d", s.version>>8&255, s.version&255), ContainerStatuses: []corev1.ContainerStatus{container},
 		},
 	}}
-	s.pod.object.Status.StartTime = new(metav1.NewTime(s.now.Add(s.pod.skew)))
+	s.pod.object.Spec.NodeName, s.pod.object.Status.StartTime = "node", new(metav1.NewTime(s.now.Add(s.pod.skew)))
 }
 
 // exit ends the process.

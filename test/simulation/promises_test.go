@@ -141,6 +141,8 @@ func (w *world) unsettled() string {
 		return "the operator has not started"
 	case slices.ContainsFunc(o.last.Placement.Moves, w.mustEnd) || slices.ContainsFunc(w.inFlight, func(r request) bool { return r.abandoned }):
 		return "releases are still to move"
+	case w.writer != nil:
+		return "someone still writes a key"
 	case len(o.last.Provision.Changes) > 0:
 		return "a Deployment is still to change"
 	}
@@ -257,12 +259,12 @@ func (w *world) checkStill(when string, period time.Duration, before func()) {
 
 func (t tally) String() string {
 	return fmt.Sprintf("%d rounds, %d actions, %d moves (%d by lock, %d by answer, %d by absence, %d under a fence), %d put back, "+
-		"%d writes lost to a newer version, %d to a fault, %d rolls, %d stops, %d Leases freed",
-		t.rounds, t.actions, t.moves, t.byLock, t.byAnswer, t.byAbsence, t.fencedMoves, t.putBack, t.conflicts, t.failedWrites, t.rolls, t.stops, t.freed)
+		"%d writes lost to a newer version, %d to a fault, %d refused, %d rolls, %d stops, %d Leases freed",
+		t.rounds, t.actions, t.moves, t.byLock, t.byAnswer, t.byAbsence, t.fencedMoves, t.putBack, t.conflicts, t.failedWrites, t.refusals, t.rolls, t.stops, t.freed)
 }
 
 func (t *tally) add(other tally) {
-	t.failedWrites += other.failedWrites
+	t.failedWrites, t.refusals = t.failedWrites+other.failedWrites, t.refusals+other.refusals
 	t.rounds, t.actions, t.rolls = t.rounds+other.rounds, t.actions+other.actions, t.rolls+other.rolls
 	t.moves, t.fencedMoves, t.conflicts = t.moves+other.moves, t.fencedMoves+other.fencedMoves, t.conflicts+other.conflicts
 	t.byLock, t.byAnswer, t.byAbsence = t.byLock+other.byLock, t.byAnswer+other.byAnswer, t.byAbsence+other.byAbsence

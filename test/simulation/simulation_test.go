@@ -51,7 +51,7 @@ func anything(w *world) {
 	}
 	w.populate(1 + w.rng.IntN(3))
 	common := w.sometimes(16, w.hurtShard, w.stallOperatorCache, w.stallShardCache, w.slowAPI, w.flakyAPI, w.restartOperator, w.spoilAnswers, w.obscure, w.obscure)
-	rare := w.sometimes(60, w.loseAPI, w.resize, w.upgradeFlux, w.breakFlux, w.poison)
+	rare := w.sometimes(60, w.loseAPI, w.resize, w.upgradeFlux, w.breakFlux, w.poison, w.spoilLease, w.spoilLease, w.refuseDeployments, w.loseCharts, w.startWriter)
 	w.run(w.upTo(3*time.Minute), func() { w.work(); common(); rare() })
 	w.repair()
 	w.settle(3)
@@ -60,7 +60,7 @@ func anything(w *world) {
 
 func TestNoReleaseRunsTwiceAndAllRecoverWhateverHappens(t *testing.T) {
 	total := simulate(t, 600, anything)
-	if *seed == 0 && min(total.fencedMoves, total.conflicts, total.failedWrites, total.rolls, total.freed) == 0 {
+	if *seed == 0 && min(total.fencedMoves, total.conflicts, total.failedWrites, total.refusals, total.rolls, total.freed) == 0 {
 		t.Errorf("the histories are too tame to show anything: %s", total)
 	}
 }

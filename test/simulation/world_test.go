@@ -56,6 +56,11 @@ type world struct {
 
 	// unanswered and late are until when no controller can be asked, and its answers are slow.
 	unanswered, late time.Time
+	// chartOutage is until when every download fails, and blamed a shard that was found unable to download.
+	chartOutage time.Time
+	blamed      string
+	// writer is nil unless someone keeps putting a key back.
+	writer *writer
 	// eachTurn may be set to be called after each actor's turn.
 	eachTurn func()
 	// troubled is the last time at which nothing could be expected to end a transit.
@@ -118,8 +123,8 @@ type event struct {
 
 // tally counts what happened, so that a test can tell that its histories were not trivial.
 type tally struct {
-	rounds, moves, fencedMoves, conflicts, failedWrites, rolls, actions int
-	byLock, byAnswer, byAbsence, putBack, stops, freed                  int
+	rounds, moves, fencedMoves, conflicts, failedWrites, refusals, rolls, actions int
+	byLock, byAnswer, byAbsence, putBack, stops, freed                            int
 }
 
 func newWorld(seed uint64, trace func(string)) *world {
@@ -130,7 +135,7 @@ func newWorld(seed uint64, trace func(string)) *world {
 	w.main = &slot{world: w, leaseName: helm.Kind.LeaseName("!" + object.KeyLabel)}
 	w.main.startPod(&w.deployments[0])
 	w.actors = []func(){w.operate, w.stepDrain, func() { w.operator.sweep() }, func() { w.drain.sweep() }, w.land}
-	w.actors, w.quick = append(w.actors, w.main.turn), append(slices.Clone(w.actors), w.main.beat)
+	w.actors, w.quick = append(w.actors, w.main.turn, w.writeBack), append(slices.Clone(w.actors), w.main.beat)
 	for i := range w.shards {
 		key := object.DefaultPool.Key(i)
 		w.shards[i] = &slot{world: w, key: key, name: helm.Kind.ShardName(key), leaseName: helm.Kind.LeaseName(object.Selector(key))}
