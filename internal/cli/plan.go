@@ -55,8 +55,9 @@ func (t *target) checkPolicies(ctx context.Context, view *fleet.Decision) []even
 		return nil
 	}
 	policies, err := t.Policies(ctx)
+	warnings := clone.CheckPolicies(view.Inventory.Main, view.Inventory.Template, policies)
 	if err != nil {
-		return []events.Event{view.Inventory.Say.NetworkPolicy(err.Error(), "run plan as someone who may list them")}
+		warnings = append(warnings, view.Inventory.Say.NetworkPolicy(err.Error(), "run plan as someone who may list them"))
 	}
-	return clone.CheckPolicies(view.Inventory.Main, view.Inventory.Template, policies)
+	return warnings
 }

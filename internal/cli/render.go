@@ -71,6 +71,8 @@ type rendering struct {
 	*app
 	install  manifest.Install
 	settings fleet.Settings
+	// guessed means that neither a flag nor the input names Flux's namespace.
+	guessed bool
 }
 
 var errNothingToRender = usagef("--shards=0 leaves nothing to render: give 1 or more")
@@ -163,6 +165,7 @@ func (r *rendering) takeNamespace() error {
 	if len(found) > 1 {
 		return usagef("the input has a %s in each of %s: name one with --flux-namespace", r.kind.Say.Program, strings.Join(slices.Sorted(maps.Keys(found)), " and "))
 	}
+	r.guessed = len(found) == 0
 	return nil
 }
 
@@ -180,6 +183,9 @@ func (r *rendering) shards() ([]map[string]any, error) {
 	if d := main.Deployment; main.Image == "" || d.Spec.Selector == nil {
 		return nil, fmt.Errorf("the Deployment %s lacks an image or a selector: if it is a patch, give the output of kustomize build", d.Name)
 	}
+	if r.guessed {
+		r.sayEvents(r.kind.Say.NamespaceGuessed(main.Deployment))
+	}
 	keys := make([]string, r.settings.Shards)
 	for i := range keys {
 		keys[i] = object.DefaultPool.Key(i)
@@ -195,7 +201,11 @@ func (r *rendering) shards() ([]map[string]any, error) {
 	if len(problems) > 0 {
 		return nil, errBlocked
 	}
-	r.sayEvents(append(main.Warnings(r.settings.Clone), clone.CheckPolicies(main, template, r.install.Policies)...)...)
+	keys, inTheWay := template.FreeKeys(keys, r.install.Deployments)
+	r.sayEvents(slices.Concat(main.Warnings(r.settings.Clone), template.Differences(), clone.CheckPolicies(main, template, r.install.Policies), inTheWay)...)
+	if len(keys) == 0 {
+		return nil, errBlocked
+	}
 	return manifest.Shards(template, keys)
 }
 

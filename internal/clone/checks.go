@@ -1,16 +1,12 @@
 package clone
 
 import (
-	"encoding/json"
 	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"flux-sharder/internal/events"
-	"flux-sharder/internal/object"
 )
 
 var versionTag = regexp.MustCompile(`^v?(\d+)\.(\d+)(\.\d+)?([-+_].*)?$`)
@@ -36,7 +32,7 @@ func (m *Main) CheckVersion() []events.Event {
 }
 
 // CheckSelector returns one error if the main controller would also run objects that
-// have any of these keys. Its Fix is a shell command.
+// have any of these keys. Its Fix is a shell command, unless a tool would undo that.
 func (m *Main) CheckSelector(keys []string) []events.Event {
 	overlap := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return !m.Watches(key) })
 	if len(overlap) == 0 {
@@ -46,37 +42,10 @@ func (m *Main) CheckSelector(keys []string) []events.Event {
 	if m.SelectorText != "" {
 		has = "--" + flagSelector + "=" + m.SelectorText
 	}
-	return []events.Event{m.program.Say.SelectorOverlap(m.Deployment, has, overlap, m.selectorPatch())}
+	return []events.Event{m.program.Say.SelectorOverlap(m.Deployment, has, overlap, m.selectorFix())}
 }
 
-type patchOperation struct {
-	Op    string `json:"op"`
-	Path  string `json:"path"`
-	Value any    `json:"value"`
-}
-
-// selectorPatch returns a command that adds a selector after every flag that
-// the controller reads, so that it wins over an earlier one.
-func (m *Main) selectorPatch() string {
-	flag := "--" + flagSelector + "=" + m.selectorWith("!"+object.KeyLabel)
-
-	c, index, line := m.container()
-	base := fmt.Sprintf("/spec/template/spec/containers/%d", index)
-	add := patchOperation{Op: "add", Path: base + "/args/-", Value: flag}
-	switch {
-	case line.end < len(c.Command):
-		add.Path = fmt.Sprintf("%s/command/%d", base, line.end)
-	case line.end < len(c.Command)+len(c.Args):
-		add.Path = fmt.Sprintf("%s/args/%d", base, line.end-len(c.Command))
-	case len(c.Args) == 0:
-		add.Path, add.Value = base+"/args", []string{flag}
-	}
-	// Strings always encode, and none of these can hold a single quote.
-	patch, _ := json.Marshal([]patchOperation{{Op: "test", Path: base + "/name", Value: c.Name}, add})
-	return fmt.Sprintf("kubectl -n %s patch deployment %s --type=json -p '%s'", m.Deployment.Namespace, m.Deployment.Name, patch)
-}
-
-// Warnings returns what may work less well in a shard than in the main controller.
+// Warnings returns what may work less well in a shard than in the main controller. Template.Differences has what a shard lacks.
 func (m *Main) Warnings(opts Options) []events.Event {
 	var warnings []events.Event
 	p := m.program
@@ -101,6 +70,9 @@ func (m *Main) hiddenSettings() []events.Event {
 	if isDeferred(line.env.inNamespace(line.get(flagEventsAddr, ""), m.Deployment.Namespace)) {
 		hidden = append(hidden, "--"+flagEventsAddr)
 	}
+	if !m.Deployment.Spec.Template.Spec.HostNetwork && isDeferred(line.env.values[apiServerHost]) {
+		hidden = append(hidden, apiServerHost)
+	}
 	for _, store := range artifactStores {
 		if isDeferred(line.env.inNamespace(line.env.values[store.variable], m.Deployment.Namespace)) {
 			hidden = append(hidden, store.variable)
@@ -116,12 +88,6 @@ func (m *Main) volumeWarnings() []events.Event {
 	pod := &m.Deployment.Spec.Template.Spec
 	own, _, _ := m.container()
 	var warnings []events.Event
-	for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
-		kept := c.Name == own.Name || slices.ContainsFunc(keptInitContainers(pod, own), func(k corev1.Container) bool { return k.Name == c.Name })
-		if !kept && !isFluxController(&c) && writesFor(&c, own) {
-			warnings = append(warnings, m.program.Say.DroppedContainer(m.Deployment, c.Name))
-		}
-	}
 	for _, v := range pod.Volumes {
 		if v.PersistentVolumeClaim != nil && uses(own, v.Name) {
 			warnings = append(warnings, m.program.Say.SharedVolume(m.Deployment, v.PersistentVolumeClaim.ClaimName))

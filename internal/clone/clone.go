@@ -62,7 +62,7 @@ type Template struct {
 
 	first   *appsv1.Deployment
 	program *Program
-	main    *Controller
+	main    *Main
 	// selectorArg is the index of --watch-label-selector in the container's args.
 	selectorArg int
 	// needsMainPod says that some address leads to the main controller's pod.
@@ -96,9 +96,9 @@ func Clone(m *Main, around Surroundings, opts Options) (*Template, []events.Even
 		return nil, problems
 	}
 
-	pod := isolatePod(&m.Deployment.Spec.Template.Spec, own, opts)
+	pod := isolatePod(&m.Deployment.Spec.Template.Spec, own, opts, routes.rerouted)
 	for _, c := range containersOf(pod) {
-		leaveHostNetwork(c, append(routes.directHosts, cmp.Or(around.APIServerIP, apiServerReference)))
+		leaveHostNetwork(c, m.Deployment.Spec.Template.Spec.HostNetwork, routes.directHosts, around.APIServerIP)
 	}
 	schedule(pod, m.Deployment, podLabels)
 	template := corev1.PodTemplateSpec{
@@ -110,7 +110,7 @@ func Clone(m *Main, around Surroundings, opts Options) (*Template, []events.Even
 		Service:      routes.service(podLabels),
 		Addresses:    routes.addresses,
 		selectorArg:  slices.Index(own.Args, m.selectorArg(first)),
-		main:         &m.Controller,
+		main:         m,
 		program:      m.program,
 		needsMainPod: routes.rerouted,
 	}

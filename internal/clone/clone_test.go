@@ -40,7 +40,8 @@ func TestCloningLeavesItsInputAlone(t *testing.T) {
 		in := load(t, files...)
 		m := in.main(t)
 		template, _ := Clone(m, in.around, Options{Resources: parse[corev1.ResourceRequirements](t, "limits: {memory: 2Gi}")})
-		m.Warnings()
+		m.Warnings(Options{})
+		template.Differences()
 		template.Deployment("shard0").Spec.Template.Spec.Containers[0].Args[0] = "changed"
 		expect(t, &in.Deployment, m.Deployment)
 		expect(t, load(t, files...).around, in.around)

@@ -1,6 +1,7 @@
 package clone
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -8,25 +9,37 @@ import (
 )
 
 const (
-	apiServiceVariables = "KUBERNETES_SERVICE_"
+	apiServerHost = "KUBERNETES_SERVICE_HOST"
 	// apiServerReference is the kubernetes Service's cluster IP, which the
 	// kubelet offers to every container that does not set the variable itself.
-	apiServerReference = "$(" + apiServiceVariables + "HOST)"
+	apiServerReference = "$(" + apiServerHost + ")"
 )
 
 var (
-	proxyVariables   = []string{"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"}
-	noProxyVariables = []string{"NO_PROXY", "no_proxy"}
+	apiServerVariables = []string{apiServerHost, "KUBERNETES_SERVICE_PORT", "KUBERNETES_SERVICE_PORT_HTTPS"}
+	proxyVariables     = []string{"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"}
+	noProxyVariables   = []string{"NO_PROXY", "no_proxy"}
 )
 
-// leaveHostNetwork removes what ties c to the node, and keeps Services and the
-// direct hosts from being reached through a proxy.
-func leaveHostNetwork(c *corev1.Container, direct []string) {
+// leaveHostNetwork removes what ties c to the node or the main controller's pod, and keeps Services
+// and the direct hosts from being reached through a proxy. An address of the API server that works
+// on the pod network is kept, and whether it goes through a proxy stays the main controller's choice.
+func leaveHostNetwork(c *corev1.Container, onHost bool, direct []string, apiServerIP string) {
 	for i := range c.Ports {
 		c.Ports[i].HostPort, c.Ports[i].HostIP = 0, ""
 	}
-	c.Env = slices.DeleteFunc(c.Env, func(v corev1.EnvVar) bool { return strings.HasPrefix(v.Name, apiServiceVariables) })
-	bypassProxy(c, append([]string{".svc"}, direct...))
+	if onHost || isLocalHost(readEnvironment(c).values[apiServerHost]) {
+		c.Env = slices.DeleteFunc(c.Env, func(v corev1.EnvVar) bool { return slices.Contains(apiServerVariables, v.Name) })
+	}
+	hosts := append([]string{".svc"}, direct...)
+	if variableIndex(c.Env, apiServerHost) < 0 {
+		hosts = append(hosts, cmp.Or(apiServerIP, apiServerReference))
+	}
+	bypassProxy(c, hosts)
+}
+
+func isLocalHost(host string) bool {
+	return host != "" && endpoint{host: strings.ToLower(strings.Trim(host, "[]"))}.isLocal()
 }
 
 func bypassProxy(c *corev1.Container, hosts []string) {

@@ -26,7 +26,7 @@ func readEnvironment(c *corev1.Container) environment {
 	last := map[string]int{}
 	for i, v := range c.Env {
 		last[v.Name] = i
-		if len(c.EnvFrom) == 0 && !strings.HasPrefix(v.Name, apiServiceVariables) {
+		if len(c.EnvFrom) == 0 && !slices.Contains(apiServerVariables, v.Name) {
 			// A reference to a later variable stays as it is written.
 			env.values[v.Name] = "$(" + v.Name + ")"
 		}

@@ -105,6 +105,20 @@ func (in *install) shardPod(t *testing.T) *corev1.PodTemplateSpec {
 	return &in.clone(t).Deployment("shard0").Spec.Template
 }
 
+func (in *install) warnings(t *testing.T) []events.Event {
+	t.Helper()
+	return append(in.main(t).Warnings(in.opts), in.clone(t).Differences()...)
+}
+
+func mentions(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q does not mention %q", text, part)
+		}
+	}
+}
+
 func reasons(problems []events.Event) []string {
 	var all []string
 	for _, p := range problems {

@@ -125,7 +125,7 @@ func TestOnlyPlainlyOldTagsAreRefused(t *testing.T) {
 	} {
 		t.Run(suffix, func(t *testing.T) {
 			m := (&install{Deployment: deployment("main", "mirror.example.org:5000/helm-controller"+suffix)}).main(t)
-			expect(t, strings.Fields(want), reasons(append(m.CheckVersion(), m.Warnings()...)))
+			expect(t, strings.Fields(want), reasons(append(m.CheckVersion(), m.Warnings(Options{})...)))
 		})
 	}
 }
@@ -144,6 +144,7 @@ func TestSelectorFixRemovesTheOverlap(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			in := load(t, "aio")
+			in.Labels = nil // no tool owns it
 			in.helm().Command, in.helm().Args = tc.command, tc.args
 			problems := in.main(t).CheckSelector(keys)
 			if len(problems) != 1 || !strings.Contains(problems[0].Message, "--watch-label-selector") || !strings.Contains(problems[0].Message, tc.overlap) {
@@ -189,7 +190,7 @@ func TestWarningsNameWhatShardsMayLack(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			in := load(t, "aio")
 			change(in)
-			expect(t, strings.Fields(want), reasons(in.main(t).Warnings()))
+			expect(t, strings.Fields(want), reasons(in.warnings(t)))
 		})
 	}
 }

@@ -2,8 +2,8 @@ package clone
 
 import (
 	"maps"
+	"regexp"
 	"slices"
-	"strings"
 
 	"flux-sharder/internal/events"
 
@@ -12,7 +12,7 @@ import (
 
 // isolatePod returns a copy of main on the pod network, with own as its
 // only container and nothing that own does not need.
-func isolatePod(main *corev1.PodSpec, own *corev1.Container, opts Options) *corev1.PodSpec {
+func isolatePod(main *corev1.PodSpec, own *corev1.Container, opts Options, needsServices bool) *corev1.PodSpec {
 	pod := main.DeepCopy()
 	pod.InitContainers = keptInitContainers(pod, own)
 	pod.Containers = []corev1.Container{*own}
@@ -27,13 +27,7 @@ func isolatePod(main *corev1.PodSpec, own *corev1.Container, opts Options) *core
 	if len(main.Containers) > 1 || len(opts.Resources.Requests)+len(opts.Resources.Limits) > 0 {
 		pod.Resources = nil // sized for other containers
 	}
-	if main.HostNetwork && pod.DNSPolicy == corev1.DNSNone {
-		pod.DNSConfig = nil
-	}
-	if main.HostNetwork || pod.DNSPolicy != corev1.DNSNone {
-		pod.DNSPolicy = corev1.DNSClusterFirst
-	}
-	pod.HostNetwork = false
+	joinPodNetwork(pod, needsServices)
 	// A Lease names its holder by host name, which must be the pod's name.
 	pod.Hostname, pod.Subdomain, pod.HostnameOverride, pod.SetHostnameAsFQDN = "", "", nil, nil
 	// Load balancers fulfil these gates, and none leads to a shard.
@@ -41,17 +35,29 @@ func isolatePod(main *corev1.PodSpec, own *corev1.Container, opts Options) *core
 	return pod
 }
 
-// keptInitContainers returns those that prepare files for own and then exit,
+// joinPodNetwork gives pod the cluster's DNS, unless it has chosen another on the pod network that can serve a shard too.
+func joinPodNetwork(pod *corev1.PodSpec, needsServices bool) {
+	if pod.HostNetwork && pod.DNSPolicy == corev1.DNSNone {
+		pod.DNSConfig = nil
+	}
+	if ownDNS := pod.DNSPolicy == corev1.DNSNone || pod.DNSPolicy == corev1.DNSDefault && !needsServices; pod.HostNetwork || !ownDNS {
+		pod.DNSPolicy = corev1.DNSClusterFirst
+	}
+	pod.HostNetwork = false
+}
+
+// keptInitContainers returns those that prepare files for own, or for a later one that is kept, and then exit,
 // unless they would bring a volume claim with them.
 func keptInitContainers(pod *corev1.PodSpec, own *corev1.Container) []corev1.Container {
 	var kept []corev1.Container
-	for _, c := range pod.InitContainers {
+	for _, c := range slices.Backward(pod.InitContainers) {
+		prepares := writesFor(&c, own) || slices.ContainsFunc(kept, func(later corev1.Container) bool { return writesFor(&c, &later) })
 		bringsClaim := slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool {
 			return v.PersistentVolumeClaim != nil && uses(&c, v.Name) && !uses(own, v.Name)
 		})
-		if !isSidecar(&c) && !bringsClaim && writesFor(&c, own) {
+		if !isSidecar(&c) && !bringsClaim && prepares {
 			c.Env = readEnvironment(&c).vars
-			kept = append(kept, c)
+			kept = slices.Insert(kept, 0, c)
 		}
 	}
 	return kept
@@ -64,8 +70,11 @@ func isSidecar(c *corev1.Container) bool {
 // isFluxController reports whether c looks like one of Flux's own, which share
 // a scratch directory with the controller but write nothing for it.
 func isFluxController(c *corev1.Container) bool {
-	return strings.HasSuffix(c.Name, "-controller") || c.Name == "source-watcher"
+	image, _ := splitImage(c.Image)
+	return fluxController.MatchString(c.Name) || fluxController.MatchString(image)
 }
+
+var fluxController = regexp.MustCompile(`(source|kustomize|helm|notification|image-reflector|image-automation)-controller|source-watcher`)
 
 // writesFor reports whether c can write to a volume that own mounts.
 func writesFor(c, own *corev1.Container) bool {
@@ -111,6 +120,27 @@ func resourceRefs(pod *corev1.PodSpec) []*corev1.ResourceFieldSelector {
 		}
 	}
 	return slices.DeleteFunc(refs, func(r *corev1.ResourceFieldSelector) bool { return r == nil })
+}
+
+// fieldPaths returns the fields of its own that pod reads, sorted.
+func fieldPaths(pod *corev1.PodSpec) []string {
+	var paths []string
+	for _, c := range containersOf(pod) {
+		for _, v := range c.Env {
+			if v.ValueFrom != nil && v.ValueFrom.FieldRef != nil {
+				paths = append(paths, v.ValueFrom.FieldRef.FieldPath)
+			}
+		}
+	}
+	for _, v := range pod.Volumes {
+		for _, file := range downwardFiles(&v) {
+			if file.FieldRef != nil {
+				paths = append(paths, file.FieldRef.FieldPath)
+			}
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
 }
 
 func downwardFiles(v *corev1.Volume) []corev1.DownwardAPIVolumeFile {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 )
 
 // policy is one direction of a NetworkPolicy.
@@ -32,13 +33,41 @@ type network struct {
 	namespace   string
 	policies    []policy
 	main, shard labels.Set
+	// mainServes means that shards connect to the main controller's pod.
+	mainServes bool
 }
 
-// CheckPolicies warns where the NetworkPolicies of Flux's namespace let the
-// main controller's pod through but not a shard's, or keep shards from the main controller's pod.
+// Policies are the objects that may select pods by their labels.
+type Policies struct {
+	Network []networkingv1.NetworkPolicy
+	// Other has those of any other kind, as JSON decodes them.
+	Other []map[string]any
+	// Unread says which could not be read, and why.
+	Unread []string
+}
+
+// CheckPolicies warns of each policy that treats a shard's pod differently from the main controller's.
+func CheckPolicies(m *Main, t *Template, all Policies) []events.Event {
+	warnings, others := checkNetwork(m, t, all.Network), slices.Clone(all.Other)
+	for _, p := range all.Network {
+		if p.Namespace != "" && p.Namespace != m.Deployment.Namespace {
+			p.APIVersion, p.Kind = networkingv1.SchemeGroupVersion.String(), "NetworkPolicy"
+			object, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(&p) // API types always convert
+			others = append(others, object)
+		}
+	}
+	warnings = append(warnings, checkLabels(m, t, others)...)
+	if len(all.Unread) > 0 {
+		warnings = append(warnings, m.program.Say.PoliciesUnread(events.Some(all.Unread, 5)))
+	}
+	return warnings
+}
+
+// checkNetwork warns where the NetworkPolicies of Flux's namespace let the main controller's pod
+// through but not a shard's, confine only the former, or keep shards from the main controller's pod.
 // It goes by pod labels, and cannot tell what an ipBlock covers.
-func CheckPolicies(m *Main, t *Template, policies []networkingv1.NetworkPolicy) []events.Event {
-	n := network{namespace: m.Deployment.Namespace, main: m.Deployment.Spec.Template.Labels, shard: t.first.Spec.Template.Labels}
+func checkNetwork(m *Main, t *Template, policies []networkingv1.NetworkPolicy) []events.Event {
+	n := network{namespace: m.Deployment.Namespace, main: m.Deployment.Spec.Template.Labels, shard: t.first.Spec.Template.Labels, mainServes: t.needsMainPod}
 	for i := range policies {
 		if p := &policies[i]; p.Namespace == "" || p.Namespace == n.namespace {
 			n.policies = append(n.policies, directionsOf(p)...)
@@ -51,12 +80,16 @@ func CheckPolicies(m *Main, t *Template, policies []networkingv1.NetworkPolicy) 
 		warnings = append(warnings, m.program.Say.NetworkPolicy(fmt.Sprintf("NetworkPolicy %s/%s %s", n.namespace, name, what),
 			fmt.Sprintf("add a NetworkPolicy like it with %s=%s %s", RoleLabel, roleShard, where)))
 	}
+	lacked := " by a label that shards do not have (they drop " + strings.Join(droppedLabels(n.main, n.shard), ", ") + ")"
 	for _, p := range n.policies {
-		if n.allowsOnlyMain(p) {
-			warn(p.name, "allows "+strings.ToLower(string(p.direction))+" for the main controller's pod by a label that shards do not have", "as its podSelector")
+		switch direction := strings.ToLower(string(p.direction)); {
+		case n.allowsOnlyMain(p):
+			warn(p.name, "allows "+direction+" for the main controller's pod"+lacked, "as its podSelector")
+		case n.confinesOnlyMain(p):
+			warn(p.name, "limits "+direction+" for the main controller's pod"+lacked, "as its podSelector")
 		}
 		if n.admitsOnlyMain(p) {
-			warn(p.name, "admits the main controller's pod by a label that shards do not have", "among the pods it admits")
+			warn(p.name, "admits the main controller's pod"+lacked, "among the pods it admits")
 		}
 	}
 	// Policies do not apply to a pod on the host's network.
@@ -105,9 +138,16 @@ func (n *network) allowsOnlyMain(p policy) bool {
 	})
 }
 
-// admitsOnlyMain reports whether the pods that p protects accept the main controller but no shard.
+// confinesOnlyMain reports whether p isolates the main controller, while nothing isolates a shard.
+func (n *network) confinesOnlyMain(p policy) bool {
+	open := anyRule(n.applying(p.direction, n.main), func(r policyRule) bool { return len(r.peers)+len(r.ports) == 0 })
+	return p.pods.Matches(n.main) && !open && len(n.applying(p.direction, n.shard)) == 0
+}
+
+// admitsOnlyMain reports whether the pods that p isolates may talk with the main controller but with no shard.
 func (n *network) admitsOnlyMain(p policy) bool {
-	if p.direction != networkingv1.PolicyTypeIngress {
+	// Shards serve no artifacts and take no alerts, so egress to a pod that does need not lead to them.
+	if p.direction == networkingv1.PolicyTypeEgress && n.mainServes {
 		return false
 	}
 	samePods := slices.DeleteFunc(slices.Clone(n.policies), func(o policy) bool {

@@ -96,7 +96,8 @@ func TestPoliciesThatPassOnlyTheMainPodAreReported(t *testing.T) {
 		"as Flux installs them":      {[]string{sameNS}, 0},
 		"egress for the main pod":    {[]string{denyEgress, mainEgress}, 1},
 		"egress for shards too":      {[]string{denyEgress, mainEgress, strings.Replace(mainEgress, mainPod, shards, 1)}, 0},
-		"shards are not isolated":    {[]string{mainEgress}, 0},
+		"shards escape a limit":      {[]string{mainEgress}, 1},
+		"a limit that is none":       {[]string{"{podSelector: " + mainPod + ", ingress: [{}]}"}, 0},
 		"admits the main pod":        {[]string{onlyMain}, 1},
 		"another one admits shards":  {[]string{onlyMain, sameNS}, 0},
 		"closes the pod with charts": {[]string{"{podSelector: {}}"}, 1},
@@ -108,7 +109,7 @@ func TestPoliciesThatPassOnlyTheMainPodAreReported(t *testing.T) {
 			for _, spec := range tc.specs {
 				policies = append(policies, parse[networkingv1.NetworkPolicy](t, "{metadata: {name: p}, spec: "+spec+"}"))
 			}
-			got := reasons(CheckPolicies(in.main(t), in.clone(t), policies))
+			got := reasons(CheckPolicies(in.main(t), in.clone(t), Policies{Network: policies}))
 			expect(t, strings.Fields(strings.Repeat("NetworkPolicy ", tc.want)), got)
 		})
 	}

@@ -36,9 +36,9 @@ func (w Words) TooOld(main deployment, image, oldest, flux string) Event {
 }
 
 // SelectorOverlap reports that the main controller would run the shards' objects too.
-func (w Words) SelectorOverlap(main deployment, has string, keys []string, patch string) Event {
+func (w Words) SelectorOverlap(main deployment, has string, keys []string, fix string) Event {
 	return w.event(Error, "SelectorOverlap", main, "%s has %s, so it would also run the {object}s of %s; change it, also in whatever installs Flux",
-		Name(main), has, Some(keys, 8)).fix(patch)
+		Name(main), has, Some(keys, 8)).fix(fix)
 }
 
 // RequestAboveLimit reports that a shard would request more CPU or memory than its limit.
@@ -77,9 +77,50 @@ func (w Words) HiddenSetting(main deployment, names []string) Event {
 }
 
 // DroppedContainer reports that shards lack a container that the controller may rely on.
-func (w Words) DroppedContainer(main deployment, name string) Event {
-	return w.event(Warning, "DroppedContainer", main, "container %s can write to a volume that {program} mounts, but shards do not run it", name).
-		fix(w.Sprintf("if {program} needs its files, write them from an init container that mounts no other volume claim"))
+func (w Words) DroppedContainer(main deployment, name, use string) Event {
+	return w.event(Warning, "DroppedContainer", main, "shards run {program} alone, without container %s, which %s", name, use).
+		fix(w.Sprintf("if {program} needs it, run it behind a Service or have a webhook inject it; files can come from an init container that mounts no other volume claim"))
+}
+
+// DroppedSetting reports that shards lack a setting of the main controller's pod that the controller may rely on.
+func (w Words) DroppedSetting(main deployment, what, why, fix string) Event {
+	return w.event(Warning, "DroppedSetting", main, "shards do not keep the main controller's %s: %s", what, why).fix(fix)
+}
+
+// LoopbackSetting reports that shards inherit a loopback address, which led to the main controller's node or to another container of its pod.
+func (w Words) LoopbackSetting(main deployment, names []string) Event {
+	return w.event(Warning, "LoopbackSetting", main, "shards inherit a loopback address in %s, but share neither the node's network nor the other containers of %s", strings.Join(names, ", "), Name(main)).
+		fix("give an address that other pods can reach")
+}
+
+// DroppedLabel reports, in plan and render only, that a policy selects the main controller's pod by a label that shards lack.
+func (w Words) DroppedLabel(policy, path string, labels []string, shards string) Event {
+	return w.event(Warning, "DroppedLabel", nil, "%s selects on %s at %s, so it treats shards differently: they drop that label, or they would be taken for the main controller or its owner's",
+		policy, strings.Join(labels, ", "), path).fix("if it is meant for shards too, have it or a copy of it select " + shards)
+}
+
+// PoliciesUnread reports, in plan and render only, that some kinds of policy could not be read.
+func (w Words) PoliciesUnread(why string) Event {
+	return w.event(Warning, "PoliciesUnread", nil, "some policies were not checked for pod labels that shards lack: %s", why).
+		fix("run this as someone who may list them, or give them to render with -f")
+}
+
+// NamespaceGuessed reports, in render only, that the input does not name Flux's namespace.
+func (w Words) NamespaceGuessed(main deployment) Event {
+	return w.event(Warning, "NamespaceGuessed", nil, "the input gives Deployment %s no namespace, so the shards and their addresses assume %s", main.Name, main.Namespace).
+		fix("name Flux's namespace with --flux-namespace")
+}
+
+// ShardLeftOut reports, in render only, that a shard is not printed because another Deployment has its name or its key.
+func (w Words) ShardLeftOut(name, why string) Event {
+	return w.event(Warning, "ShardLeftOut", nil, "%s is left out: %s", name, why).
+		fix(w.Sprintf("keep that Deployment; or delete it while none of its {object}s is in an action, and render again without it"))
+}
+
+// ShardMayOverlap reports, in render only, that another controller may run the printed shards' objects too.
+func (w Words) ShardMayOverlap(other, why string) Event {
+	return w.event(Warning, "ShardMayOverlap", nil, "Deployment %s may run the shards' {object}s too: %s", other, why).
+		fix("give it, in plain args, a --watch-label-selector with !" + object.KeyLabel + " or with a key of its own")
 }
 
 // SharedVolume reports that shards share a volume claim with the main controller.

@@ -10,7 +10,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -62,15 +61,6 @@ func (c *Client) Leases(ctx context.Context) ([]coordinationv1.Lease, error) {
 	var list coordinationv1.LeaseList
 	err := c.list(ctx, c, &list)
 	return list.Items, err
-}
-
-// Policies reads the NetworkPolicies of Flux's namespace.
-func (c *Client) Policies(ctx context.Context) ([]networkingv1.NetworkPolicy, error) {
-	var list networkingv1.NetworkPolicyList
-	if err := c.list(ctx, c, &list); err != nil {
-		return nil, fmt.Errorf("the NetworkPolicies were not checked: %w", err)
-	}
-	return list.Items, nil
 }
 
 // APIServerIP returns the cluster IP of the kubernetes Service, or "" if there is none.

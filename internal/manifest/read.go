@@ -14,10 +14,11 @@ import (
 	"go.yaml.in/yaml/v3"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kjson "sigs.k8s.io/json"
+
+	"flux-sharder/internal/clone"
 )
 
 // The limits of one file.
@@ -32,7 +33,7 @@ const (
 type Install struct {
 	Deployments []appsv1.Deployment
 	Services    []corev1.Service
-	Policies    []networkingv1.NetworkPolicy
+	Policies    clone.Policies
 	// Warnings name the fields that were passed over, as misspelt or too new.
 	Warnings []string
 
@@ -45,7 +46,7 @@ type sighting struct {
 }
 
 // Read adds the objects of one file, which is YAML or JSON and has any number of
-// documents and lists. Other kinds are passed over. An error starts with name,
+// documents and lists. Kinds that cannot be policies are passed over. An error starts with name,
 // and gives the document and line where there are any.
 func (in *Install) Read(name string, file io.Reader) error {
 	data, err := io.ReadAll(io.LimitReader(file, MaxBytes+1))
@@ -53,7 +54,7 @@ func (in *Install) Read(name string, file io.Reader) error {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	if len(data) > MaxBytes {
-		return fmt.Errorf("%s: it is larger than %d MiB: give only the Deployments, Services and NetworkPolicies of Flux", name, MaxBytes>>20)
+		return fmt.Errorf("%s: it is larger than %d MiB: give only the Deployments, Services and policies of Flux", name, MaxBytes>>20)
 	}
 	documents, err := parse(data)
 	if err != nil {
@@ -100,10 +101,25 @@ func (in *Install) add(where string, n *yaml.Node, implied metav1.TypeMeta) erro
 	case "v1 Service":
 		return collect(in, &in.Services, where, is.Kind, n)
 	case "networking.k8s.io/v1 NetworkPolicy":
-		return collect(in, &in.Policies, where, is.Kind, n)
+		return collect(in, &in.Policies.Network, where, is.Kind, n)
 	default:
-		return checkSpelling(n, is)
+		return in.addOther(where, n, is)
 	}
+}
+
+// addOther keeps an object that may select pods. One that cannot be read is no reason to refuse the install.
+func (in *Install) addOther(where string, n *yaml.Node, is metav1.TypeMeta) error {
+	if err := checkSpelling(n, is); err != nil || !clone.MaySelectPods(is.GroupVersionKind().GroupKind()) {
+		return err
+	}
+	value, err := plain(n)
+	if object, ok := value.(map[string]any); ok && err == nil {
+		object["apiVersion"], object["kind"] = is.APIVersion, is.Kind
+		in.Policies.Other = append(in.Policies.Other, object)
+	} else if err != nil {
+		in.Warnings = append(in.Warnings, fmt.Sprintf("%s, %v: this %s is not checked for pod labels that shards lack", where, err, is.Kind))
+	}
+	return nil
 }
 
 var (

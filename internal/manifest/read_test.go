@@ -133,6 +133,22 @@ func TestRefusalNamesThePlaceAndTheCause(t *testing.T) {
 	}
 }
 
+func TestWhatMaySelectPodsIsKeptAndNeverRefused(t *testing.T) {
+	in, err := read(both + `---
+{apiVersion: cilium.io/v2, kind: CiliumNetworkPolicyList, items: [{metadata: {name: a}}]}
+---
+{apiVersion: v1, kind: ConfigMap, data: {a: b}}
+---
+{apiVersion: example.org/v1, kind: Fence, spec: {a: 1, a: 2}}`)
+	if err != nil || len(in.Warnings) != 1 || !strings.Contains(in.Warnings[0], "Fence is not checked") {
+		t.Errorf("got warnings %q and error %v", in.Warnings, err)
+	}
+	want := []map[string]any{{"apiVersion": "cilium.io/v2", "kind": "CiliumNetworkPolicy", "metadata": map[string]any{"name": "a"}}}
+	if diff := cmp.Diff(want, in.Policies.Other); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
 func TestUnknownFieldIsNotDroppedSilently(t *testing.T) {
 	in, err := read(strings.Replace(deployment, "hostNetwork", "hostnetwork", 1))
 	if err != nil || len(in.Warnings) != 1 || !strings.Contains(in.Warnings[0], "spec.template.spec.hostnetwork") {

@@ -79,17 +79,27 @@ func TestRenderTellsOfProblemsAndRefusesOnlyWhatCannotWork(t *testing.T) {
 	asIs := func(*appsv1.Deployment) {}
 	overlapping := mainYAML("gitops", func(d *appsv1.Deployment) { fixture.SetFlag(d, "watch-label-selector", "") })
 	old := mainYAML("", func(d *appsv1.Deployment) { fixture.HelmContainer(d).Image = "helm-controller:v0.37.4" })
+	onNode := mainYAML("a", func(d *appsv1.Deployment) { d.Spec.Template.Spec.NodeName = "node-1" })
+	byHand := mainYAML("a", func(d *appsv1.Deployment) {
+		d.Name = lab.ShardName(0)
+		fixture.SetFlag(d, "watch-label-selector", fixture.KeyLabel+"=shard0")
+	})
+	const policy = "---\n{apiVersion: example.org/v1, kind: Fence, metadata: {name: main}, spec: {pods: {matchLabels: {app: helm-controller}}}}\n"
 	for name, c := range map[string]struct {
 		input, args    string
 		code           int
 		stdout, stderr string
 	}{
 		"the file's namespace": {mainYAML("gitops", asIs), "--shards=1", 0, "namespace: gitops", ""},
-		"no namespace":         {mainYAML("", asIs), "--shards=1", 0, "namespace: flux-system", ""},
+		"no namespace":         {mainYAML("", asIs), "--shards=1", 0, "namespace: flux-system", "assume flux-system"},
 		"a flag's namespace":   {mainYAML("", asIs), "--shards=1 -n gitops", 0, "namespace: gitops", ""},
 		"two namespaces":       {mainYAML("a", asIs) + mainYAML("b", asIs), "--shards=1", 2, "", "a and b"},
 		"overrides":            {mainYAML("", asIs), "--shards=1 --shard-concurrent=9", 0, "--concurrent=9", ""},
 		"no selector":          {overlapping, "--shards=1", 0, "helm-controller-shard0", "fix: kubectl -n gitops patch"},
+		"a shard by hand":      {mainYAML("a", asIs) + byHand, "--shards=2", 0, "helm-controller-shard1", "helm-controller-shard0 is left out"},
+		"all by hand":          {mainYAML("a", asIs) + byHand, "--shards=1", 3, "", "helm-controller-shard0 is left out"},
+		"a dropped setting":    {onNode, "--shards=1", 0, "helm-controller-shard0", "nodeName"},
+		"a policy":             {mainYAML("a", asIs) + policy, "--shards=1", 0, "helm-controller-shard0", "Fence.example.org main selects on app=helm-controller"},
 		"too old":              {old, "--shards=1", 3, "", "fix: upgrade"},
 		"auto":                 {mainYAML("", asIs), "--shards=auto", 2, "", "give a number"},
 		"no count":             {mainYAML("", asIs), "", 2, "", "--shards is required"},
@@ -104,4 +114,31 @@ func TestRenderTellsOfProblemsAndRefusesOnlyWhatCannotWork(t *testing.T) {
 			lab.ExpectMentions(t, got.Stderr, c.stderr)
 		})
 	}
+}
+
+func TestPlanAndRenderFindPoliciesOfAnyGroupOrSayThatTheyCannot(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly(), lab.Standard())
+	parse := func(text string) *unstructured.Unstructured {
+		object := &unstructured.Unstructured{}
+		l.Must(yaml.Unmarshal([]byte(text), object))
+		return object
+	}
+	definition := parse(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: fences.example.org}, spec: {
+		group: example.org, scope: Namespaced, names: {kind: Fence, plural: fences},
+		versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`)
+	l.Create(definition)
+	defer l.Delete(definition)
+	fence := parse(`{apiVersion: example.org/v1, kind: Fence, metadata: {name: main}, spec: {pods: {matchLabels: {app: helm-controller}}}}`)
+	fence.SetNamespace(l.Namespace)
+	l.Eventually("the kind is served", func() bool { return l.Client.Create(t.Context(), fence) == nil })
+
+	want := "Fence.example.org " + l.Namespace + "/main selects on app=helm-controller"
+	l.Eventually("render names the policy", func() bool { return strings.Contains(run(t, l, 0, "render", "--shards=1").Stderr, want) })
+	plan := run(t, l, 0, "plan", "--shards=1").Stdout
+	lab.ExpectMentions(t, plan, want)
+	lab.ExpectEqual(t, "an administrator is told of unread policies", false, strings.Contains(plan, "not checked"))
+
+	limited := run(t, l, 0, "render", "--shards=1", "--as=system:serviceaccount:"+l.Namespace+":flux-sharder")
+	lab.ExpectMentions(t, limited.Stderr, "some policies were not checked", "(Forbidden)")
 }

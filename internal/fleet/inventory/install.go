@@ -33,7 +33,7 @@ func (last install) read(now time.Time, settings *Settings, snap *snapshot.Snaps
 	if next.main, next.problems = settings.Program.FindMain(snap.Deployments, settings.Namespace, settings.MainName); next.main != nil {
 		old := next.main.CheckVersion()
 		template, problems := clone.Clone(next.main, clone.Surroundings{Services: snap.Services, APIServerIP: snap.APIServerIP}, settings.Clone)
-		next.template, next.problems, next.warnings, next.tooOld = template, slices.Concat(old, problems), next.main.Warnings(settings.Clone), len(old) > 0
+		next.template, next.problems, next.warnings, next.tooOld = template, slices.Concat(old, problems), append(next.main.Warnings(settings.Clone), template.Differences()...), len(old) > 0
 	} else if other, problems := settings.Program.FindMain(snap.Deployments, settings.Namespace, ""); other == nil && problems[0].Reason == events.ReasonNoMain {
 		if next.missing = cmp.Or(last.missing, now); last.main != nil && !last.tooOld {
 			next.main, next.problems[0].Deployment = last.main, last.main.Deployment

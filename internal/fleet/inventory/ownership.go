@@ -49,23 +49,9 @@ func (s *Settings) StandingCount(deployments []appsv1.Deployment) (n int) {
 	return n
 }
 
-// declaredBy returns the label or annotation by which a GitOps tool claims a Deployment, or "".
-func declaredBy(d *appsv1.Deployment) string {
-	for _, name := range []string{
-		"kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name", "meta.helm.sh/release-name",
-		"fluxcd.controlplane.io/name", "resourceset.fluxcd.controlplane.io/name", "instance.timoni.sh/name",
-		"argocd.argoproj.io/tracking-id", "argocd.argoproj.io/instance",
-	} {
-		if d.Labels[name] != "" || d.Annotations[name] != "" {
-			return name
-		}
-	}
-	return ""
-}
-
 // ownershipOf says whose a Deployment is, and for which keys it stands.
 func (inv *Inventory) ownershipOf(w workload) (Ownership, []string) {
-	s, declared := inv.Settings, declaredBy(w.Deployment) != ""
+	s, declared := inv.Settings, clone.DeclaredBy(w.Deployment) != ""
 	if key, ok := s.ownKey(w.Deployment); ok && !declared {
 		return Owned, []string{key}
 	}
@@ -100,7 +86,7 @@ func (inv *Inventory) reportForeign() {
 		if w.overrides != "" && inv.Count > 0 {
 			inv.Events = append(inv.Events, inv.Say.KeyOverridden(w.Deployment, w.overrides))
 		}
-		switch by, isShard := declaredBy(w.Deployment), len(w.keys) > 0; {
+		switch by, isShard := clone.DeclaredBy(w.Deployment), len(w.keys) > 0; {
 		case inv.Main == nil || inv.Count == 0 || w.UID == inv.Main.Deployment.UID:
 		case w.unreadable != "":
 			inv.Events = append(inv.Events, inv.Say.UnreadableController(w.Deployment, w.unreadable, w.selects()))

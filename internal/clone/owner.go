@@ -1,0 +1,96 @@
+package clone
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"flux-sharder/internal/object"
+)
+
+// The labels and annotations by which tools claim what they apply.
+const (
+	byKustomization = "kustomize.toolkit.fluxcd.io/name"
+	byFluxRelease   = "helm.toolkit.fluxcd.io/name"
+	byChart         = "meta.helm.sh/release-name"
+	byFluxInstance  = "fluxcd.controlplane.io/name"
+	byResourceSet   = "resourceset.fluxcd.controlplane.io/name"
+	byTimoni        = "instance.timoni.sh/name"
+	byArgoID        = "argocd.argoproj.io/tracking-id"
+	byArgoInstance  = "argocd.argoproj.io/instance"
+)
+
+func mark(d *appsv1.Deployment, name string) string {
+	return cmp.Or(d.Labels[name], d.Annotations[name])
+}
+
+// DeclaredBy returns the label or annotation by which a GitOps tool claims a Deployment, or "".
+func DeclaredBy(d *appsv1.Deployment) string {
+	for _, name := range []string{byKustomization, byFluxRelease, byChart, byFluxInstance, byResourceSet, byTimoni, byArgoID, byArgoInstance} {
+		if mark(d, name) != "" {
+			return name
+		}
+	}
+	return ""
+}
+
+// selectorFix says how to make the main controller ignore the shards' objects, in the place that it is installed from.
+// It asks for the innermost owner first, as a FluxInstance or a chart may itself be applied from Git.
+func (m *Main) selectorFix() string {
+	d, flag := m.Deployment, "--"+flagSelector+"="+m.selectorWith("!"+object.KeyLabel)
+	patch := m.selectorPatch(flag)
+	entry := fmt.Sprintf("{target: {kind: Deployment, name: %s}, patch: '%s'}", d.Name, patch)
+	byHand := fmt.Sprintf("give container %s the argument '%s', after any other selector,", m.Container, flag)
+	owner := func(name string) string {
+		return strings.TrimPrefix(mark(d, strings.TrimSuffix(name, "name")+"namespace")+"/"+mark(d, name), "/")
+	}
+	application, _, _ := strings.Cut(cmp.Or(mark(d, byArgoInstance), mark(d, byArgoID)), ":")
+	switch manager := d.Labels[ManagedByLabel]; {
+	case mark(d, byResourceSet) != "":
+		return byHand + " in the ResourceSet " + owner(byResourceSet)
+	case mark(d, byFluxInstance) != "":
+		return "add this to spec.kustomize.patches of the FluxInstance " + owner(byFluxInstance) + ": " + entry
+	case strings.HasPrefix(d.Labels["helm.sh/chart"], "flux2-"):
+		first, _, _ := strings.Cut(m.program.Say.Program, "-")
+		return fmt.Sprintf("add '%s' to %sController.container.additionalArgs in the values of the chart flux2", flag, first)
+	case mark(d, byFluxRelease) != "":
+		return "add this to spec.postRenderers of the HelmRelease " + owner(byFluxRelease) + ": {kustomize: {patches: [" + entry + "]}}"
+	case mark(d, byKustomization) != "":
+		return "in Git, add this to patches in the kustomization.yaml that lists this Deployment's file (applied by the Kustomization " + owner(byKustomization) + "): " + entry
+	case application != "":
+		return byHand + " in the source of the Argo CD Application " + application + "; in a kustomization.yaml, add this to patches: " + entry
+	case mark(d, byChart) != "", manager == "Helm":
+		return byHand + " in the values of the chart that installs it, and upgrade the Helm release " + cmp.Or(mark(d, byChart), "with them")
+	case mark(d, byTimoni) != "", manager == "timoni":
+		return byHand + " in the Timoni module or its values, and apply the instance " + cmp.Or(owner(byTimoni), "again")
+	}
+	return fmt.Sprintf("kubectl -n %s patch deployment %s --type=json -p '%s'", d.Namespace, d.Name, patch)
+}
+
+type patchOperation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+}
+
+// selectorPatch returns a JSON patch that adds a selector after every flag that
+// the controller reads, so that it wins over an earlier one.
+func (m *Main) selectorPatch(flag string) string {
+	c, index, line := m.container()
+	base := fmt.Sprintf("/spec/template/spec/containers/%d", index)
+	add := patchOperation{Op: "add", Path: base + "/args/-", Value: flag}
+	switch {
+	case line.end < len(c.Command):
+		add.Path = fmt.Sprintf("%s/command/%d", base, line.end)
+	case line.end < len(c.Command)+len(c.Args):
+		add.Path = fmt.Sprintf("%s/args/%d", base, line.end-len(c.Command))
+	case len(c.Args) == 0:
+		add.Path, add.Value = base+"/args", []string{flag}
+	}
+	// Strings always encode, and none of these can hold a single quote.
+	patch, _ := json.Marshal([]patchOperation{{Op: "test", Path: base + "/name", Value: c.Name}, add})
+	return string(patch)
+}
