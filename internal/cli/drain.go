@@ -12,6 +12,7 @@ import (
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/kube"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/operator"
 	"flux-sharder/internal/snapshot"
@@ -19,16 +20,16 @@ import (
 
 func (a *app) drainCommand() *cobra.Command {
 	var (
-		all, undo bool
-		timeout   time.Duration
-		flags     = a.settingsFlags()
+		all, undo, uninstall bool
+		timeout              time.Duration
+		flags                = a.settingsFlags()
 	)
 	cmd := &cobra.Command{
 		Use:   "drain (SHARD | --all)",
 		Short: "Empty one shard, or hand everything back to the main controller",
 		Long: `Move a shard's releases to the other shards, each between its Helm actions, and
 keep the shard empty. With --all, hand every release back to the main controller
-and delete the shards and their Service.
+and delete the shards and their Service. That also cleans up after Flux has gone.
 
 A drain needs no operator. One that runs respects it until --undo.
 Interrupting is safe: run the command again to go on. Exits with 3 when pinned
@@ -43,6 +44,7 @@ or quarantined releases keep a shard alive, and with 4 on timeout.`,
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "hand everything back and remove the shards")
 	cmd.Flags().BoolVar(&undo, "undo", false, "let the operator use the shard, or all shards, again")
+	cmd.Flags().BoolVar(&uninstall, "uninstall", false, "with --all, change nothing and exit with 3 if the drain could not finish, or if --undo has called the uninstall off")
 	cmd.Flags().DurationVar(&timeout, "timeout", 15*time.Minute, "how long to wait; 0 is for ever")
 	addInherited(cmd, flags, "adopt-keys", "source-deployment")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -50,31 +52,17 @@ or quarantined releases keep a shard alive, and with 4 on timeout.`,
 		if err != nil {
 			return err
 		}
+		if uninstall && (!all || undo) {
+			return usagef("--uninstall goes with --all, and not with a shard or --undo")
+		}
 		ctx := cmd.Context()
 		if timeout > 0 {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithTimeout(ctx, timeout)
 			defer cancel()
 		}
-		var view *fleet.Decision
-		d := &drain{app: a, Drain: operator.Drain{Key: key}}
-		if d.target, err = a.open(ctx, flags, *a.flags.Namespace); err == nil {
-			view, err = d.look(ctx)
-		}
-		switch {
-		case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
-			return exitError{fmt.Errorf("timed out before anything was changed: %w", err), exitTimeout}
-		case err != nil:
-			return err
-		case undo:
-			return d.undo(ctx, view)
-		case all && view.Inventory.Yielding && view.HoldsNothing():
-			// A migration that is called off before it began.
-			_, err = fmt.Fprintln(d.Out, "the shards and their releases are still another operator's: there is nothing to hand back")
-			return err
-		default:
-			return d.run(ctx, view)
-		}
+		d := &drain{app: a, Drain: operator.Drain{Key: key}, uninstall: uninstall}
+		return d.execute(ctx, flags, undo)
 	}
 	return cmd
 }
@@ -118,6 +106,8 @@ type drain struct {
 	*app
 	*target
 	operator.Drain
+	// uninstall means that the drain is worth nothing unless it finishes.
+	uninstall bool
 }
 
 func (d *drain) undoCommand() string {
@@ -142,7 +132,7 @@ func (d *drain) shard(view *fleet.Decision) (*shardstate.Shard, error) {
 // checkMain refuses a drain that would wait for ever: nothing moves without a main controller that is known and recent enough.
 func (d *drain) checkMain(view *fleet.Decision) error {
 	usable := view.Inventory.Main != nil && len(view.Inventory.Main.CheckVersion()) == 0 && !view.Inventory.Yielding && view.Inventory.Mode != inventory.Parked
-	if usable || d.Key == "" && d.Remains(view).Done() {
+	if usable || d.Key == "" && (d.Remains(view).Done() || outlivedMain(view)) {
 		return nil
 	}
 	for _, n := range view.Events {
@@ -153,8 +143,17 @@ func (d *drain) checkMain(view *fleet.Decision) error {
 	return exitError{errors.New("no release can move until that is put right, so nothing was drained"), exitFinding}
 }
 
+// outlivedMain tells a namespace that has lost its main controller from one that never had any.
+func outlivedMain(view *fleet.Decision) bool {
+	inv := view.Inventory
+	return inv.MainMissing && !inv.Yielding && (!view.HoldsNothing() || view.Snapshot.Lease(inv.LeaseName(object.DefaultPool.Key(0))) != nil)
+}
+
 // mark records the drain where an operator finds it.
 func (d *drain) mark(ctx context.Context, view *fleet.Decision) error {
+	if err := d.checkUninstall(ctx, view); err != nil {
+		return err
+	}
 	if view.Inventory.Paused {
 		return errors.New("flux-sharder is paused, and a drain moves releases: run flux-sharder resume first")
 	}
@@ -162,7 +161,7 @@ func (d *drain) mark(ctx context.Context, view *fleet.Decision) error {
 		return err
 	}
 	if d.Key == "" {
-		return d.WriteRecord(ctx, map[string]string{snapshot.DrainedEntry: "true"})
+		return d.WriteRecord(ctx, map[string]string{snapshot.DrainedEntry: "true", snapshot.UninstallEntry: d.uninstallEntry(view.Snapshot.Record)})
 	}
 	sh, err := d.shard(view)
 	if err != nil {
@@ -176,28 +175,25 @@ func (d *drain) mark(ctx context.Context, view *fleet.Decision) error {
 	return fmt.Errorf("no other shard can take the releases of %s: add one, or hand everything back with --all", d.Key)
 }
 
-func (d *drain) undo(ctx context.Context, view *fleet.Decision) (err error) {
-	undone := view.Inventory.Drained
+func (d *drain) execute(ctx context.Context, flags *settingsFlags, undo bool) (err error) {
+	var view *fleet.Decision
+	if d.target, err = d.open(ctx, flags, *d.flags.Namespace); err == nil {
+		view, err = d.look(ctx)
+	}
 	switch {
-	case d.Key == "":
-		err = d.WriteRecord(ctx, map[string]string{snapshot.DrainedEntry: ""})
-	case view.Inventory.Drained:
-		err = errors.New("all shards are drained: undo that with flux-sharder drain --all --undo")
-	default:
-		_, err = d.shard(view)
-	}
-	for _, sh := range view.States.Shards {
-		if err == nil && sh.Drained() && (d.Key == "" || d.Key == sh.Key) {
-			undone, err = true, d.Annotate(ctx, sh.Deployment, inventory.DrainedAnnotation, "")
-		}
-	}
-	if err != nil {
+	case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return exitError{fmt.Errorf("timed out before anything was changed: %w", err), exitTimeout}
+	case errors.Is(err, kube.ErrNotServed) && d.Key == "" && !undo:
+		return d.clearAway(ctx, err)
+	case err != nil:
 		return err
+	case undo:
+		return d.undo(ctx, view)
+	case d.Key == "" && view.Inventory.Yielding && view.HoldsNothing():
+		// A migration that is called off before it began.
+		_, err = fmt.Fprintln(d.Out, "the shards and their releases are still another operator's: there is nothing to hand back")
+		return err
+	default:
+		return d.run(ctx, view)
 	}
-	message := "there is no drain to undo"
-	if undone {
-		message = "the drain is undone: a running operator spreads the releases again"
-	}
-	_, err = fmt.Fprintln(d.Out, message)
-	return err
 }

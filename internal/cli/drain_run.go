@@ -54,27 +54,13 @@ func (d *drain) conclude(ctx context.Context, first, last *fleet.Decision) error
 		d.warnOfAdoptedKeys(first)
 		d.warnOfForeignKeys(last)
 	}
-	alive, fixed := false, d.Remains(last).Fixed
-	for _, r := range fixed {
-		if sh := last.States.Shard(r.Key); sh != nil && sh.Deployment != nil {
-			alive = true
-		}
-		if last.Placement.Scope.Pinned(r) {
-			d.sayf("%s is pinned to %s by the field manager %q", r.ID, r.Key, r.DeclaredBy)
-		} else {
-			d.sayf("%s is quarantined on %s: it would crash the main controller too, so change its spec or suspend it", r.ID, r.Key)
-		}
-	}
-	if alive {
-		return exitError{fmt.Errorf("these releases keep their shards alive: to end a pin, remove the label %s where its manager declares it\n%s",
-			object.KeyLabel, d.stands()), exitFinding}
+	fixed := d.Remains(last).Fixed
+	if d.sayFixed(last, fixed); keepShardsAlive(last, fixed) {
+		return exitError{fmt.Errorf("%s\n%s", keptAlive, d.stands()), exitFinding}
 	}
 	message := fmt.Sprintf("%s is empty, and stays so until %s", d.Key, d.undoCommand())
 	if d.Key == "" {
-		message = "flux-sharder's shards are gone, and their releases are with the main controller"
-		if len(fixed) > 0 {
-			message = "flux-sharder's shards are gone; the pinned releases above have no controller, and their other releases are with the main one"
-		}
+		message = whereabouts(last, len(fixed) > 0)
 		// An operator answers a drain in its memory entry, or at least holds its Lease.
 		if _, leads := last.Snapshot.Leader(d.now()); leads || fleet.Recall(last.Snapshot.Record).Drained {
 			message += "; the operator shards nothing until " + d.undoCommand()
@@ -84,6 +70,38 @@ func (d *drain) conclude(ctx context.Context, first, last *fleet.Decision) error
 	}
 	_, err := fmt.Fprintln(d.Out, message)
 	return err
+}
+
+// whereabouts says who runs the releases after a drain of all shards.
+func whereabouts(view *fleet.Decision, pinned bool) string {
+	switch {
+	case view.Inventory.MainMissing:
+		return "flux-sharder's shards are gone; there is no main controller, so nothing reconciles the releases until Flux is installed again"
+	case pinned:
+		return "flux-sharder's shards are gone; the pinned releases above have no controller, and their other releases are with the main one"
+	default:
+		return "flux-sharder's shards are gone, and their releases are with the main controller"
+	}
+}
+
+const keptAlive = "these releases keep their shards alive: to end a pin, remove the label " + object.KeyLabel + " where its manager declares it"
+
+func keepShardsAlive(view *fleet.Decision, fixed []*object.Object) bool {
+	return !view.Inventory.MainMissing && slices.ContainsFunc(fixed, func(o *object.Object) bool {
+		sh := view.States.Shard(o.Key)
+		return sh != nil && sh.Deployment != nil
+	})
+}
+
+// sayFixed names the releases that no drain moves.
+func (d *drain) sayFixed(view *fleet.Decision, fixed []*object.Object) {
+	for _, r := range fixed {
+		if view.Placement.Scope.Pinned(r) {
+			d.sayf("%s is pinned to %s by the field manager %q", r.ID, r.Key, r.DeclaredBy)
+		} else {
+			d.sayf("%s is quarantined on %s: it would crash the main controller too, so change its spec or suspend it", r.ID, r.Key)
+		}
+	}
 }
 
 // unclaimed reports whether a record has no claims. Without them an undo could not bring those releases back.

@@ -54,6 +54,9 @@ func (p *progress) event(e events.Event) {
 
 // obstacle ends a sentence with what a drain waits for, if that is known.
 func obstacle(view *fleet.Decision, left operator.Remains) string {
+	if inv := view.Inventory; inv.MainMissing && !inv.MainGone {
+		return "; waiting to see whether the main controller comes back"
+	}
 	if len(left.Movable) == 0 {
 		return "; the shards are stopping"
 	}

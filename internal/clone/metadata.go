@@ -52,6 +52,11 @@ func inheritable(from map[string]string) map[string]string {
 	return kept
 }
 
+// PartOfFlux reports whether a Deployment is one of Flux's own controllers, and no shard.
+func PartOfFlux(d *appsv1.Deployment) bool {
+	return d.Labels[partOfLabel] == "flux" && d.Labels[RoleLabel] != roleShard
+}
+
 // shardLabels returns a shard's labels, all but its name, for the main Deployment or its pod.
 func shardLabels(from map[string]string, main *appsv1.Deployment) labels.Set {
 	set := inheritable(from)

@@ -14,6 +14,9 @@ import (
 	"flux-sharder/internal/object"
 )
 
+// ErrNotServed means that the kind has no CRD.
+var ErrNotServed = errors.New("the cluster does not serve")
+
 var errNoList = errors.New("the reply is no list")
 
 func (c *Client) stream(ctx context.Context, opts metav1.ListOptions) (io.ReadCloser, error) {
@@ -26,7 +29,7 @@ func (c *Client) ListObjects(ctx context.Context, opts metav1.ListOptions, each 
 	say := c.kind.Say
 	body, err := c.stream(ctx, opts)
 	if apierrors.IsNotFound(err) {
-		return list, fmt.Errorf("the cluster does not serve %s.%s: install Flux %s or later, with its CRDs", say.Resource, c.kind.API, c.kind.Oldest.Flux)
+		return list, fmt.Errorf("%w %s.%s: install Flux %s or later, with its CRDs", ErrNotServed, say.Resource, c.kind.API, c.kind.Oldest.Flux)
 	} else if err != nil {
 		return list, fmt.Errorf("listing %ss: %w", say.Kind, err)
 	}

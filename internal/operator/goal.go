@@ -153,6 +153,9 @@ func (g *Drain) Remains(d *fleet.Decision) (left Remains) {
 			left.Movable = append(left.Movable, o)
 		}
 	}
+	if d.Inventory.MainMissing {
+		clear(kept)
+	}
 	if g.Key == "" {
 		left.Leftovers = d.Leftovers(kept)
 	}

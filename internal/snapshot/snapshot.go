@@ -91,6 +91,8 @@ const (
 	ReportEntry   = "report"   // a fleet.Report as JSON
 	PausedEntry   = "paused"   // "true" after the command pause
 	DrainedEntry  = "drained"  // "true" after the command drain --all
+	// UninstallEntry is "draining" after drain --all --uninstall. An undo makes it the time of that undo, or of the last retry that was refused since.
+	UninstallEntry = "uninstall"
 )
 
 // HasOperator reports whether an operator has stored its settings.

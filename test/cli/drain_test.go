@@ -10,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"flux-sharder/test/fakeflux"
@@ -88,6 +89,116 @@ func TestDrainOfAllNamesPinsAndHoldsTheOperatorUntilUndone(t *testing.T) {
 	run(t, l, 0, "drain", "--all", "--undo")
 	l.WaitShards(2)
 	l.WaitPlaced()
+}
+
+func TestUninstallMovesNothingWhileAPinWouldStopIt(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly())
+	l.Fleet(2, 1)
+	declareKey(t, l, l.CreateRelease("git/app"), "shard1", "kustomize-controller")
+	sharded(l, 2)
+	keys := l.Keys()
+
+	lab.ExpectMentions(t, run(t, l, 3, "drain", "--all", "--uninstall").Stderr, "git/app", "kustomize-controller", "nothing was changed")
+	lab.ExpectEqual(t, "keys", keys, l.Keys())
+	lab.ExpectEqual(t, "the mark", "", record(t, l).Data["drained"])
+	run(t, l, 2, "drain", "shard1", "--uninstall")
+	run(t, l, 2, "drain", "--all", "--undo", "--uninstall")
+}
+
+func record(t *testing.T, l *lab.Lab) *corev1.ConfigMap {
+	t.Helper()
+	cm := &corev1.ConfigMap{}
+	l.Must(l.Client.Get(t.Context(), client.ObjectKey{Namespace: l.Namespace, Name: "flux-sharder"}, cm))
+	return cm
+}
+
+func TestUninstallStaysCalledOffWhileItIsRetried(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly())
+	l.Fleet(2, 1)
+	sharded(l, 1, "--enable-leader-election")
+	hook := func(code int) string { return run(t, l, code, "drain", "--all", "--uninstall").Stderr }
+	undo := func() string { return run(t, l, 0, "drain", "--all", "--undo").Stdout }
+	lastTried := func(ago time.Duration) string {
+		at := time.Now().Add(-ago).UTC().Format(time.RFC3339)
+		l.Must(l.Client.Patch(t.Context(), record(t, l), client.RawPatch(types.MergePatchType, []byte(`{"data":{"uninstall":"`+at+`"}}`))))
+		return at
+	}
+
+	hook(0)
+	lab.ExpectMentions(t, undo(), "called off")
+	before := lastTried(20 * time.Minute)
+	lab.ExpectMentions(t, hook(3), "called off", "run flux-sharder drain --all first")
+	if data := record(t, l).Data; data["drained"] != "" || data["uninstall"] <= before {
+		t.Errorf("a refused retry must renew the time %s and begin no drain: %v", before, data)
+	}
+
+	run(t, l, 0, "drain", "--all")
+	hook(0)
+
+	undo()
+	lastTried(31 * time.Minute)
+	hook(0)
+}
+
+func TestUndoWaitsForTheOperatorThatLeads(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly())
+	operator := sharded(l, 1, "--enable-leader-election")
+	run(t, l, 0, "drain", "--all")
+	lab.ExpectMentions(t, run(t, l, 0, "drain", "--all", "--undo").Stdout, "the operator has taken up its work")
+	if memory := record(t, l).Data["memory"]; strings.Contains(memory, "drained") {
+		t.Errorf("the undo returned before the operator's answer: %s", memory)
+	}
+
+	run(t, l, 0, "drain", "--all")
+	operator.Kill()
+	lab.ExpectMentions(t, run(t, l, 4, "drain", "--all", "--undo", "--timeout=5s").Stderr, "has not answered yet")
+}
+
+func TestUndoSaysSoIfNoOperatorLeads(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly())
+	operator := sharded(l, 1, "--enable-leader-election")
+	run(t, l, 0, "drain", "--all")
+	operator.Stop()
+	lab.ExpectMentions(t, run(t, l, 0, "drain", "--all", "--undo").Stdout, "no operator has answered")
+}
+
+func TestDrainCleansUpAfterTheMainControllerIsGone(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly())
+	l.CreateRelease("tenant/app")
+	declareKey(t, l, l.CreateRelease("git/app"), "shard1", "kustomize-controller")
+	sharded(l, 2).Stop()
+	l.Delete(l.Deployment(l.MainName))
+
+	lab.ExpectMentions(t, run(t, l, 0, "drain", "--all", "--uninstall").Stdout, "there is no main controller")
+	lab.ExpectEqual(t, "keys", map[string]string{"tenant/app": "", "git/app": "shard1"}, l.Keys())
+	var services corev1.ServiceList
+	l.Must(l.Client.List(t.Context(), &services, client.InNamespace(l.Namespace)))
+	lab.ExpectEqual(t, "shards and Services left", 0, len(l.Shards())+len(services.Items))
+	lab.ExpectEqual(t, "a Lease is left", false, l.Lease("shard0") != nil)
+}
+
+func TestShardsStopAtOnceWhenAllOfFluxIsDeleted(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.Standard())
+	sibling := fixture.Standard(l.Namespace)
+	sibling.Name, sibling.Labels = "source-controller", map[string]string{"app.kubernetes.io/part-of": "flux"}
+	sibling.Spec.Replicas, sibling.Spec.Template.Spec.Containers = new(int32(0)), []corev1.Container{{Name: "manager", Image: "source-controller"}}
+	l.Create(sibling)
+	app := l.CreateRelease("tenant/app")
+	sharded(l, 1)
+	l.WaitReady()
+	// A shard that is waited for would never stop.
+	l.EditRelease(app, lab.Values(fakeflux.Values{Hold: true}))
+	l.WaitHeld(app)
+
+	l.Delete(sibling)
+	l.Delete(l.Deployment(l.MainName))
+	l.Eventually("the busy shard is stopped", func() bool { return *l.Shards()["shard0"].Spec.Replicas == 0 })
 }
 
 func TestDrainPrintsASelectorThatCoversAdoptedKeys(t *testing.T) {

@@ -165,17 +165,21 @@ func TestFailedUninstallCanBeCalledOff(t *testing.T) {
 	succeed(t, s.helm("upgrade", name, chart, "--set=shards=3"))
 }
 
-func TestUninstallAfterFluxIsGoneNeedsNoHooks(t *testing.T) {
+func TestUninstallAfterFluxIsGoneLeavesNoShard(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, lab.LeasesOnly())
 	s.install()
+	s.startReplica()
+	s.WaitShards(2)
+	s.Delete(s.Deployment(s.MainName))
 	succeed(t, s.kubectl("delete", "customresourcedefinition", "helmreleases.helm.toolkit.fluxcd.io"))
-	if hook, ok := s.uninstall(); ok || hook.Code != 1 || s.Deployment(name) == nil {
-		t.Fatal("want the hook to exit with 1, and the operator to stay")
+	if _, ok := s.uninstall(); !ok {
+		t.Fatal("helm uninstall failed")
 	}
-	succeed(t, s.helm("uninstall", name, "--no-hooks"))
-	if s.Deployment(name) != nil {
-		t.Error("the operator is still installed")
+	for _, left := range s.inventory() {
+		if strings.Contains(left, "shard") || strings.HasPrefix(left, "service/") || s.Lease("shard0") != nil {
+			t.Errorf("%s, or a shard's Lease, is left", left)
+		}
 	}
 }
 

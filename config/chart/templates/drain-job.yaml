@@ -32,6 +32,7 @@ spec:
           args:
             - drain
             - --all
+            - --uninstall
             - --flux-namespace={{ .Release.Namespace }}
             - --timeout={{ int .Values.uninstall.drainTimeoutSeconds }}s
           {{- include "flux-sharder.container" . | nindent 10 }}

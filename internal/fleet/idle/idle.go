@@ -59,7 +59,7 @@ func (j *Judge) Check(now time.Time, in Input) Result {
 
 // restarts reports whether a pod of the shard is to be replaced or taken away. No roll is due during another's trial.
 func (in Input) restarts(sh *shardstate.Shard, trial bool) bool {
-	return sh.Managed() && (!sh.Current && !trial && in.Inventory.Mode == inventory.Normal || in.Inventory.Mode == inventory.Parked || sh.Pods > 1)
+	return sh.Managed() && (!sh.Current && !trial && in.Inventory.Mode == inventory.Normal || in.Inventory.Mode == inventory.Parked || in.Inventory.MainGone || sh.Pods > 1)
 }
 
 // mustGo reports whether the wait runs. A shard that was stopped in vain gets all of it again.

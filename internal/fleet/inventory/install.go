@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
+
 	"flux-sharder/internal/clone"
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/snapshot"
@@ -17,8 +19,10 @@ type install struct {
 	main     *clone.Main
 	template *clone.Template
 	// missing is since when no Deployment at all has run a main controller. main is the last one seen then.
-	missing            time.Time
-	tooOld             bool
+	missing time.Time
+	tooOld  bool
+	// accompanied means that Flux's other controllers have been seen in Deployments of their own, and alone that none is left.
+	accompanied, alone bool
 	problems, warnings []events.Event
 }
 
@@ -39,33 +43,55 @@ func (last install) read(now time.Time, settings *Settings, snap *snapshot.Snaps
 			next.main, next.problems[0].Deployment = last.main, last.main.Deployment
 		}
 	}
+	next.alone = !slices.ContainsFunc(snap.Deployments, func(d appsv1.Deployment) bool {
+		return clone.PartOfFlux(&d) && d.DeletionTimestamp == nil && (next.main == nil || d.UID != next.main.Deployment.UID)
+	})
+	next.accompanied = last.accompanied || next.main != nil && !next.alone
 	return next
+}
+
+// judgeAbsence says whether a missing main controller will stay away. The wait is for the sake of running shards, so it
+// does not begin again after a restart that finds them stopped. An uninstall of Flux leaves no time for it: it
+// takes the objects' finalizers off within seconds, and a shard would put them back.
+func (inv *Inventory) judgeAbsence(now time.Time, in *install) {
+	if inv.MainMissing = !in.missing.IsZero(); !inv.MainMissing {
+		return
+	}
+	running := slices.ContainsFunc(inv.Shards, func(sh *Shard) bool { return sh.Managed() && !sh.Stopped() })
+	inv.FluxGone = in.accompanied && in.alone
+	inv.MainGone = inv.FluxGone || now.Sub(in.missing) >= goneAfter || !running || in.main == nil && slices.ContainsFunc(inv.Shards, (*Shard).Stopped)
 }
 
 // judgeInstall sets the mode, and reports everything that is wrong with the install.
 func (inv *Inventory) judgeInstall(now time.Time, in *install) {
-	problems, overlap := in.problems, []events.Event(nil)
-	if inv.Count == 0 && in.main != nil && in.missing.IsZero() && !in.tooOld {
-		problems = nil // handing back needs no template
-	} else {
-		for _, warning := range in.warnings {
-			warning.Remark = true
-			inv.Events = append(inv.Events, warning)
-		}
-	}
+	problems, overlap := inv.weigh(in), []events.Event(nil)
 	if in.main != nil {
 		overlap = in.main.CheckSelector(inv.keysInUse())
 	}
 	inv.Events = slices.Concat(inv.Events, problems, overlap)
 	inv.Overlap, inv.Blocked = len(overlap) > 0, len(problems)+len(overlap) > 0
 	switch sharded := slices.ContainsFunc(inv.Shards, (*Shard).Managed); {
-	case sharded && !in.missing.IsZero() && now.Sub(in.missing) >= goneAfter:
+	case inv.MainGone && inv.Drained:
+		inv.Mode = Normal
+	case inv.MainGone && sharded:
 		inv.Mode, inv.Events = Parked, append(inv.Events, inv.Say.MainGone(inv.Settings.Namespace))
 	case in.main != nil && !in.tooOld:
 		inv.Mode = inv.chooseMode(now, len(problems) > 0)
 	case sharded && !inv.Overlap:
 		inv.Mode = ShardsOnly
 	}
+}
+
+// weigh reports the install's warnings, and returns those of its problems that matter.
+func (inv *Inventory) weigh(in *install) []events.Event {
+	if inv.Count == 0 && in.main != nil && in.missing.IsZero() && !in.tooOld {
+		return nil // handing back needs no template
+	}
+	for _, warning := range in.warnings {
+		warning.Remark = true
+		inv.Events = append(inv.Events, warning)
+	}
+	return in.problems
 }
 
 func (inv *Inventory) chooseMode(now time.Time, noTemplate bool) Mode {

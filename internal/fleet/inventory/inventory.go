@@ -63,6 +63,9 @@ type Inventory struct {
 	// MainReady means that the main controller is Ready and leads. MainTrouble is why not, if that is known.
 	MainReady   bool
 	MainTrouble string
+	// MainMissing means that no Deployment runs a main controller, MainGone that none is expected back,
+	// and FluxGone that Flux's other controllers went with it.
+	MainMissing, MainGone, FluxGone bool
 	// MainLease is the Lease of the main controller's template, as a Shard with no key. It is nil without leader election.
 	MainLease *Shard
 	// Paused and Drained are what the commands pause and drain --all have asked for.
@@ -117,6 +120,7 @@ func (t *Taker) Take(now time.Time, settings *Settings, snap *snapshot.Snapshot,
 	if inv.Main != nil && t.install.missing.IsZero() {
 		t.judgeMain(now, inv, snap)
 	}
+	inv.judgeAbsence(now, &t.install)
 	inv.judgeInstall(now, &t.install)
 	t.yieldToRivals(now, inv, snap)
 	inv.reportForeign()

@@ -112,6 +112,7 @@ func (p *Provisioner) Provision(now time.Time, in Input) *Plan {
 		p.park(now, in, plan)
 	case inv.Mode == inventory.Normal && inv.Settings.Only == "":
 		plan.createAndDelete(in)
+		plan.dismantle(in)
 		plan.retire(in)
 		if sh := in.States.Shard(in.Rollout.Roll); sh != nil && in.Rollout.Roll != "" {
 			plan.Changes = append(plan.Changes, rollChange(inv, sh))
@@ -146,6 +147,23 @@ func (plan *Plan) createAndDelete(in Input) {
 	}
 }
 
+// dismantle deletes the shards that a drain cannot empty, once the main controller is gone: a pin does not outlast Flux.
+func (plan *Plan) dismantle(in Input) {
+	inv, only := in.Inventory, IfIdle
+	if inv.FluxGone {
+		only = Always
+	}
+	for _, sh := range inv.Shards {
+		switch {
+		case !inv.MainGone || !sh.Managed() || plan.changes(sh):
+		case sh.Stopped():
+			plan.Changes = append(plan.Changes, Change{Delete, sh, nil, Always, inv.Say.ShardDeleted(sh.Deployment, sh.Key)})
+		case only == Always || !in.Leaving[sh.Key] && in.Idle.Idle[sh.Key]:
+			plan.Changes = append(plan.Changes, Change{Delete, sh, nil, only, inv.Say.ShardDeleted(sh.Deployment, sh.Key)})
+		}
+	}
+}
+
 func (in Input) newShard(key string) *appsv1.Deployment {
 	inv, d := in.Inventory, in.Inventory.Template.Deployment(key)
 	if model := inv.Shard(in.Rollout.Model); model != nil {
@@ -173,7 +191,7 @@ func (plan *Plan) retire(in Input) {
 
 // park takes the shards to zero replicas after the main controller. Stopping aborts what runs, so each
 // gets a while to become idle. But whoever stopped Flux wants it stopped, and an object that
-// keeps retrying is never idle.
+// keeps retrying is never idle. When all of Flux is being removed, nothing is waited for.
 func (p *Provisioner) park(now time.Time, in Input, plan *Plan) {
 	inv, wait, only := in.Inventory, in.patience(), IfIdle
 	if inv.Main != nil && inventory.ScaledToZero(inv.Main.Deployment) {
@@ -182,9 +200,7 @@ func (p *Provisioner) park(now time.Time, in Input, plan *Plan) {
 	if inv.Paused || inv.Settings.Only != "" {
 		return
 	}
-	if p.parkedAt.IsZero() {
-		p.parkedAt = now
-	} else if now.Sub(p.parkedAt) >= wait {
+	if p.parkedAt = cmp.Or(p.parkedAt, now); inv.FluxGone || now.Sub(p.parkedAt) >= wait {
 		only = Always
 	}
 	for _, sh := range inv.Shards {

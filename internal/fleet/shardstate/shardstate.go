@@ -238,7 +238,8 @@ func (s *States) buildView(now time.Time, in Input) {
 // mainAccepts reports whether the main controller may be given objects: it leads, or only our fence keeps it from that.
 func mainAccepts(inv *inventory.Inventory) bool {
 	held := inv.MainLease != nil && inv.MainLease.Holder() == snapshot.FenceHolder && inv.Main.Deployment.Status.ReadyReplicas > 0
-	return (inv.MainReady || held) && inv.Mode != inventory.Frozen && inv.Mode != inventory.ShardsOnly
+	// A drain takes the keys off all the same when it is gone, for the sake of the next one.
+	return (inv.MainReady || held || inv.MainGone && inv.Drained) && inv.Mode != inventory.Frozen && inv.Mode != inventory.ShardsOnly
 }
 
 // reportRecoveries announces the end of each trouble that the last step still had.

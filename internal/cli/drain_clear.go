@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/operator"
+	"flux-sharder/internal/snapshot"
+)
+
+// clearAway is the drain of a cluster that has lost the CRD. With no release left to harm, it needs neither the
+// guard nor the loop, which could not start. Where there is no sign of us, the missing CRD is the error that it was.
+func (d *drain) clearAway(ctx context.Context, notServed error) error {
+	view, err := d.lookAt(ctx, &object.Store{})
+	if err != nil {
+		return err
+	}
+	if view.Snapshot.Record.Version == "" && view.HoldsNothing() && !outlivedMain(view) && !d.uninstall {
+		return notServed
+	}
+	if err := d.WriteRecord(ctx, map[string]string{snapshot.DrainedEntry: "true", snapshot.PausedEntry: ""}); err != nil {
+		return err
+	}
+	done := operator.Every(ctx, d.app.clock, pollEvery, func() bool {
+		if view, err = d.lookAt(ctx, &object.Store{}); err == nil {
+			err = d.removeLeftovers(ctx, view)
+		}
+		return err == nil && view.Leftovers(nil) == 0
+	})
+	if !done {
+		if err = errors.Join(errors.New("the shards are not gone yet: run the command again to go on"), err); errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			return exitError{err, exitTimeout}
+		}
+		return err
+	}
+	if _, leads := view.Snapshot.Leader(d.now()); !leads {
+		if err := d.DropRecord(ctx, func(snapshot.Record) bool { return true }); err != nil {
+			return err
+		}
+	}
+	_, err = fmt.Fprintln(d.Out, "flux-sharder's shards are gone; the cluster has no HelmRelease CRD, so there was nothing to hand back")
+	return err
+}
+
+func (d *drain) removeLeftovers(ctx context.Context, view *fleet.Decision) (err error) {
+	named := func(name string) metav1.ObjectMeta {
+		return metav1.ObjectMeta{Namespace: d.settings.Namespace, Name: name}
+	}
+	for _, sh := range view.Inventory.Shards {
+		if sh.Deployment != nil && !sh.Foreign() {
+			err = errors.Join(err, d.Remove(ctx, sh.Deployment))
+		}
+	}
+	if name := view.Provision.UnusedService; name != "" {
+		err = errors.Join(err, d.Remove(ctx, &corev1.Service{ObjectMeta: named(name)}))
+	}
+	for _, name := range view.Provision.UnusedLeases {
+		err = errors.Join(err, d.Remove(ctx, &coordinationv1.Lease{ObjectMeta: named(name)}))
+	}
+	return err
+}
