@@ -66,6 +66,10 @@ func (m *Metadata) Object(templater string) *Object {
 			o.Writer = entry.Manager
 		}
 	}
+	// An apply on the client that finds the key as it wants it does not come to own it.
+	if o.DeclaredBy == "" && m.lastApplied(key) {
+		o.DeclaredBy = "kubectl-client-side-apply"
+	}
 	// One that is declared would only be written again, so it is as foreign as any other key.
 	if from, ok := transitFrom(key); ok && o.DeclaredBy == "" {
 		o.Key, o.InTransit = from, true

@@ -71,3 +71,21 @@ func TestLabelsHoldAllButTheKey(t *testing.T) {
 		t.Errorf("got %v", labels)
 	}
 }
+
+func TestKeyInTheLastAppliedManifestIsDeclaredWhoeverOwnsTheField(t *testing.T) {
+	argo, ours := owner("argocd-controller", "Update", object.KeyLabel), owner("flux-sharder", "Update", object.KeyLabel)
+	manifest := func(key string) string { return `{"metadata":{"labels":{"sharding.fluxcd.io/key":"` + key + `"}}}` }
+	for name, tc := range map[string]struct{ applied, owner, want string }{
+		"applied":            {manifest("shard1"), argo, "argocd-controller"},
+		"it agreed with us":  {manifest("shard1"), ours, "kubectl-client-side-apply"},
+		"nobody owns it":     {manifest("shard1"), "", "kubectl-client-side-apply"},
+		"another key":        {manifest("shard0"), argo, ""},
+		"only in the values": {`{"spec":{"values":` + manifest("shard1") + `}}`, argo, ""},
+		"it is not JSON":     {manifest("shard1")[1:], argo, ""},
+	} {
+		o := decode(t, fmt.Sprintf(`"labels":{"sharding.fluxcd.io/key":"shard1"},"annotations":{"kubectl.kubernetes.io/last-applied-configuration":%q},"managedFields":[%s]`, tc.applied, tc.owner))
+		if o.DeclaredBy != tc.want {
+			t.Errorf("%s: declared by %q, want %q", name, o.DeclaredBy, tc.want)
+		}
+	}
+}

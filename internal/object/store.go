@@ -82,10 +82,11 @@ func (s *Store) put(o *Object, now time.Time) *Object {
 	return old
 }
 
+// lately is after how long a key that was taken off is tried again, as nothing shows that the cause has gone.
+const lately = time.Hour
+
 // followKey notes a change of the key, and takes one that keeps coming back as declared.
 func (o *Object) followKey(old *Object, now time.Time) {
-	// A key that was taken off is tried again after a while, as nothing shows that the cause has gone.
-	const lately = time.Hour
 	if now.Sub(old.Moved) >= lately && (old.Key == "" || !old.Contested()) {
 		o.Undone = 0
 	}
@@ -97,6 +98,10 @@ func (o *Object) followKey(old *Object, now time.Time) {
 		case o.KeyWritten == 0:
 			o.Undone = 0
 		}
+	}
+	if old.InTransit && !o.InTransit && o.Key == old.Key && o.Key != "" && o.KeyWritten == 0 {
+		// It was written back before the move had got further than the transit key.
+		o.Undone, o.Moved = o.Undone+1, now
 	}
 	if o.Contested() && o.Key != "" {
 		o.DeclaredBy = cmp.Or(o.DeclaredBy, o.Writer, "unknown")
@@ -148,6 +153,18 @@ func (s *Store) Forgive() {
 		if o.Key == "" && o.Undone > 0 {
 			next := *o
 			next.Undone, s.objects[i] = 0, &next
+		}
+	}
+}
+
+// Expire forgets that keys were taken off long ago, also where the object has not changed since.
+func (s *Store) Expire(now time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i, o := range s.objects {
+		if o.Undone > 0 && o.Key == "" && now.Sub(o.Moved) >= lately {
+			next := *o
+			next.Undone, s.objects[i], s.version = 0, &next, s.version+1
 		}
 	}
 }

@@ -255,7 +255,7 @@ func (l *Loop) decide(snap *snapshot.Snapshot) (_ *fleet.Decision, reached bool)
 	d := l.decider.Step(l.opts.Clock.Now(), snap)
 	reached = l.opts.Goal.reached(d)
 	if d.Replanned {
-		if d.Inventory.Drained {
+		if l.store.Expire(d.Now); d.Inventory.Drained {
 			l.store.Forgive()
 		}
 		view, moves := &handover.View{}, slices.Clip(d.Placement.Moves)
