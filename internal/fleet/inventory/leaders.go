@@ -30,7 +30,7 @@ func (inv *Inventory) findLeaders() {
 // judgeMain finds out whether the main controller reconciles: its probes pass whether it leads or not.
 func (t *Taker) judgeMain(now time.Time, inv *Inventory, snap *snapshot.Snapshot) {
 	main, own := inv.Main, inv.workloads.readings[inv.Main.Deployment.UID]
-	isMain := func(p process) bool { return p.watches("") && own.runs(p) }
+	isMain := func(p process) bool { return p.watches("") && !p.unknown() && own.runs(p) }
 	if main.LeaderElection {
 		inv.MainLease = &Shard{Deployment: main.Deployment, Ownership: Owned, LeaseName: main.LeaseName, Lease: snap.Lease(main.LeaseName), Timing: main.Timing}
 	}

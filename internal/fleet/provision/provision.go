@@ -166,7 +166,7 @@ func (plan *Plan) dismantle(in Input) {
 
 func (in Input) newShard(key string) *appsv1.Deployment {
 	inv, d := in.Inventory, in.Inventory.Template.Deployment(key)
-	if model := inv.Shard(in.Rollout.Model); model != nil {
+	if model := inv.Shard(in.Rollout.Model); model != nil && in.Rollout.Model != "" {
 		d = cmp.Or(inv.Settings.Program.Copy(model.Deployment, key), d)
 	}
 	d.Annotations[inventory.StoredAnnotation] = clone.TemplateHash(d)
