@@ -77,9 +77,10 @@ func (b *Breaker) Restore(now time.Time, faults map[string]Fault) {
 // Succeeded records that a reconcile under a key, which began at a time, got its artifact.
 func (b *Breaker) Succeeded(now time.Time, key string, began time.Time) {
 	c := b.circuit(key)
-	c.began, c.ended, c.untried, c.failing, c.witnessed = began, now, false, time.Time{}, time.Time{}
+	c.began, c.ended, c.untried = began, now, false
+	// An open breaker keeps since when it has failed, as the fallback counts from that.
 	if c.position != CannotFetch {
-		c.position = Fetches
+		c.position, c.failing, c.witnessed = Fetches, time.Time{}, time.Time{}
 	}
 }
 
