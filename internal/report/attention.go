@@ -69,7 +69,9 @@ func (v view) attention(more []events.Event) []events.Event {
 // operatorTroubles are what the operator has published, and what shows of it from outside.
 func (v view) operatorTroubles() (all []events.Event) {
 	for _, t := range v.told.Troubles {
-		all = append(all, events.Event{Severity: t.Severity, Text: t.Text})
+		if !slices.ContainsFunc(v.Events, func(e events.Event) bool { return e.Text == t.Text }) {
+			all = append(all, events.Event{Severity: t.Severity, Text: t.Text})
+		}
 	}
 	if d := v.Snapshot.Operator(); d != nil && v.Snapshot.Trouble(d) != "" {
 		all = append(all, v.say.OperatorPodFailing(d, v.Snapshot.Trouble(d)))

@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -51,8 +52,8 @@ func NewExplanation(d *fleet.Decision, r *object.Object) *Explanation {
 	}
 	e.Why = v.why(r, e.Group)
 	e.WaitsFor, e.Fix = v.obstacle(r, verdict, e.Controlled)
-	if e.Move = v.move(r); e.Move == nil && e.Group != "" && v.Placement.Homes[e.Group] == r.Key {
-		e.Stays = v.stays(e.Group)
+	if e.Move = v.move(r); e.Move == nil && e.Group != "" && r.Key != "" && v.Placement.Homes[e.Group] == r.Key {
+		e.Stays = v.stays(r, e.Group)
 	}
 	e.LastMove = v.lastMove(r)
 	return e
@@ -88,8 +89,14 @@ func (v view) lastMove(r *object.Object) *fleet.LastMove {
 
 const unknown = "unknown"
 
-func (v view) stays(group string) string {
+func (v view) stays(r *object.Object, group string) string {
+	scope, pins := v.Placement.Scope, v.Placement.Pins
+	pin := slices.IndexFunc(pins, func(o *object.Object) bool { return o.Key == r.Key && scope.GroupBy.Group(o) == group })
 	switch last := v.told.Moves[group]; {
+	case pin >= 0:
+		return "the key of " + pins[pin].String() + " is a pin, which holds its group"
+	case scope.PinOf(group, r) == r.Key:
+		return "its group is pinned"
 	case !v.known:
 		return "unknown: no running operator has said how it weighs the load"
 	case last.Reason == handover.Isolation && v.Now.Sub(last.At) < isolation.RememberFor:
@@ -144,7 +151,7 @@ func (v view) obstacle(r *object.Object, verdict handover.Verdict, controlled bo
 		return verdict.WaitsFor, ""
 	case r.Suspended:
 		return "being resumed", fmt.Sprintf("flux resume %s -n %s %s", strings.ToLower(v.say.Kind), r.Namespace, r.Name)
-	case r.HasWork && sh != nil && v.Survey.On(r.Key).Busy >= sh.Workers:
+	case r.HasWork && sh != nil && sh.Workers > 0 && v.Survey.On(r.Key).Busy >= sh.Workers:
 		return fmt.Sprintf("a worker: all of %s's are held, most by %s", r.Key, v.hog(r.Key)),
 			"its group moves to a shard with free workers, unless there is none or it holds workers itself"
 	case r.Ready == "False":
