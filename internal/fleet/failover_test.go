@@ -111,3 +111,57 @@ func TestShardThatKeepsRestartingIsEmptied(t *testing.T) {
 	c.wantEvent("ShardFlapping")
 	c.wantKey("a", "shard1")
 }
+
+// failDownload has a release fail to get its chart, where it is.
+func (c *cluster) failDownload(name string) {
+	status := atRest
+	status.FetchFailure, status.Ready = "http://source-controller", "False"
+	c.put(name, c.store.Get(id(name)).Key, status)
+}
+
+// download has a release get its chart, where it is.
+func (c *cluster) download(name string) {
+	key, status := c.store.Get(id(name)).Key, atRest
+	status.Reconciling = c.now.Unix()
+	c.put(name, key, status)
+	old := c.store.Get(id(name))
+	c.put(name, key, atRest)
+	c.decider.Observe(old, c.store.Get(id(name)), c.now)
+}
+
+func TestChartOutageMovesNothingAndARolloutGoesOnAfterIt(t *testing.T) {
+	c := newCluster(t, fleet.Settings{Shards: 2, FallbackAfter: time.Minute}, "a", "b")
+	c.download("b")
+	c.setImage(goodImage)
+	c.run(5 * time.Second)
+	c.failDownload("a")
+	c.failDownload("b")
+	c.run(20 * time.Minute)
+	c.wantEvent("DownloadsFailing")
+	c.wantKey("a", "shard0")
+	c.wantKey("b", "shard1")
+	c.wantRunning(goodImage, "shard0")
+	c.download("b")
+	c.run(time.Minute)
+	c.download("a")
+	c.run(time.Minute)
+	c.wantKey("a", "shard0")
+	c.wantRunning(goodImage, "shard0", "shard1")
+}
+
+func TestLoneShardThatCannotFetchFallsBackNoSoonerThanAsked(t *testing.T) {
+	c := newCluster(t, fleet.Settings{Shards: 1, FallbackAfter: 2 * time.Minute}, "a", "b", "late")
+	c.failDownload("a")
+	c.failDownload("b")
+	c.run(5 * time.Second)
+	c.put("witness", "", atRest)
+	c.download("witness")
+	c.store.Delete(id("witness"))
+	c.run(30 * time.Second)
+	c.wantEvent("ShardCannotFetch")
+	c.download("late")
+	c.run(80 * time.Second)
+	c.wantKey("a", "shard0")
+	c.run(10 * time.Second)
+	c.wantKey("a", "")
+}

@@ -2,6 +2,7 @@ package fleet_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -41,5 +42,24 @@ func TestStoredMemoryOpensWhole(t *testing.T) {
 func TestMemoryOfALaterVersionKeepsTheFieldsThatWeKnow(t *testing.T) {
 	if diff := cmp.Diff(fleet.Memory{Halted: "shard1"}, recalled(`{"halted":"shard1","later":{"a":1}}`)); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestKeyThatKeepsComingBackIsLeftAloneAndReportedAlsoAfterARestart(t *testing.T) {
+	for _, key := range []string{"shard7", ""} {
+		c := newCluster(t, fleet.Settings{Shards: 1})
+		for _, want := range []string{"shard0", "shard0", "shard0", key} {
+			c.put("a", key, atRest)
+			c.run(time.Minute)
+			c.wantKey("a", want)
+		}
+		c.wantEvent("KeyContested")
+		c.report = c.last.Report().Entry()
+		c.store.Delete(id("a"))
+		c.put("a", key, atRest)
+		c.restart()
+		c.run(time.Minute)
+		c.wantKey("a", key)
+		c.wantEvent("KeyContested")
 	}
 }

@@ -8,6 +8,10 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 
 	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/snapshot"
+	"flux-sharder/test/fixture"
 )
 
 func (c *cluster) wantRunning(image string, want ...string) {
@@ -62,4 +66,75 @@ func TestShardThatIsNeverIdleIsEmptiedBeforeItRolls(t *testing.T) {
 	c.put("a/busy", "shard0", atRest)
 	c.run(10 * time.Second)
 	c.wantRunning(goodImage, "shard0", "shard1")
+}
+
+func TestBusyShardIsNotRolledBecauseItsLeaseWasDeleted(t *testing.T) {
+	c := newCluster(t, fleet.Settings{Shards: 1}, "a")
+	pod, _ := fixture.LeadingPod(&c.deployments[1], "", c.now)
+	c.pods = append(c.pods, pod)
+	c.put("a", "shard0", upgrading)
+	c.setImage(goodImage)
+	for range 12 {
+		delete(c.leases, "shard0")
+		c.run(10 * time.Second)
+		c.wantRunning(goodImage)
+	}
+}
+
+func TestShardWhoseRollIsRefusedKeepsTakingWork(t *testing.T) {
+	c := newCluster(t, fleet.Settings{Shards: 2}, "a", "b")
+	c.put("a", "shard0", upgrading)
+	c.setImage(goodImage)
+	c.run(c.settings.IdleWait + time.Minute)
+	c.wantEvent("ShardEmptying")
+	for _, waiting := range []bool{true, false} {
+		c.refusals = []snapshot.Refusal{{Task: inventory.RollTask("shard0"), Error: "denied", Waiting: waiting}}
+		c.run(c.settings.IdleWait + time.Minute)
+		c.wantEvent("WriteRefused")
+		if sh := c.last.States.Shard("shard0"); !sh.Accepting() {
+			t.Errorf("it is %s", sh.State)
+		}
+	}
+	c.put("a", "shard0", atRest)
+	c.refusals[0].Waiting = true
+	c.run(time.Minute)
+	c.wantRunning(goodImage, "shard1")
+	c.refusals[0].Waiting = false
+	c.run(time.Second)
+	c.wantRunning(goodImage, "shard0", "shard1")
+}
+
+func TestShardCreatedDuringAHaltedRolloutGetsTheLastGoodTemplate(t *testing.T) {
+	c := halted(t)
+	c.settings.Shards = 4
+	c.restart()
+	c.run(time.Minute)
+	c.wantRunning(badImage, "shard0")
+	if sh := c.last.States.Shard("shard3"); !sh.Accepting() || sh.Controller.SelectorText != object.Selector("shard3") {
+		t.Errorf("the new shard is %s, and runs %+v", sh.State, sh.Controller)
+	}
+}
+
+func TestShardRollsToTheOtherTermsOfMainsSelectorWhenIdleAndItsOldLeaseGoes(t *testing.T) {
+	c := newCluster(t, fleet.Settings{Shards: 1}, "a")
+	plain := object.Selector("shard0")
+	want := func(selector string) {
+		t.Helper()
+		if sh := c.last.States.Shard("shard0"); sh.Controller.SelectorText != selector || sh.LeaseName != c.settings.Program.LeaseName(selector) || !sh.Accepting() {
+			t.Fatalf("after %s the shard is %s and selects %q, want %q", c.now.Sub(epoch), sh.State, sh.Controller.SelectorText, selector)
+		}
+	}
+	want(plain) // as earlier versions made it, so that it does not roll
+	clear(c.written)
+	c.put("a", "shard0", upgrading)
+	c.setSelector("!" + object.KeyLabel + ",!other-flux")
+	c.run(5 * time.Minute)
+	want(plain)
+	c.wantWritten()
+
+	c.put("a", "shard0", atRest)
+	c.run(time.Minute)
+	want("!other-flux," + plain)
+	c.wantWritten(c.settings.Program.LeaseName(plain), "helm-controller-shard0")
+	c.wantKey("a", "shard0")
 }

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"flux-sharder/internal/fleet/placement"
 	"flux-sharder/internal/fleet/shardstate"
@@ -196,5 +197,30 @@ func TestAdmitLeavesTheDoubtfulToThePlan(t *testing.T) {
 		if m, ok := plan.Admit(w.Scope, r); ok {
 			t.Errorf("%s: admitted to %s", name, m.To)
 		}
+	}
+}
+
+func TestEveryPlacementOfWorkPrefersAShardWithFreeWorkers(t *testing.T) {
+	for name, from := range map[string]string{"new": "", "failover": "shard2", "no shard": "shard7"} {
+		w := newWorld(shardstate.Open, shardstate.Open, shardstate.Leaving)
+		// The heavier shard was stuck a while ago, and the empty one is so now.
+		w.Shards[0].Full, w.Shards[0].Avoid, w.Shards[1].Avoid, w.Shards[2].Why = true, true, true, handover.Failover
+		w.fill("shard1", 3, 1)
+		w.add("a", from).HasWork = true
+		if home := w.plan().Homes["a"]; home != "shard1" {
+			t.Errorf("%s: it goes to %s", name, home)
+		}
+	}
+}
+
+func TestObjectsOfOtherControllersAreLeftToThem(t *testing.T) {
+	w := newWorld(shardstate.Open)
+	w.Scope.Main, w.Scope.Others = labels.Set{"flux": "a"}.AsSelector(), []labels.Selector{labels.Set{"team": "x"}.AsSelector()}
+	w.add("another-flux", "shard1")
+	w.add("keyed-by-us", "shard0").KeyWritten = 1
+	w.add("another-controller", "").Labels = object.NewLabels(map[string]string{"flux": "a", "team": "x"})
+	plan := w.plan()
+	if diff := cmp.Diff([]string{"r001 shard0> " + string(handover.OutOfScope)}, describe(plan.Moves)); diff != "" || plan.Excluded[placement.OtherController] != 1 {
+		t.Errorf("%v are excluded, and (-want +got):\n%s", plan.Excluded, diff)
 	}
 }
