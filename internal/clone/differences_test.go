@@ -1,6 +1,7 @@
 package clone
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -102,9 +103,9 @@ func TestAPIServerAddressIsKeptWhereItWorks(t *testing.T) {
 	} {
 		t.Run(tc.pod+tc.host, func(t *testing.T) {
 			in := edited(t, "standard", tc.pod, "env: [{name: KUBERNETES_SERVICE_HOST, "+tc.host+"}, {name: KUBERNETES_SERVICE_PORT, value: '6443'}, {name: HTTPS_PROXY, value: proxy}]")
-			want := append(in.helm().Env[2:], corev1.EnvVar{Name: "NO_PROXY", Value: ".svc,10.96.0.1"})
+			want := slices.Concat(in.helm().Env[2:], []corev1.EnvVar{{Name: "NO_PROXY", Value: ".svc,10.96.0.1"}})
 			if tc.kept {
-				want = append(in.helm().Env[:3:3], corev1.EnvVar{Name: "NO_PROXY", Value: ".svc"})
+				want = slices.Concat(in.helm().Env, []corev1.EnvVar{{Name: "NO_PROXY", Value: ".svc"}})
 			}
 			expect(t, want, in.shardPod(t).Spec.Containers[0].Env)
 			expect(t, strings.Fields(tc.warnings), reasons(in.warnings(t)))

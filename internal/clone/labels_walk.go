@@ -73,22 +73,23 @@ func (w *walk) visitFields(path string, fields map[string]any, reaches bool) any
 // readTerms reports whether a selector tells the pods apart.
 func (w *walk) readTerms(path string, terms []term, reaches bool) bool {
 	main, shard := true, true
-	var lost, gained []string
+	var dropped []string
 	for _, t := range terms {
-		switch onMain, onShard := t.matches(w.main), t.matches(w.shard); {
+		switch {
 		case t.key == ciliumNamespace:
 			reaches = t.matches(labels.Set{t.key: w.namespace})
 		case strings.HasPrefix(t.key, "io.cilium."): // of the namespace or the account, and the same for both
 			reaches = reaches || strings.Contains(t.key, "namespace")
-		case onMain && !onShard && w.main.Has(t.key):
-			shard, lost = false, append(lost, t.key+"="+w.main[t.key])
-		case !onMain && onShard && t.negated && w.main.Has(t.key):
-			main, gained = false, append(gained, t.key+"="+w.main[t.key])
 		default:
+			onMain, onShard := t.matches(w.main), t.matches(w.shard)
 			main, shard = main && onMain, shard && onShard
+			// A term that asks for a shard's own value is meant for shards.
+			if onMain != onShard && w.main.Has(t.key) && (onMain || t.negated) {
+				dropped = append(dropped, t.key+"="+w.main[t.key])
+			}
 		}
 	}
-	return reaches && main != shard && w.note(path, append(lost, gained...), shard)
+	return reaches && main != shard && w.note(path, dropped, shard)
 }
 
 func (w *walk) note(path string, dropped []string, forShards bool) bool {

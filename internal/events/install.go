@@ -95,7 +95,7 @@ func (w Words) LoopbackSetting(main deployment, names []string) Event {
 
 // DroppedLabel reports, in plan and render only, that a policy selects the main controller's pod by a label that shards lack.
 func (w Words) DroppedLabel(policy, path string, labels []string, shards string) Event {
-	return w.event(Warning, "DroppedLabel", nil, "%s selects on %s at %s, so it treats shards differently: they drop that label, or they would be taken for the main controller or its owner's",
+	return w.event(Warning, "DroppedLabel", nil, "%s selects on %s at %s, so it treats shards differently: they lack that label, which marks the main controller's pod or its owner",
 		policy, strings.Join(labels, ", "), path).fix("if it is meant for shards too, have it or a copy of it select " + shards)
 }
 
