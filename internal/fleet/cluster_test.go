@@ -54,6 +54,7 @@ type cluster struct {
 	store    object.Store
 	memory   string
 	report   string
+	drained  bool
 	refusals []snapshot.Refusal
 	// written names all that was changed or deleted in Flux's namespace, and said has every event.
 	written map[string]bool
@@ -213,7 +214,7 @@ func (c *cluster) run(period time.Duration) {
 		}
 		snap := &snapshot.Snapshot{
 			Deployments: c.deployments, Pods: slices.Concat(c.mainPod, c.pods), Refusals: c.refusals, Services: c.services, Objects: &c.store, Uncached: true,
-			Record: snapshot.Record{Entries: map[string]string{snapshot.MemoryEntry: c.memory, snapshot.ReportEntry: c.report}},
+			Record: snapshot.Record{Entries: map[string]string{snapshot.MemoryEntry: c.memory, snapshot.ReportEntry: c.report, snapshot.DrainedEntry: strconv.FormatBool(c.drained)}},
 		}
 		for _, lease := range c.leases {
 			snap.Leases = append(snap.Leases, lease)

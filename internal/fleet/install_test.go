@@ -176,3 +176,43 @@ func TestNoShardIsCreatedAndNoKeyTakenBesideAnUnreadableController(t *testing.T)
 	c.wantKey("b", "shard7")
 	c.wantWritten()
 }
+
+func TestBusyShardStopsAtOnceWhenAllOfFluxIsRemoved(t *testing.T) {
+	c := newCluster(t, fleet.Settings{Shards: 1}, "a")
+	source := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: "source-controller", Labels: map[string]string{"app.kubernetes.io/part-of": "flux"}}}
+	source.Spec.Template.Spec.Containers = []corev1.Container{{Image: source.Name}}
+	c.write(source)
+	c.put("a", "shard0", upgrading)
+	c.run(time.Second)
+	c.deleteMain()
+	c.run(5 * time.Second)
+	c.wantStopped()
+	c.deployments = c.deployments[:1]
+	c.run(time.Second)
+	c.wantStopped("shard0")
+}
+
+func TestDrainLeavesNothingAfterMainIsGone(t *testing.T) {
+	c := newCluster(t, fleet.Settings{Shards: 2}, "a", "b")
+	c.deleteMain()
+	c.run(time.Minute)
+	c.restart()
+	c.drained = true
+	c.run(10 * time.Second)
+	c.wantKey("a", "")
+	c.wantKey("b", "")
+	if len(c.deployments) > 0 {
+		t.Errorf("%s is left", c.deployments[0].Name)
+	}
+}
+
+func TestMovesAndPinsAreReportedWhileMainIsUnknown(t *testing.T) {
+	c := crowded(t)
+	c.settings.Policy.Pins = map[string]string{"typo": "shard0", "other": "shard7"}
+	c.edit("helm-controller", func(d *appsv1.Deployment) { fixture.SetFlag(d, "concurrent", "many") })
+	c.restart()
+	c.run(10 * time.Second)
+	c.wantKey("neighbour", "shard1")
+	c.wantEvent("PinUnused")
+	c.wantEvent("PinIgnored")
+}

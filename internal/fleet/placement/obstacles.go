@@ -17,10 +17,10 @@ import (
 // report says what the plan does, and what keeps it from being carried out.
 func (r *Result) report(in Input) {
 	inv := in.Inventory
-	if inv.Mode == inventory.Frozen || inv.Main == nil {
+	if inv.Mode == inventory.Frozen {
 		return
 	}
-	main := inv.Main.Deployment
+	main := inv.MainDeployment()
 	r.reportPins(in)
 	for _, pin := range r.BadPins[:min(len(r.BadPins), 20, inv.Count*20)] {
 		r.Events = append(r.Events, inv.Say.PinIgnored(main, pin.Group, pin.Key, inv.Count))
@@ -29,6 +29,17 @@ func (r *Result) report(in Input) {
 	for _, o := range r.Contested[:min(len(r.Contested), 20)] {
 		r.Events = append(r.Events, inv.Say.KeyContested(o))
 	}
+	if inv.Main != nil {
+		r.reportUnselected(inv)
+		r.reportStrays(in)
+	}
+	r.reportTransfers(inv)
+	if main != nil && !in.States.View.Accepting[""] && slices.ContainsFunc(r.Moves, func(m handover.Move) bool { return m.To == "" }) {
+		r.Events = append(r.Events, inv.Say.MainNotReady(main))
+	}
+}
+
+func (r *Result) reportUnselected(inv *inventory.Inventory) {
 	var unselected []string
 	for _, m := range r.Moves {
 		if m.To == "" && !r.Scope.Main.Matches(m.Object.Labels) {
@@ -36,12 +47,7 @@ func (r *Result) report(in Input) {
 		}
 	}
 	if len(unselected) > 0 {
-		r.Events = append(r.Events, inv.Say.MainDoesNotSelect(main, inv.Main.SelectorText, unselected))
-	}
-	r.reportStrays(in)
-	r.reportTransfers(inv)
-	if !in.States.View.Accepting[""] && slices.ContainsFunc(r.Moves, func(m handover.Move) bool { return m.To == "" }) {
-		r.Events = append(r.Events, inv.Say.MainNotReady(main))
+		r.Events = append(r.Events, inv.Say.MainDoesNotSelect(inv.Main.Deployment, inv.Main.SelectorText, unselected))
 	}
 }
 
@@ -55,7 +61,7 @@ func (r *Result) reportUnusedPins(in Input) {
 		}
 	}
 	if len(unused) > 0 && in.Inventory.Count > 0 {
-		r.Events = append(r.Events, in.Inventory.Say.PinUnused(in.Inventory.Main.Deployment, slices.Sorted(maps.Keys(unused))))
+		r.Events = append(r.Events, in.Inventory.Say.PinUnused(in.Inventory.MainDeployment(), slices.Sorted(maps.Keys(unused))))
 	}
 }
 
