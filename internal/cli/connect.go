@@ -70,7 +70,7 @@ func (a *app) connect() (*kube.Client, error) {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
 	config.WarningHandler = rest.NewWarningWriter(a.ErrOut, rest.WarningWriterOptions{Deduplicate: true})
-	return kube.Connect(config, a.kind, a.clock)
+	return kube.Connect(config, a.kinds[0], a.clock)
 }
 
 // ownNamespace is the namespace of the pod that we run in, or "".

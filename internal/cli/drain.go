@@ -12,7 +12,6 @@ import (
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/internal/fleet/shardstate"
-	"flux-sharder/internal/kube"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/operator"
 	"flux-sharder/internal/snapshot"
@@ -27,15 +26,16 @@ func (a *app) drainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "drain (SHARD | --all)",
 		Short: "Empty one shard, or hand everything back to the main controller",
-		Long: `Move a shard's releases to the other shards, each between its Helm actions, and
-keep the shard empty. With --all, hand every release back to the main controller
+		Long: `Move a shard's objects to the other shards, each between its actions, and keep
+the shard empty. With --all, hand everything back to the main controllers
 and delete the shards and their Service. That also cleans up after Flux has gone.
 
 A drain needs no operator. One that runs respects it until --undo.
 Interrupting is safe: run the command again to go on. Exits with 3 when pinned
-or quarantined releases keep a shard alive, and with 4 on timeout.`,
+or quarantined objects keep a shard alive, and with 4 on timeout.`,
 		Example: `  flux-sharder drain shard2
   flux-sharder drain shard2 --undo
+  flux-sharder drain kustomize-controller-shard1
 
   # Before uninstalling
   flux-sharder drain --all --timeout=30m`,
@@ -48,7 +48,7 @@ or quarantined releases keep a shard alive, and with 4 on timeout.`,
 	cmd.Flags().DurationVar(&timeout, "timeout", 15*time.Minute, "how long to wait; 0 is for ever")
 	addInherited(cmd, flags, "adopt-keys", "source-deployment")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		key, err := a.drainKey(args, all, timeout)
+		kind, key, err := a.drainKey(args, all, timeout)
 		if err != nil {
 			return err
 		}
@@ -61,60 +61,54 @@ or quarantined releases keep a shard alive, and with 4 on timeout.`,
 			ctx, cancel = context.WithTimeout(ctx, timeout)
 			defer cancel()
 		}
-		d := &drain{app: a, Drain: operator.Drain{Key: key}, uninstall: uninstall}
-		return d.execute(ctx, flags, undo)
+		drains, err := a.openDrains(ctx, flags, kind, drain{app: a, Drain: operator.Drain{Key: key}, uninstall: uninstall})
+		switch {
+		case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
+			return exitError{fmt.Errorf("timed out before anything was changed: %w", err), exitTimeout}
+		case err != nil:
+			return err
+		case undo:
+			return drains.undo(ctx)
+		default:
+			return drains.run(ctx)
+		}
 	}
 	return cmd
 }
 
-// drainKey returns the shard to drain, or "" for all. It takes a key or a Deployment's name.
-func (a *app) drainKey(args []string, all bool, timeout time.Duration) (string, error) {
+// drainKey returns the shard to drain and the index of its kind, or "" for all.
+func (a *app) drainKey(args []string, all bool, timeout time.Duration) (kind int, key string, _ error) {
 	switch {
 	case timeout < 0:
-		return "", usagef("--timeout=%s is negative: give a duration such as 15m", timeout)
+		return 0, "", usagef("--timeout=%s is negative: give a duration such as 15m", timeout)
 	case all == (len(args) == 1):
-		return "", usagef("name one shard, such as shard2, or pass --all")
+		return 0, "", usagef("name one shard, such as shard2, or pass --all")
 	case all:
-		return "", nil
-	}
-	key, ok := a.kind.KeyOfName(object.DefaultPool, args[0])
-	if _, isKey := object.DefaultPool.Index(args[0]); isKey {
-		key = args[0]
-	} else if !ok {
-		return "", usagef("%q is not a shard: name one as flux-sharder status does, such as shard2", args[0])
-	}
-	return key, nil
-}
-
-func (a *app) completeShard(flags *settingsFlags) cobra.CompletionFunc {
-	return func(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
-		var keys []string
-		ctx, cancel := context.WithTimeout(cmd.Context(), completionWait)
-		defer cancel()
-		if c, err := a.locate(ctx, flags, *a.flags.Namespace); err == nil && len(args) == 0 {
-			deployments, _, _ := c.Install(ctx)
-			for i := range flags.direct.StandingCount(deployments) {
-				keys = append(keys, object.DefaultPool.Key(i))
-			}
-		}
-		return keys, cobra.ShellCompDirectiveNoFileComp
+		return 0, "", nil
+	default:
+		return a.parseShard(args[0])
 	}
 }
 
-// drain is one run of the command.
+// drain is the part of one run of the command that is for one kind.
 type drain struct {
 	*app
 	*target
 	operator.Drain
 	// uninstall means that the drain is worth nothing unless it finishes.
 	uninstall bool
+	// first is the look that it began with, and unserved the error if the cluster has lost the kind.
+	first    *fleet.Decision
+	unserved error
+	// keepsRecord means that another kind's drain needs the ConfigMap.
+	keepsRecord bool
 }
 
 func (d *drain) undoCommand() string {
 	if d.Key == "" {
 		return "flux-sharder drain --all --undo"
 	}
-	return "flux-sharder drain " + d.Key + " --undo"
+	return "flux-sharder drain " + d.kind.Say.Shard(d.Key) + " --undo"
 }
 
 func (d *drain) shard(view *fleet.Decision) (*shardstate.Shard, error) {
@@ -140,7 +134,7 @@ func (d *drain) checkMain(view *fleet.Decision) error {
 			d.sayEvents(n)
 		}
 	}
-	return exitError{errors.New("no release can move until that is put right, so nothing was drained"), exitFinding}
+	return exitError{fmt.Errorf("no %s can move until that is put right, so nothing was drained", d.kind.Say.Object), exitFinding}
 }
 
 // outlivedMain tells a namespace that has lost its main controller from one that never had any.
@@ -149,17 +143,19 @@ func outlivedMain(view *fleet.Decision) bool {
 	return inv.MainMissing && !inv.Yielding && (!view.HoldsNothing() || view.Snapshot.Lease(inv.LeaseName(object.DefaultPool.Key(0))) != nil)
 }
 
-// mark records the drain where an operator finds it.
-func (d *drain) mark(ctx context.Context, view *fleet.Decision) error {
+// check refuses a drain that should not begin.
+func (d *drain) check(ctx context.Context, view *fleet.Decision) error {
 	if err := d.checkUninstall(ctx, view); err != nil {
 		return err
 	}
 	if view.Inventory.Paused {
-		return errors.New("flux-sharder is paused, and a drain moves releases: run flux-sharder resume first")
+		return fmt.Errorf("flux-sharder is paused, and a drain moves %ss: run flux-sharder resume first", d.kind.Say.Object)
 	}
-	if err := d.checkMain(view); err != nil {
-		return err
-	}
+	return d.checkMain(view)
+}
+
+// mark records the drain where an operator finds it.
+func (d *drain) mark(ctx context.Context, view *fleet.Decision) error {
 	if d.Key == "" {
 		return d.WriteRecord(ctx, map[string]string{snapshot.DrainedEntry: "true", snapshot.UninstallEntry: d.uninstallEntry(view.Snapshot.Record)})
 	}
@@ -172,28 +168,5 @@ func (d *drain) mark(ctx context.Context, view *fleet.Decision) error {
 			return d.Annotate(ctx, sh.Deployment, inventory.DrainedAnnotation, "true")
 		}
 	}
-	return fmt.Errorf("no other shard can take the releases of %s: add one, or hand everything back with --all", d.Key)
-}
-
-func (d *drain) execute(ctx context.Context, flags *settingsFlags, undo bool) (err error) {
-	var view *fleet.Decision
-	if d.target, err = d.open(ctx, flags, *d.flags.Namespace); err == nil {
-		view, err = d.look(ctx)
-	}
-	switch {
-	case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return exitError{fmt.Errorf("timed out before anything was changed: %w", err), exitTimeout}
-	case errors.Is(err, kube.ErrNotServed) && d.Key == "" && !undo:
-		return d.clearAway(ctx, err)
-	case err != nil:
-		return err
-	case undo:
-		return d.undo(ctx, view)
-	case d.Key == "" && view.Inventory.Yielding && view.HoldsNothing():
-		// A migration that is called off before it began.
-		_, err = fmt.Fprintln(d.Out, "the shards and their releases are still another operator's: there is nothing to hand back")
-		return err
-	default:
-		return d.run(ctx, view)
-	}
+	return fmt.Errorf("no other shard can take the %ss of %s: add one, or hand everything back with --all", d.kind.Say.Object, d.Key)
 }

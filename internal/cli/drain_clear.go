@@ -41,11 +41,11 @@ func (d *drain) clearAway(ctx context.Context, notServed error) error {
 		return err
 	}
 	if _, leads := view.Snapshot.Leader(d.now()); !leads {
-		if err := d.DropRecord(ctx, func(snapshot.Record) bool { return true }); err != nil {
+		if err := d.DropRecord(ctx, func(snapshot.Record) bool { return !d.keepsRecord }); err != nil {
 			return err
 		}
 	}
-	_, err = fmt.Fprintln(d.Out, "flux-sharder's shards are gone; the cluster has no HelmRelease CRD, so there was nothing to hand back")
+	_, err = fmt.Fprintln(d.Out, d.kind.Say.Sprintf("flux-sharder's shards are gone; the cluster has no {Kind} CRD, so there was nothing to hand back"))
 	return err
 }
 

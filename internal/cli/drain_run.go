@@ -27,15 +27,15 @@ func (d *drain) run(ctx context.Context, first *fleet.Decision) error {
 	d.Last, d.Progress = first, bar.show
 	ctrllog.SetLogger(logr.Discard())
 	err := operator.New(operator.Options{
-		API: d.Client, Clock: d.app.clock, Settings: d.Settings(first), Goal: &d.Drain,
-		Log: logr.New(errorSink{d.app}), Events: bar.event, Counter: metrics.New(), Parallel: parallel,
+		API: d.Client, Clock: d.app.clock, Settings: d.Settings(first), Pace: d.kind.Pace, Goal: &d.Drain,
+		Log: logr.New(errorSink{d.app}), Events: bar.event, Counter: metrics.New(d.kind.Say), Parallel: parallel,
 	}).Run(ctx)
 	bar.clear()
 	switch left := d.Remains(d.Last); {
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		return exitError{fmt.Errorf("timed out with %d left to move%s\n%s", len(left.Movable), obstacle(d.Last, left), d.stands()), exitTimeout}
 	case ctx.Err() != nil:
-		return fmt.Errorf("interrupted, which harms no release\n%s", d.stands())
+		return fmt.Errorf("interrupted, which harms no %s\n%s", d.kind.Say.Object, d.stands())
 	case d.Undone:
 		return errors.New("someone has undone the drain")
 	case err != nil:
@@ -56,15 +56,15 @@ func (d *drain) conclude(ctx context.Context, first, last *fleet.Decision) error
 	}
 	fixed := d.Remains(last).Fixed
 	if d.sayFixed(last, fixed); keepShardsAlive(last, fixed) {
-		return exitError{fmt.Errorf("%s\n%s", keptAlive, d.stands()), exitFinding}
+		return exitError{fmt.Errorf("%s\n%s", d.kind.Say.Sprintf(keptAlive), d.stands()), exitFinding}
 	}
 	message := fmt.Sprintf("%s is empty, and stays so until %s", d.Key, d.undoCommand())
 	if d.Key == "" {
-		message = whereabouts(last, len(fixed) > 0)
+		message = d.kind.Say.Sprintf(whereabouts(last, len(fixed) > 0))
 		// An operator answers a drain in its memory entry, or at least holds its Lease.
 		if _, leads := last.Snapshot.Leader(d.now()); leads || fleet.Recall(last.Snapshot.Record).Drained {
 			message += "; the operator shards nothing until " + d.undoCommand()
-		} else if err := d.DropRecord(ctx, unclaimed); err != nil {
+		} else if err := d.DropRecord(ctx, func(r snapshot.Record) bool { return !d.keepsRecord && unclaimed(r) }); err != nil {
 			return err
 		}
 	}
@@ -76,15 +76,15 @@ func (d *drain) conclude(ctx context.Context, first, last *fleet.Decision) error
 func whereabouts(view *fleet.Decision, pinned bool) string {
 	switch {
 	case view.Inventory.MainMissing:
-		return "flux-sharder's shards are gone; there is no main controller, so nothing reconciles the releases until Flux is installed again"
+		return "flux-sharder's shards are gone; there is no main controller, so nothing reconciles the {object}s until Flux is installed again"
 	case pinned:
-		return "flux-sharder's shards are gone; the pinned releases above have no controller, and their other releases are with the main one"
+		return "flux-sharder's shards are gone; the pinned {object}s above have no controller, and their other {object}s are with the main one"
 	default:
-		return "flux-sharder's shards are gone, and their releases are with the main controller"
+		return "flux-sharder's shards are gone, and their {object}s are with the main controller"
 	}
 }
 
-const keptAlive = "these releases keep their shards alive: to end a pin, remove the label " + object.KeyLabel + " where its manager declares it"
+const keptAlive = "these {object}s keep their shards alive: to end a pin, remove the label " + object.KeyLabel + " where its manager declares it"
 
 func keepShardsAlive(view *fleet.Decision, fixed []*object.Object) bool {
 	return !view.Inventory.MainMissing && slices.ContainsFunc(fixed, func(o *object.Object) bool {
@@ -111,8 +111,8 @@ func unclaimed(r snapshot.Record) bool { return len(fleet.Recall(r).Claimed) == 
 func (d *drain) warnOfForeignKeys(view *fleet.Decision) {
 	for _, key := range slices.Sorted(maps.Keys(view.Survey.Activity)) {
 		if view.Inventory.Main != nil && view.Placement.Scope.Disowns(key) && !view.Inventory.Main.Watches(key) {
-			d.sayf("warning: releases with the key %q, which is not ours, were left alone and still need their own controller: %d",
-				key, view.Survey.On(key).Objects)
+			d.sayf("warning: %ss with the key %q, which is not ours, were left alone and still need their own controller: %d",
+				d.kind.Say.Object, key, view.Survey.On(key).Objects)
 		}
 	}
 }
@@ -138,6 +138,6 @@ func (d *drain) warnOfAdoptedKeys(view *fleet.Decision) {
 	if rest := view.Placement.Scope.Main.String(); rest != "" {
 		selector += "," + rest
 	}
-	d.sayf("warning: charts will set the key %s again, and without flux-sharder nothing reconciles those releases.\n"+
-		"Give the main controller this flag, which covers them:\n  --watch-label-selector=%s", strings.Join(keys, " or "), selector)
+	d.sayf("warning: Git or charts will set the key %s again, and without flux-sharder nothing reconciles those %ss.\n"+
+		"Give the main controller this flag, which covers them:\n  --watch-label-selector=%s", strings.Join(keys, " or "), d.kind.Say.Object, selector)
 }

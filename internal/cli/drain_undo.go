@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"flux-sharder/internal/fleet"
@@ -18,28 +17,21 @@ const (
 	// unelectedWait is how long an operator without a Lease, whose only sign of life is its answer, has to give it.
 	unelectedWait = 10 * pollEvery
 	// undoneUnheard is all that can be said when no operator has answered.
-	undoneUnheard = "the drain is undone: a running operator spreads the releases again"
+	undoneUnheard = "the drain is undone: a running operator spreads the {object}s again"
 )
 
-func (d *drain) undo(ctx context.Context, view *fleet.Decision) error {
-	undone, err := d.unmark(ctx, view)
-	if err != nil {
-		return err
-	}
-	message := "there is no drain to undo"
-	switch {
+// undo returns what there is to say, which is nothing if there was no drain.
+func (d *drain) undo(ctx context.Context, view *fleet.Decision) (string, error) {
+	switch undone, err := d.unmark(ctx, view); {
+	case err != nil:
+		return "", err
 	case d.Key == "" && view.Inventory.Drained:
-		if message, err = d.awaitUndo(ctx, view); err != nil {
-			return err
-		}
+		return d.awaitUndo(ctx, view)
 	case undone:
-		message = undoneUnheard
+		return d.kind.Say.Sprintf(undoneUnheard), nil
+	default:
+		return "", nil
 	}
-	if d.Key == "" && view.Snapshot.Record.Entries[snapshot.UninstallEntry] == uninstalling {
-		message += "\nThe uninstall is called off: its hook fails without draining until you run flux-sharder drain --all"
-	}
-	_, err = fmt.Fprintln(d.Out, message)
-	return err
 }
 
 // unmark takes the drain's marks off, and reports whether a single shard had one.
@@ -67,7 +59,7 @@ func (d *drain) unmark(ctx context.Context, view *fleet.Decision) (undone bool, 
 // awaitUndo waits until the operator has taken back its answer to the drain, or is known to be absent, and says which.
 func (d *drain) awaitUndo(ctx context.Context, view *fleet.Decision) (message string, err error) {
 	if view.Inventory.Yielding || !fleet.Recall(view.Snapshot.Record).Drained {
-		return undoneUnheard, nil
+		return d.kind.Say.Sprintf(undoneUnheard), nil
 	}
 	began := d.now()
 	operator.Every(ctx, d.app.clock, pollEvery, func() bool {
@@ -81,7 +73,7 @@ func (d *drain) awaitUndo(ctx context.Context, view *fleet.Decision) (message st
 		case !fleet.Recall(snap.Record).Drained:
 			message = "the drain is undone, and the operator has taken up its work again"
 		case !leads && (elects || d.now().Sub(began) >= unelectedWait):
-			message = "the drain is undone, but no operator has answered: the releases stay where they are until one runs"
+			message = d.kind.Say.Sprintf("the drain is undone, but no operator has answered: the {object}s stay where they are until one runs")
 		}
 		return message != "" || err != nil
 	})

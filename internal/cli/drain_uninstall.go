@@ -52,5 +52,5 @@ func (d *drain) checkUninstall(ctx context.Context, view *fleet.Decision) error 
 	if view.Inventory.Drained {
 		state = d.stands()
 	}
-	return exitError{fmt.Errorf("%s\n%s", keptAlive, state), exitFinding}
+	return exitError{fmt.Errorf("%s\n%s", d.kind.Say.Sprintf(keptAlive), state), exitFinding}
 }

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/kinds"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/report"
 )
@@ -19,12 +20,13 @@ import (
 func (a *app) explainCommand() *cobra.Command {
 	flags := a.settingsFlags()
 	cmd := &cobra.Command{
-		Use:   "explain NAMESPACE/NAME",
-		Short: "Say where a release runs, why, and what it is waiting for",
-		Long: `Say which shard runs a HelmRelease, why that one, and what the release or its
-move is waiting for. Exits with 3 when it has no live controller.`,
+		Use:   "explain [KIND/]NAMESPACE/NAME",
+		Short: "Say where a release or a Kustomization runs, why, and what it is waiting for",
+		Long: `Say which shard runs an object, why that one, and what the object or its move
+is waiting for. A name without a kind is a HelmRelease's. Exits with 3 when it has no live controller.`,
 		Example: `  flux-sharder explain team-a/podinfo
-  flux-sharder explain podinfo -n team-a -o json`,
+  flux-sharder explain podinfo -n team-a -o json
+  flux-sharder explain kustomization/flux-system/apps`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
 				return usagef("name one release, as in team-a/podinfo")
@@ -36,16 +38,16 @@ move is waiting for. Exits with 3 when it has no live controller.`,
 	output := addOutput(cmd)
 	addInherited(cmd, flags)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		id, err := a.parseRelease(args[0])
+		kind, id, err := a.parseObject(args[0])
 		if err != nil {
 			return err
 		}
 		// Here -n is the release's namespace, as with flux and kubectl.
-		t, err := a.open(cmd.Context(), flags, "")
+		targets, err := a.open(cmd.Context(), flags, "")
 		if err != nil {
 			return err
 		}
-		view, err := t.look(cmd.Context())
+		view, err := targets[kind].look(cmd.Context())
 		if err != nil {
 			return err
 		}
@@ -66,7 +68,7 @@ func noSuchRelease(view *fleet.Decision, id object.ID) error {
 	var namesakes []string
 	for _, r := range view.Snapshot.Objects.List() {
 		if r.Name == id.Name {
-			namesakes = append(namesakes, r.String())
+			namesakes = append(namesakes, view.Inventory.Say.Qualified(r.String()))
 		}
 	}
 	advice := view.Inventory.Say.Sprintf("list them with flux get {resource} -A")
@@ -76,21 +78,31 @@ func noSuchRelease(view *fleet.Decision, id object.ID) error {
 	return fmt.Errorf("there is no %s %q in namespace %q: %s", view.Inventory.Say.Kind, id.Name, id.Namespace, advice)
 }
 
-func (a *app) parseRelease(text string) (object.ID, error) {
-	namespace, name, qualified := strings.Cut(text, "/")
-	// Beside -n, kubectl's TYPE/NAME cannot be meant as a namespace.
-	if kind, _, _ := strings.Cut(strings.ToLower(namespace), "."); qualified && *a.flags.Namespace != "" &&
-		slices.Contains([]string{a.kind.Say.Short, strings.ToLower(a.kind.Say.Kind), a.kind.Say.Resource}, kind) {
-		namespace = *a.flags.Namespace
+// cutKind takes a kind off the front of a name, and returns its index. In a name of two parts that is
+// kubectl's TYPE/NAME only beside -n, as a namespace may well be called hr.
+func (a *app) cutKind(text string) (index int, rest string) {
+	first, rest, _ := strings.Cut(text, "/")
+	name, _, _ := strings.Cut(strings.ToLower(first), ".")
+	index = slices.IndexFunc(a.kinds, func(k kinds.Kind) bool {
+		return slices.Contains([]string{k.Say.Short, strings.ToLower(k.Say.Kind), k.Say.Resource}, name)
+	})
+	if parts := strings.Count(text, "/") + 1; index < 0 || parts == 1 || parts == 2 && *a.flags.Namespace == "" {
+		return 0, text
 	}
+	return index, rest
+}
+
+func (a *app) parseObject(text string) (kind int, _ object.ID, _ error) {
+	kind, rest := a.cutKind(text)
+	namespace, name, qualified := strings.Cut(rest, "/")
 	if !qualified {
-		name = text
+		name = rest
 		namespace, _, _ = a.flags.ToRawKubeConfigLoader().Namespace() // a broken kubeconfig is reported on connecting
 	}
 	if name == "" || qualified && namespace == "" || strings.Contains(name, "/") {
-		return object.ID{}, usagef("%q does not name a release: write NAMESPACE/NAME", text)
+		return 0, object.ID{}, usagef("%q does not name a release: write NAMESPACE/NAME, or kustomization/NAMESPACE/NAME", text)
 	}
-	return object.ID{Namespace: namespace, Name: name}, nil
+	return kind, object.ID{Namespace: namespace, Name: name}, nil
 }
 
 // completionWait keeps a cluster that does not answer from hanging the shell.
@@ -100,11 +112,21 @@ func (a *app) completeRelease(cmd *cobra.Command, args []string, prefix string) 
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionWait)
 	defer cancel()
 	var names []string
-	if client, err := a.connect(); err == nil && len(args) == 0 {
+	kind, typed := 0, ""
+	if first, _, cut := strings.Cut(prefix, "/"); cut {
+		if index, rest := a.cutKind(first + "//"); rest == "/" {
+			kind, typed = index, first+"/"
+		}
+	}
+	client, err := a.connect()
+	if err == nil {
+		client, err = client.For(a.kinds[kind])
+	}
+	if err == nil && len(args) == 0 {
 		_, _ = client.ListObjects(ctx, metav1.ListOptions{ResourceVersion: "0"}, func(r *object.Object) {
-			name := r.String()
+			name := typed + r.String()
 			if *a.flags.Namespace != "" {
-				name = r.Name
+				name = typed + r.Name
 			}
 			if strings.HasPrefix(name, prefix) && cmp.Or(*a.flags.Namespace, r.Namespace) == r.Namespace {
 				names = append(names, name)

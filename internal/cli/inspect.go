@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,15 +20,12 @@ import (
 	"flux-sharder/internal/kube"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/report"
-	"flux-sharder/internal/snapshot"
 )
 
-// target is a cluster and the settings to judge it by.
+// target is one kind in a cluster, and the settings to judge it by.
 type target struct {
 	*kube.Client
-	settings fleet.Settings
-	// counted means that a flag or the operator gave the shard count.
-	counted bool
+	choice
 	// skew is how far the API server's clock is ahead of ours.
 	clock clock.PassiveClock
 	skew  time.Duration
@@ -35,40 +33,70 @@ type target struct {
 
 // locate connects and finds Flux's namespace, unless --flux-namespace or namespace names it.
 func (a *app) locate(ctx context.Context, flags *settingsFlags, namespace string) (*kube.Client, error) {
-	if _, err := flags.settings(cmp.Or(namespace, defaultNamespace)); err != nil {
+	if _, err := flags.choices(cmp.Or(namespace, defaultNamespace)); err != nil {
 		return nil, err
 	}
 	client, err := a.connect()
 	if err != nil {
 		return nil, err
 	}
-	if client.Namespace = cmp.Or(flags.direct.Namespace, namespace); client.Namespace == "" {
+	if client.Namespace = cmp.Or(flags.namespace, namespace); client.Namespace == "" {
 		client.Namespace, err = client.FindNamespace(ctx, cmp.Or(ownNamespace(), defaultNamespace))
 	}
 	return client, err
 }
 
-// open locates Flux, and takes from the operator there every setting that was not given.
-func (a *app) open(ctx context.Context, flags *settingsFlags, namespace string) (*target, error) {
+// open locates Flux, takes from the operator there every setting that was not given, and returns a target for each kind.
+func (a *app) open(ctx context.Context, flags *settingsFlags, namespace string) ([]*target, error) {
 	client, err := a.locate(ctx, flags, namespace)
 	if err != nil {
 		return nil, err
 	}
-	t := &target{Client: client, clock: a.clock}
-	if t.skew, err = client.Skew(ctx); err != nil {
-		return nil, err
-	}
-	record, err := client.ReadRecord(ctx)
+	skew, err := client.Skew(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if err := flags.inherit(record.Entries[snapshot.SettingsEntry]); err != nil {
+	recorded, err := client.ReadSettings(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := flags.inherit(recorded); err != nil {
 		return nil, fmt.Errorf("the settings in ConfigMap %s/%s cannot be read (%w): delete that entry, and the operator writes it again",
 			client.Namespace, kube.RecordName, err)
 	}
-	t.counted = flags.set.Changed("shards")
-	t.settings, err = flags.settings(client.Namespace)
-	return t, err
+	choices, err := flags.choices(client.Namespace)
+	targets := make([]*target, len(choices))
+	for i := 0; err == nil && i < len(targets); i++ {
+		targets[i] = &target{choice: choices[i], clock: a.clock, skew: skew}
+		targets[i].Client, err = client.For(choices[i].kind)
+	}
+	return targets, err
+}
+
+// openCounted is open for the kinds that have a count.
+func (a *app) openCounted(ctx context.Context, flags *settingsFlags) ([]*target, error) {
+	targets, err := a.open(ctx, flags, *a.flags.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	if targets = slices.DeleteFunc(targets, func(t *target) bool { return !t.counted }); len(targets) == 0 {
+		return nil, errNoCount
+	}
+	return targets, nil
+}
+
+// openInUse is open for the kinds that have a count or a shard of ours, or else for the first. No other kind's objects are read.
+func (a *app) openInUse(ctx context.Context, flags *settingsFlags) ([]*target, error) {
+	all, err := a.open(ctx, flags, *a.flags.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	deployments, _, err := all[0].Install(ctx)
+	used := slices.DeleteFunc(slices.Clone(all), func(t *target) bool { return !t.counted && !t.settings.OwnsAny(deployments) })
+	if len(used) == 0 {
+		used = all[:1]
+	}
+	return used, err
 }
 
 func (t *target) now() time.Time { return t.clock.Now().Add(t.skew) }

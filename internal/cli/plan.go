@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -28,27 +29,26 @@ install cannot be sharded as it is.`,
 	cmd.Flags().SortFlags = false
 	cmd.Flags().AddFlagSet(flags.set)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		t, err := a.open(cmd.Context(), flags, *a.flags.Namespace)
+		targets, err := a.openCounted(cmd.Context(), flags)
 		if err != nil {
 			return err
 		}
-		if !t.counted {
-			return errNoCount
+		plans := make([]*report.Plan, len(targets))
+		for i, t := range targets {
+			t.settings.Preview = true
+			view, err := t.look(cmd.Context())
+			if err != nil {
+				return err
+			}
+			plans[i] = report.NewPlan(view, t.checkPolicies(cmd.Context(), view))
 		}
-		t.settings.Preview = true
-		view, err := t.look(cmd.Context())
-		if err != nil {
-			return err
-		}
-		if err := output.print(a.Out, report.NewPlan(view, t.checkPolicies(cmd.Context(), view))); err != nil || !view.Inventory.Blocked {
+		if err := output.print(a.Out, report.NewPlans(plans)); err != nil || !slices.ContainsFunc(plans, func(p *report.Plan) bool { return p.Blocked }) {
 			return err
 		}
 		return errBlocked
 	}
 	return cmd
 }
-
-var errNoCount = usagef("--shards is required: say how many shards to run, such as --shards=4")
 
 func (t *target) checkPolicies(ctx context.Context, view *fleet.Decision) []events.Event {
 	if view.Inventory.Template == nil || view.Inventory.Count == 0 {

@@ -43,5 +43,9 @@ func (f *settingsFlags) inherit(recorded string) error {
 }
 
 func (f *settingsFlags) hideAllBut(shown []string) {
-	f.set.VisitAll(func(flag *pflag.Flag) { flag.Hidden = !slices.Contains(shown, flag.Name) })
+	f.set.VisitAll(func(flag *pflag.Flag) {
+		flag.Hidden = !slices.ContainsFunc(f.kinds, func(k *kindFlags) bool {
+			return slices.ContainsFunc(shown, func(name string) bool { return name == flag.Name || k.kind.Say.Flag(name) == flag.Name })
+		})
+	})
 }

@@ -14,7 +14,6 @@ import (
 
 	"flux-sharder/internal/clone"
 	"flux-sharder/internal/events"
-	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/manifest"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/report"
@@ -53,7 +52,7 @@ the install cannot be cloned.`, object.KeyLabel, manifest.MaxBytes>>20, manifest
 		if err != nil {
 			return err
 		}
-		objects, err := r.shards()
+		objects, err := r.all()
 		switch {
 		case err != nil:
 			return err
@@ -69,32 +68,42 @@ the install cannot be cloned.`, object.KeyLabel, manifest.MaxBytes>>20, manifest
 // rendering is one run of the command.
 type rendering struct {
 	*app
-	install  manifest.Install
-	settings fleet.Settings
+	install manifest.Install
+	choices []choice
 	// guessed means that neither a flag nor the input names Flux's namespace.
 	guessed bool
 }
 
 var errNothingToRender = usagef("--shards=0 leaves nothing to render: give 1 or more")
 
+// choose keeps the kinds that have shards.
+func (r *rendering) choose(all []choice) error {
+	if r.choices = slices.DeleteFunc(all, func(c choice) bool { return c.settings.Shards == 0 && c.settings.Auto == nil }); len(r.choices) == 0 {
+		return errNothingToRender
+	}
+	return nil
+}
+
 func (r *rendering) readCluster(ctx context.Context, flags *settingsFlags) error {
-	t, err := r.open(ctx, flags, *r.flags.Namespace)
+	targets, err := r.openCounted(ctx, flags)
 	if err != nil {
 		return err
 	}
-	switch r.settings = t.settings; {
-	case !t.counted:
-		return errNoCount
-	case t.settings.Auto != nil:
-		t.settings.Preview = true
-		view, err := t.look(ctx)
-		if err != nil {
-			return err
+	var all []choice
+	for _, t := range targets {
+		if t.settings.Preview = true; t.settings.Auto != nil {
+			view, err := t.look(ctx)
+			if err != nil {
+				return err
+			}
+			t.settings.Shards = view.Inventory.Count
 		}
-		r.settings.Shards = view.Inventory.Count
-	case t.settings.Shards == 0:
-		return errNothingToRender
+		all = append(all, t.choice)
 	}
+	if err := r.choose(all); err != nil {
+		return err
+	}
+	t := targets[0]
 	r.install.Deployments, r.install.Services, err = t.Install(ctx)
 	if err != nil {
 		return err
@@ -105,16 +114,20 @@ func (r *rendering) readCluster(ctx context.Context, flags *settingsFlags) error
 	return nil
 }
 
-func (r *rendering) readFiles(ctx context.Context, flags *settingsFlags, files []string) (err error) {
-	switch r.settings, err = flags.settings(cmp.Or(*r.flags.Namespace, defaultNamespace)); {
-	case err != nil:
+func (r *rendering) readFiles(ctx context.Context, flags *settingsFlags, files []string) error {
+	all, err := flags.choices(cmp.Or(*r.flags.Namespace, defaultNamespace))
+	if err == nil {
+		all, err = counted(all)
+	}
+	if err == nil {
+		err = r.choose(all)
+	}
+	if err != nil {
 		return err
-	case !flags.set.Changed("shards"):
-		return errNoCount
-	case r.settings.Auto != nil:
-		return usagef("--shards=auto follows the releases in a cluster, and files do not show them: give a number")
-	case r.settings.Shards == 0:
-		return errNothingToRender
+	}
+	if i := slices.IndexFunc(r.choices, func(c choice) bool { return c.settings.Auto != nil }); i >= 0 {
+		say := r.choices[i].kind.Say
+		return usagef("--%s=auto follows the %ss in a cluster, and files do not show them: give a number", say.Flag("shards"), say.Object)
 	}
 	for _, name := range files {
 		// Nothing can cancel a read from a terminal or a pipe, so an interrupt leaves it behind.
@@ -132,7 +145,7 @@ func (r *rendering) readFiles(ctx context.Context, flags *settingsFlags, files [
 	if len(r.install.Deployments) == 0 {
 		return errors.New("the input has no apps/v1 Deployment: give the manifests that install Flux")
 	}
-	if cmp.Or(flags.direct.Namespace, *r.flags.Namespace) != "" {
+	if cmp.Or(flags.namespace, *r.flags.Namespace) != "" {
 		return nil
 	}
 	return r.takeNamespace()
@@ -155,27 +168,39 @@ func (r *rendering) readFile(name string) error {
 
 // takeNamespace makes Flux's namespace the one in which the files have a main controller, if they name any.
 func (r *rendering) takeNamespace() error {
-	found := map[string]bool{}
+	found, first := map[string]bool{}, r.choices[0]
 	for i, d := range r.install.Deployments {
-		main, problems := r.kind.FindMain(r.install.Deployments[i:i+1], d.Namespace, r.settings.MainName)
+		main, problems := first.kind.FindMain(r.install.Deployments[i:i+1], d.Namespace, first.settings.MainName)
 		if d.Namespace != "" && (main != nil || problems[0].Reason != events.ReasonNoMain) {
-			found[d.Namespace], r.settings.Namespace = true, d.Namespace
+			found[d.Namespace] = true
+			for j := range r.choices {
+				r.choices[j].settings.Namespace = d.Namespace
+			}
 		}
 	}
 	if len(found) > 1 {
-		return usagef("the input has a %s in each of %s: name one with --flux-namespace", r.kind.Say.Program, strings.Join(slices.Sorted(maps.Keys(found)), " and "))
+		return usagef("the input has a %s in each of %s: name one with --flux-namespace", first.kind.Say.Program, strings.Join(slices.Sorted(maps.Keys(found)), " and "))
 	}
 	r.guessed = len(found) == 0
 	return nil
 }
 
-// shards clones the main controller and tells of every problem with it. A selector that
-// overlaps does not stop it, since the commit that adds the shards can put that right.
-func (r *rendering) shards() ([]map[string]any, error) {
+// all returns the manifests of every kind, or none if one cannot be cloned.
+func (r *rendering) all() (objects []map[string]any, failed error) {
 	for _, warning := range r.install.Warnings {
 		r.sayf("warning: %s", report.Line(warning))
 	}
-	main, problems := r.kind.FindMain(r.install.Deployments, r.settings.Namespace, r.settings.MainName)
+	for _, c := range r.choices {
+		more, err := r.shards(c)
+		objects, failed = append(objects, more...), cmp.Or(failed, err)
+	}
+	return objects, failed
+}
+
+// shards clones the main controller and tells of every problem with it. A selector that
+// overlaps does not stop it, since the commit that adds the shards can put that right.
+func (r *rendering) shards(c choice) ([]map[string]any, error) {
+	main, problems := c.kind.FindMain(r.install.Deployments, c.settings.Namespace, c.settings.MainName)
 	if main == nil {
 		r.sayEvents(problems...)
 		return nil, errBlocked
@@ -184,14 +209,14 @@ func (r *rendering) shards() ([]map[string]any, error) {
 		return nil, fmt.Errorf("the Deployment %s lacks an image or a selector: if it is a patch, give the output of kustomize build", d.Name)
 	}
 	if r.guessed {
-		r.sayEvents(r.kind.Say.NamespaceGuessed(main.Deployment))
+		r.sayEvents(c.kind.Say.NamespaceGuessed(main.Deployment))
 	}
-	keys := make([]string, r.settings.Shards)
+	keys := make([]string, c.settings.Shards)
 	for i := range keys {
 		keys[i] = object.DefaultPool.Key(i)
 	}
 	// Without the API server's address, the same manifests suit every cluster.
-	template, problems := clone.Clone(main, clone.Surroundings{Services: r.install.Services}, r.settings.Clone)
+	template, problems := clone.Clone(main, clone.Surroundings{Services: r.install.Services}, c.settings.Clone)
 	problems = append(main.CheckVersion(), problems...)
 	r.sayEvents(problems...)
 	for _, overlap := range main.CheckSelector(keys) {
@@ -202,7 +227,7 @@ func (r *rendering) shards() ([]map[string]any, error) {
 		return nil, errBlocked
 	}
 	keys, inTheWay := template.FreeKeys(keys, r.install.Deployments)
-	r.sayEvents(slices.Concat(main.Warnings(r.settings.Clone), template.Differences(), clone.CheckPolicies(main, template, r.install.Policies), inTheWay)...)
+	r.sayEvents(slices.Concat(main.Warnings(c.settings.Clone), template.Differences(), clone.CheckPolicies(main, template, r.install.Policies), inTheWay)...)
 	if len(keys) == 0 {
 		return nil, errBlocked
 	}

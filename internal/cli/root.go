@@ -18,6 +18,7 @@ import (
 	"flux-sharder/internal/cozystack"
 	"flux-sharder/internal/kinds"
 	"flux-sharder/internal/kinds/helm"
+	"flux-sharder/internal/kinds/kustomize"
 	"flux-sharder/internal/report"
 )
 
@@ -46,8 +47,8 @@ func usagef(format string, args ...any) error {
 type app struct {
 	genericiooptions.IOStreams
 	flags *kubeFlags
-	// kind is what is sharded, and clock the only one that tells the time.
-	kind  kinds.Kind
+	// kinds are what can be sharded, and clock the only one that tells the time. A bare name is of the first kind.
+	kinds []kinds.Kind
 	clock clock.WithTicker
 	// errMu keeps the lines of several goroutines on ErrOut whole.
 	errMu sync.Mutex
@@ -107,12 +108,12 @@ func asPlugin(root *cobra.Command) {
 
 // NewCommand returns the root command.
 func NewCommand(streams genericiooptions.IOStreams) *cobra.Command {
-	a := &app{IOStreams: streams, kind: helm.Kind, clock: clock.RealClock{}}
+	a := &app{IOStreams: streams, kinds: []kinds.Kind{helm.Kind, kustomize.Kind}, clock: clock.RealClock{}}
 	root := &cobra.Command{
 		Use:   "flux-sharder",
-		Short: "Spread Flux's HelmReleases over several helm-controllers",
-		Long: `Spread Flux's HelmReleases over several helm-controllers, so that one stuck
-tenant or one crash does not stall the others.
+		Short: "Spread Flux's HelmReleases and Kustomizations over several controllers",
+		Long: `Spread Flux's HelmReleases and Kustomizations over several controllers, so that
+one stuck tenant or one crash does not stall the others.
 
 Exit codes: 0 done, 1 failed, 2 bad usage, 3 found something wrong in the
 cluster, 4 timed out.`,

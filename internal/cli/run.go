@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"io"
 	"net"
@@ -17,9 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 
 	"flux-sharder/internal/cozystack"
-	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/kube"
-	"flux-sharder/internal/metrics"
 	"flux-sharder/internal/operator"
 )
 
@@ -35,26 +32,29 @@ func (a *app) runCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run --shards=N",
 		Short: "Run the operator",
-		Long: `Run the operator: keep N copies of Flux's helm-controller, and spread the
-HelmReleases over them. A release moves only between its Helm actions.
+		Long: `Run the operator: keep N copies of Flux's helm-controller, of its
+kustomize-controller or of both, and spread the objects over them. An object moves
+only between its actions. A kind without a count is neither watched nor touched.
 
 Run one for a cluster. Without leader election it changes nothing while an
 operator with it runs, as an installed one does.`,
 		Example: `  # Four shards, one namespace's releases always together
   flux-sharder run --shards=4
 
+  # And two shards of kustomize-controller
+  flux-sharder run --shards=4 --kustomize-shards=2
+
   # Hand every release back to the main controller and remove the shards
   flux-sharder run --shards=0`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			settings, err := flags.settings(cmp.Or(*a.flags.Namespace, ownNamespace(), defaultNamespace))
+			choices, err := flags.choices(cmp.Or(*a.flags.Namespace, ownNamespace(), defaultNamespace))
+			if err == nil {
+				choices, err = counted(choices)
+			}
 			if err != nil {
 				return err
 			}
-			if !flags.set.Changed("shards") {
-				return errNoCount
-			}
-			settings.Unelected = !serving.LeaderElection
 			if err := errors.Join(checkAddr("metrics-addr", serving.MetricsAddr, ":8080"), checkAddr("health-addr", serving.HealthAddr, ":9440"),
 				checkAddr("pprof-addr", serving.PprofAddr, "127.0.0.1:6060")); err != nil {
 				return err
@@ -71,12 +71,12 @@ operator with it runs, as an installed one does.`,
 				ctrllog.SetLogger(log)
 				klog.SetLogger(log)
 			})
-			log.Info("starting", "version", version(), "namespace", settings.Namespace, "shards", flags.shards)
+			client.Namespace, serving.Log = choices[0].settings.Namespace, log
+			log.Info("starting", "version", version(), "namespace", client.Namespace, "shards", flags.kinds[0].shards, "kustomizeShards", flags.kinds[1].shards)
 			for _, warning := range cozystack.IgnoredFlags(cmd.Flags()) {
 				log.Info(warning, "warning", true)
 			}
-			client.Namespace, serving.Log = settings.Namespace, log
-			return a.serve(cmd.Context(), client, serving, settings, operator.Shard{Flags: flags.record(), Version: version()})
+			return a.serve(cmd.Context(), client, serving, choices, operator.Shard{Flags: flags.record(), Version: version()})
 		},
 	}
 	f := cmd.Flags()
@@ -90,24 +90,6 @@ operator with it runs, as an installed one does.`,
 	f.StringVar(&encoding, "log-encoding", "json", "json or console")
 	cozystack.AcceptFlags(f)
 	return cmd
-}
-
-// parallel is operator.Options.Parallel.
-const parallel = 8
-
-func (a *app) serve(ctx context.Context, client *kube.Client, serving kube.Serving, settings fleet.Settings, goal operator.Goal) error {
-	record, err := client.Recorder(ctx)
-	if err != nil {
-		return err
-	}
-	counter := metrics.New()
-	if settings.Policy.GroupBy.Profile == cozystack.Profile {
-		counter = metrics.New(cozystack.Metrics...)
-	}
-	loop := operator.New(operator.Options{API: client, Clock: a.clock, Settings: settings, Goal: goal, Log: serving.Log, Events: record, Counter: counter, Parallel: parallel})
-	serving.Metrics, serving.Preflight, serving.Lead = counter, loop.Preflight, loop.Run
-	serving.Ready, serving.Live = loop.Ready, loop.Live
-	return client.Serve(ctx, serving)
 }
 
 func checkAddr(flag, addr, example string) error {

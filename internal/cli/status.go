@@ -3,8 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"os"
 	"time"
@@ -13,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/kube"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/operator"
@@ -26,7 +25,7 @@ func (a *app) statusCommand() *cobra.Command {
 		Use:   "status",
 		Short: "Show each shard, and what needs attention",
 		Long: `Show each shard with its state, load and busy workers, then whatever needs
-attention and how many releases are not sharded. Exits with 3 when a release has
+attention and how many objects are not sharded. Exits with 3 when an object has
 no live controller, the install cannot be sharded, or anything else is an error.`,
 		Example: `  flux-sharder status
   flux-sharder status --watch
@@ -37,35 +36,34 @@ no live controller, the install cannot be sharded, or anything else is an error.
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep showing it as it changes")
 	addInherited(cmd, flags)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		t, err := a.open(cmd.Context(), flags, *a.flags.Namespace)
+		targets, err := a.openInUse(cmd.Context(), flags)
 		if err != nil {
 			return err
 		}
-		view, err := t.look(cmd.Context())
-		if err != nil {
-			return err
+		views := make([]*fleet.Decision, len(targets))
+		for i, t := range targets {
+			if views[i], err = t.look(cmd.Context()); err != nil {
+				return err
+			}
 		}
 		if watch {
-			return a.watchStatus(cmd.Context(), t, *output)
+			return a.watchStatus(cmd.Context(), targets, *output)
 		}
-		status := report.NewStatus(view)
-		switch err := output.print(a.Out, status); {
-		case err != nil:
+		statuses := report.NewStatuses(views)
+		if err := output.print(a.Out, statuses); err != nil {
 			return err
-		case status.WithoutController > 0 && len(status.Shards) > 0:
-			return exitError{fmt.Errorf("releases without a live controller: %d", status.WithoutController), exitFinding}
-		case status.Blocked:
-			return errBlocked
-		case status.Failing() != nil && len(status.Shards) > 0:
-			return exitError{status.Failing(), exitFinding}
-		default:
-			return nil
 		}
+		for _, status := range statuses.All {
+			if err := status.Failing(); err != nil {
+				return exitError{err, exitFinding}
+			}
+		}
+		return nil
 	}
 	return cmd
 }
 
-var errBlocked = exitError{errors.New("the install cannot be sharded as it is"), exitFinding}
+var errBlocked = exitError{report.ErrBlocked, exitFinding}
 
 func isTerminal(out io.Writer) bool {
 	file, ok := out.(*os.File)
@@ -73,16 +71,23 @@ func isTerminal(out io.Writer) bool {
 }
 
 // watchStatus redraws a terminal. Elsewhere it prints again when more than a Lease's age has changed.
-func (a *app) watchStatus(ctx context.Context, t *target, output format) error {
+func (a *app) watchStatus(ctx context.Context, targets []*target, output format) error {
 	ctx, cancel := context.WithCancel(logr.NewContext(ctx, logr.Discard()))
 	defer cancel()
-	store := &object.Store{}
-	t.WatchObjects(ctx, kube.Watcher{Objects: store, ObjectChanged: func(_, _ *object.Object) {}, Go: func(task func(context.Context)) { go task(ctx) }})
+	stores := make([]object.Store, len(targets))
+	for i, t := range targets {
+		t.WatchObjects(ctx, kube.Watcher{Objects: &stores[i], ObjectChanged: func(_, _ *object.Object) {}, Go: func(task func(context.Context)) { go task(ctx) }})
+	}
 	var last, failure string
 	var err error
 	operator.Every(ctx, a.clock, 2*time.Second, func() bool {
-		if view, unread := t.lookAt(ctx, store); unread == nil {
-			last, err = a.showAgain(report.NewStatus(view), output, last)
+		views := make([]*fleet.Decision, len(targets))
+		var unread error
+		for i := 0; unread == nil && i < len(targets); i++ {
+			views[i], unread = targets[i].lookAt(ctx, &stores[i])
+		}
+		if unread == nil {
+			last, err = a.showAgain(report.NewStatuses(views), output, last)
 		} else if ctx.Err() == nil && unread.Error() != failure {
 			failure = unread.Error()
 			a.sayf("warning: %v", unread)
@@ -93,7 +98,7 @@ func (a *app) watchStatus(ctx context.Context, t *target, output format) error {
 }
 
 // showAgain prints a status after the one with the text last, and returns its own.
-func (a *app) showAgain(status *report.Status, output format, last string) (string, error) {
+func (a *app) showAgain(status *report.Statuses, output format, last string) (string, error) {
 	text, before := status.Ageless(), ""
 	switch {
 	case output == "" && isTerminal(a.Out):

@@ -120,7 +120,7 @@ func (l *commandLine) readFlag(words []string) (int, error) {
 		return 1, nil // Flux's controllers ignore operands
 	case hasValue:
 		l.set(name, value)
-	case slices.Contains(booleanFlags, name):
+	case l.isBoolean(name):
 		l.set(name, "true")
 	default:
 		return l.readSecondWord(name, words[1:])
@@ -141,12 +141,16 @@ func (l *commandLine) readSecondWord(name string, rest []string) (int, error) {
 	return 1, nil
 }
 
+func (l *commandLine) isBoolean(name string) bool {
+	return slices.Contains(booleanFlags, name) || slices.Contains(l.program.BooleanFlags, name)
+}
+
 func (l *commandLine) isScalar(name string) bool {
 	return slices.Contains(scalarFlags, name) || slices.Contains(l.program.ScalarFlags, name)
 }
 
 func (l *commandLine) set(name, value string) {
-	boolean := slices.Contains(booleanFlags, name)
+	boolean := l.isBoolean(name)
 	if b, err := strconv.ParseBool(value); boolean && err == nil {
 		value = strconv.FormatBool(b)
 	}

@@ -4,10 +4,10 @@ import (
 	"slices"
 	"strings"
 
-	"flux-sharder/internal/events"
-
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+
+	"flux-sharder/internal/events"
 )
 
 // Main is the Deployment that runs the main controller.
@@ -49,7 +49,7 @@ func (p *Program) FindMain(deployments []appsv1.Deployment, namespace, name stri
 func (p *Program) readMain(d *appsv1.Deployment) (*Main, []events.Event) {
 	if p.IsShard(d) {
 		return nil, []events.Event{p.Say.UnreadableMain(events.Name(d)+" is itself a shard",
-			p.Say.Sprintf("set --source-deployment to the {program} that runs the {object}s without a key"))}
+			p.Say.Sprintf("set --{prefix}source-deployment to the {program} that runs the {object}s without a key"))}
 	}
 	c, err := p.Inspect(&d.Spec.Template.Spec)
 	if err != nil {

@@ -34,8 +34,8 @@ type Program struct {
 	Lease, Service string
 	// Oldest is the first version that allows a safe move, and CrossShard the first whose dependsOn sees other shards.
 	Oldest, CrossShard Version
-	// ScalarFlags are those of its own that take a value, of which the last one wins.
-	ScalarFlags []string
+	// ScalarFlags are those of its own that take a value, of which the last one wins. BooleanFlags take none.
+	ScalarFlags, BooleanFlags []string
 }
 
 // Version is one of a Program, and the version of Flux that brought it.

@@ -62,12 +62,43 @@ type Words struct {
 	Program, Kind, Resource, Short string
 	// Object is one of them in prose, Artifact what it downloads, and Inputs what it is built from.
 	Object, Artifact, Inputs string
+	// Prefix starts the names of its flags, metrics and stored entries. The first kind has none.
+	Prefix string
+}
+
+// Flag returns the kind's own name for a flag of the first kind.
+func (w Words) Flag(name string) string {
+	switch {
+	case w.Prefix == "":
+		return name
+	case name == "releases-per-shard":
+		return w.Resource + "-per-shard"
+	default:
+		return w.Prefix + strings.TrimPrefix(name, "release-")
+	}
+}
+
+// Qualified returns an object's name on the command line.
+func (w Words) Qualified(name string) string {
+	if w.Prefix == "" {
+		return name
+	}
+	return strings.ToLower(w.Kind) + "/" + name
+}
+
+// Shard returns a shard's name on the command line.
+func (w Words) Shard(key string) string {
+	if w.Prefix == "" {
+		return key
+	}
+	return w.Program + "-" + key
 }
 
 // Sprintf is fmt.Sprintf for a format with words such as {object} in it. The arguments stay as they are.
 func (w Words) Sprintf(format string, args ...any) string {
 	for _, word := range [][2]string{
 		{"{program}", w.Program}, {"{Kind}", w.Kind}, {"{resource}", w.Resource}, {"{object}", w.Object}, {"{artifact}", w.Artifact}, {"{inputs}", w.Inputs},
+		{"{prefix}", w.Prefix}, {"{unit}", strings.ToLower(w.Object)}, {"{selector}", w.Flag("release-selector")},
 	} {
 		format = strings.ReplaceAll(format, word[0], word[1])
 	}

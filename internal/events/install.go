@@ -1,7 +1,6 @@
 package events
 
 import (
-	"fmt"
 	"strings"
 	"time"
 
@@ -12,7 +11,7 @@ import (
 func (w Words) NoMain(namespace, name string) Event {
 	if name != "" {
 		return w.event(Error, ReasonNoMain, nil, "there is no Deployment %s/%s that runs {program}", namespace, name).
-			fix("correct --source-deployment or --flux-namespace, or leave out --source-deployment to have it found")
+			fix(w.Sprintf("correct --{prefix}source-deployment or --flux-namespace, or leave out --{prefix}source-deployment to have it found"))
 	}
 	return w.event(Error, ReasonNoMain, nil, "no Deployment in namespace %s runs the main {program}", namespace).
 		fix("install Flux there, or name its namespace with --flux-namespace")
@@ -21,7 +20,7 @@ func (w Words) NoMain(namespace, name string) Event {
 // ManyMains reports that several Deployments could be the main controller.
 func (w Words) ManyMains(namespace string, names []string) Event {
 	return w.event(Error, "ManySources", nil, "several Deployments in namespace %s run {program} and are no shards: %s", namespace, strings.Join(names, ", ")).
-		fix("name the main one with --source-deployment")
+		fix(w.Sprintf("name the main one with --{prefix}source-deployment"))
 }
 
 // UnreadableMain reports that the main controller's arguments cannot be read, or the one named is a shard.
@@ -44,7 +43,7 @@ func (w Words) SelectorOverlap(main deployment, has string, keys []string, fix s
 // RequestAboveLimit reports that a shard would request more CPU or memory than its limit.
 func (w Words) RequestAboveLimit(main deployment, resource, request, limit string) Event {
 	return w.event(Error, "RequestAboveLimit", main, "a shard's %s request (%s) would be above its limit (%s)", resource, request, limit).
-		fix(fmt.Sprintf("lower --shard-%[1]s-request or raise --shard-%[1]s-limit", resource))
+		fix(w.Sprintf("lower --{prefix}shard-%[1]s-request or raise --{prefix}shard-%[1]s-limit", resource))
 }
 
 // UnreachableAddress reports that the main controller uses a loopback address that no shard could reach.
@@ -207,5 +206,5 @@ func (w Words) KeyOverridden(shard deployment, value string) Event {
 // FeatureOff reports that shards run without a feature gate that the main controller has.
 func (w Words) FeatureOff(main deployment, gate string) Event {
 	return w.event(Warning, "FeatureOff", main, "shards run with the feature gate %s off: a placeholder key that is applied again would cancel a running action", gate).
-		fix("to keep the gate, take the placeholder keys out of Git and the charts, and drop --adopt-keys")
+		fix(w.Sprintf("to keep the gate, take the placeholder keys out of Git and the charts, and drop --{prefix}adopt-keys"))
 }

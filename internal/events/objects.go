@@ -56,13 +56,13 @@ func (w Words) QuarantineLifted(o *object.Object) Event {
 // PinIgnored reports that a group is pinned to a shard that does not exist.
 func (w Words) PinIgnored(main deployment, group, key string, count int) Event {
 	return w.event(Warning, "PinIgnored", main, "group %s is pinned to %q, which is not one of the %d shards: the pin is ignored", group, key, count).
-		fix("correct --pin or the namespace's annotation flux-sharder/pin, or raise --shards")
+		fix(w.Sprintf("correct --{prefix}pin or the namespace's annotation flux-sharder/pin, or raise --{prefix}shards"))
 }
 
 // PinUnused reports that a --pin names no group and no namespace that is being sharded.
 func (w Words) PinUnused(main deployment, names []string) Event {
 	return w.event(Warning, "PinUnused", main, "no sharded {object} is in the pinned groups %s", Some(names, 5)).after(time.Minute).
-		fix("correct the names in --pin; flux-sharder explain shows the group of a " + w.Object)
+		fix(w.Sprintf("correct the names in --{prefix}pin; flux-sharder explain shows the group of a {object}"))
 }
 
 // KeyContested reports that someone keeps changing a key back or taking it off, and the operator has given way.
@@ -77,7 +77,7 @@ func (w Words) KeyContested(o *object.Object) Event {
 // PinWithoutShard reports that objects declare the key of a shard that does not exist.
 func (w Words) PinWithoutShard(first *object.Object, pins []string) Event {
 	return w.event(Warning, "PinWithoutShard", nil, "there is no %s, so nothing reconciles the {object}s pinned to it: %s", first.Key, Some(pins, 5)).about(first).
-		fix(w.Sprintf(unpin + "; or raise --shards"))
+		fix(w.Sprintf(unpin + "; or raise --{prefix}shards"))
 }
 
 // ShardPinned reports that a shard cannot be emptied, because objects declare its key.
@@ -100,7 +100,7 @@ func (w Words) MainDoesNotSelect(main deployment, selector string, names []strin
 // KeysOnlyMainWatches reports that some objects would have no controller once the main one's selector is mended.
 func (w Words) KeysOnlyMainWatches(main deployment, keys []string) Event {
 	return w.event(Warning, ReasonStrayKeys, main, "the main controller alone runs the {object}s with these keys, and with the new selector nothing would: %s", Some(keys, 5)).
-		fix(w.Sprintf("before you change the selector, name those keys in --adopt-keys, or remove the label %s from those {object}s", object.KeyLabel))
+		fix(w.Sprintf("before you change the selector, name those keys in --{prefix}adopt-keys, or remove the label %s from those {object}s", object.KeyLabel))
 }
 
 // NoController reports, in status only, that no live controller watches some objects.
@@ -121,7 +121,7 @@ func (w Words) NeighboursMoving(shard deployment, key string, transfers []string
 // AllShardsSaturated reports that no shard has a free worker, so that no move would help.
 func (w Words) AllShardsSaturated(main deployment) Event {
 	return w.event(Warning, "AllShardsSaturated", main, "all workers of every shard are held, so no move would help and none is made").
-		fix(w.Sprintf("raise --shard-concurrent or --shards, or find the stuck {object}s with flux get {resource} -A --status-selector ready=unknown"))
+		fix(w.Sprintf("raise --{prefix}shard-concurrent or --{prefix}shards, or find the stuck {object}s with flux get {resource} -A --status-selector ready=unknown"))
 }
 
 // WorkersHeld reports, in status only, that all of a shard's workers are held just now.
@@ -133,5 +133,5 @@ func (w Words) WorkersHeld(key, group string) Event {
 // GroupTooLarge reports, in plan only, that one group is so large that no plan can be even.
 func (w Words) GroupTooLarge(group string, size, total int, mean float64) Event {
 	return w.event(Warning, "GroupTooLarge", nil, "group %s is too large to balance: it has %d of the %d {object}s, and an even shard would have %.0f", group, size, total, mean).
-		fix("use fewer shards, or smaller groups with --group-by=release or --group-by=label:<key>")
+		fix(w.Sprintf("use fewer shards, or smaller groups with --{prefix}group-by={unit} or --{prefix}group-by=label:<key>"))
 }

@@ -19,7 +19,7 @@ func (w Words) Drained() Event {
 
 // NoOperator reports, in status only, that no operator has stored its settings.
 func (w Words) NoOperator(namespace string) Event {
-	return w.event(Info, "NoOperator", nil, "no operator is sharding namespace %s", namespace).fix("see what one would do with flux-sharder plan --shards=N")
+	return w.event(Info, "NoOperator", nil, "no operator is sharding namespace %s", namespace).fix(w.Sprintf("see what one would do with flux-sharder plan --{prefix}shards=N"))
 }
 
 // ShardsAbandoned reports, in status only, that there are shards of ours and no operator looks after them.

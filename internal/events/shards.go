@@ -68,7 +68,7 @@ func (w Words) ForeignShard(shard deployment, adoptable bool) Event {
 
 // ShardDrained reports that the command `drain` keeps a shard empty.
 func (w Words) ShardDrained(shard deployment, key string) Event {
-	return w.event(Warning, "ShardDrained", shard, "%s is drained and takes no {object}s", key).fix("run flux-sharder drain " + key + " --undo")
+	return w.event(Warning, "ShardDrained", shard, "%s is drained and takes no {object}s", key).fix("run flux-sharder drain " + w.Shard(key) + " --undo")
 }
 
 // ShardSwitchedOff reports that someone paused a shard's Deployment or scaled it to zero.
@@ -148,11 +148,11 @@ func (w Words) ShardEmptying(shard deployment, key string, wait time.Duration) E
 // RolloutWaiting reports that a shard is never idle, and no other can take its objects.
 func (w Words) RolloutWaiting(shard deployment, key string, wait time.Duration) Event {
 	return w.event(Warning, "RolloutWaiting", shard, "%s was not idle within %s, and no other shard can take its {object}s: it rolls once it is idle", key, wait).
-		fix(w.Sprintf("raise --shards, or suspend the {object}s that keep it busy"))
+		fix(w.Sprintf("raise --{prefix}shards, or suspend the {object}s that keep it busy"))
 }
 
 // RolloutHalted reports that a rollout has stopped at a shard whose new pod does not work.
 func (w Words) RolloutHalted(shard deployment, key, revision, why, main string) Event {
 	return w.event(Warning, "RolloutHalted", shard, "the rollout of revision %s stops at %s: %s", revision, key, why).
-		fix("see " + Describe(shard) + "; correct " + main + " or the --shard-* flags, and the rollout resumes")
+		fix(w.Sprintf("see %s; correct %s or the --{prefix}shard-* flags, and the rollout resumes", Describe(shard), main))
 }

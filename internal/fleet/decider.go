@@ -99,7 +99,7 @@ func (d *Decider) decide(now time.Time, snap *snapshot.Snapshot) *Decision {
 		Inventory: inv, Health: health, Answers: heard.Answers, Uncached: snap.Uncached,
 		Quarantines: suspects.Quarantines, Emptying: last.Rollout.Emptying, FallbackAfter: set.FallbackAfter,
 	})
-	scope := d.placement.Scope(set.Policy, inv, snap.Namespaces)
+	scope := d.placement.Scope(set.Policy, inv, snap)
 	holds := d.quarantine.Hold(now, quarantine.Input{
 		Inventory: inv, States: states, Objects: snap.Objects, Pinned: scope.Pinned, Load: func(key string) int { return last.Placement.Loads[key].Objects },
 	})

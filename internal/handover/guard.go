@@ -1,6 +1,7 @@
 package handover
 
 import (
+	"cmp"
 	"time"
 
 	"flux-sharder/internal/object"
@@ -53,7 +54,7 @@ func (v *View) Classify(o *object.Object, now time.Time) Verdict {
 	// A placeholder key has no controller, but it may have been written over a
 	// shard's key in the middle of an action, which that shard is still running.
 	if until := time.Unix(o.ActionExpires, 0); !v.Pools.Has(o.Key) && now.Before(until) {
-		return Verdict{State: Running, WaitsFor: object.WaitFor(o.Action), Until: until}
+		return Verdict{State: Running, WaitsFor: cmp.Or(o.WaitsFor, object.WaitFor(o.Action)), Until: until}
 	}
 	verdict := Verdict{Activity: object.AtRest, State: Unattended, Proof: ByAbsence}
 	if !fenced && !v.Uncached && o.Activity < object.Starting {

@@ -14,7 +14,16 @@ type Kind struct {
 	*clone.Program
 	API schema.GroupVersion
 	// New returns a value to decode one object's JSON into.
-	New func() Document
+	New  func() Document
+	Pace Pace
+	// OwnGroups makes each object in Flux's namespace a group of its own.
+	OwnGroups bool
+}
+
+// Pace is how fast the moves that are not urgent are made: those for an even load and, with Placements, those off the main controller.
+type Pace struct {
+	PerSecond  int
+	Placements bool
 }
 
 // Document is the part of one object's JSON that its facts are made from.

@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"net/http"
 
-	"flux-sharder/internal/kinds"
-	"flux-sharder/internal/object"
-
 	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -20,6 +17,9 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"flux-sharder/internal/kinds"
+	"flux-sharder/internal/object"
 )
 
 // Client talks to one API server about one kind of object. Only Cached reads from a cache.
@@ -52,14 +52,19 @@ func Connect(config *rest.Config, kind kinds.Kind, clk clock.PassiveClock) (*Cli
 	if err != nil {
 		return nil, fmt.Errorf("setting up the client: %w", err)
 	}
-	objectConfig := rest.CopyConfig(config)
+	return (&Client{Client: client.WithFieldOwner(typed, object.Manager), clock: clk, config: config, http: httpClient}).For(kind)
+}
+
+// For returns a Client for another kind, on the same connection.
+func (c *Client) For(kind kinds.Kind) (*Client, error) {
+	objectConfig := rest.CopyConfig(c.config)
 	objectConfig.APIPath, objectConfig.GroupVersion = "/apis", &kind.API
 	objectConfig.ContentType, objectConfig.NegotiatedSerializer = "application/json", scheme.Codecs.WithoutConversion()
-	objects, err := rest.RESTClientForConfigAndClient(objectConfig, httpClient)
+	objects, err := rest.RESTClientForConfigAndClient(objectConfig, c.http)
 	if err != nil {
 		return nil, fmt.Errorf("setting up the %s client: %w", kind.Say.Kind, err)
 	}
-	return &Client{Client: client.WithFieldOwner(typed, object.Manager), kind: kind, clock: clk, config: config, http: httpClient, objects: objects}, nil
+	return &Client{Client: c.Client, Namespace: c.Namespace, kind: kind, clock: c.clock, config: c.config, http: c.http, objects: objects}, nil
 }
 
 // mapper knows the kinds that we use, so that starting needs no discovery.

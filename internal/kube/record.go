@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -28,12 +29,45 @@ func (c *Client) ReadRecord(ctx context.Context) (snapshot.Record, error) {
 	return c.readRecord(ctx, c)
 }
 
-func (c *Client) readRecord(ctx context.Context, reader client.Reader) (snapshot.Record, error) {
+func (c *Client) readConfigMap(ctx context.Context, reader client.Reader) (*corev1.ConfigMap, error) {
 	cm := c.recordObject()
 	if err := reader.Get(ctx, client.ObjectKeyFromObject(cm), cm); client.IgnoreNotFound(err) != nil {
-		return snapshot.Record{}, fmt.Errorf("reading ConfigMap %s/%s: %w", c.Namespace, RecordName, err)
+		return cm, fmt.Errorf("reading ConfigMap %s/%s: %w", c.Namespace, RecordName, err)
 	}
-	return snapshot.Record{Entries: cm.Data, Version: cm.ResourceVersion}, nil
+	return cm, nil
+}
+
+func (c *Client) readRecord(ctx context.Context, reader client.Reader) (snapshot.Record, error) {
+	cm, err := c.readConfigMap(ctx, reader)
+	if err != nil {
+		return snapshot.Record{}, err
+	}
+	entries := c.ownView(cm.Data)
+	// An operator that does not shard this kind is none of its own.
+	if !strings.Contains(entries[snapshot.SettingsEntry], strconv.Quote(c.kind.Say.Flag("shards"))+":") {
+		delete(entries, snapshot.SettingsEntry)
+	}
+	return snapshot.Record{Entries: entries, Version: cm.ResourceVersion}, nil
+}
+
+// ownView swaps the names of the entries that this kind keeps for itself with those of the first kind, which have no prefix.
+func (c *Client) ownView(entries map[string]string) map[string]string {
+	swapped, prefix := make(map[string]string, len(entries)), c.kind.Say.Prefix
+	for name, value := range entries {
+		if bare, own := strings.CutPrefix(name, prefix); bare == snapshot.MemoryEntry || bare == snapshot.ReportEntry {
+			if name = bare; !own {
+				name = prefix + bare
+			}
+		}
+		swapped[name] = value
+	}
+	return swapped
+}
+
+// ReadSettings returns the flags that an operator has stored, whichever kinds it shards.
+func (c *Client) ReadSettings(ctx context.Context) (string, error) {
+	cm, err := c.readConfigMap(ctx, c)
+	return cm.Data[snapshot.SettingsEntry], err
 }
 
 // WriteRecord sets entries of the ConfigMap, and removes those whose value is "".
@@ -41,7 +75,7 @@ func (c *Client) readRecord(ctx context.Context, reader client.Reader) (snapshot
 func (c *Client) WriteRecord(ctx context.Context, entries map[string]string) error {
 	patch, fresh := mergePatch{Data: map[string]*string{}}, c.recordObject()
 	fresh.Labels, fresh.Data = map[string]string{clone.ManagedByLabel: object.Manager}, map[string]string{}
-	for name, value := range entries {
+	for name, value := range c.ownView(entries) {
 		if patch.Data[name] = nil; value != "" {
 			patch.Data[name], fresh.Data[name] = &value, value
 		}
@@ -89,7 +123,7 @@ func (c *Client) FindNamespace(ctx context.Context, usual string) (string, error
 func (c *Client) DropRecord(ctx context.Context, unneeded func(snapshot.Record) bool) error {
 	cm := c.recordObject()
 	err := c.Get(ctx, client.ObjectKeyFromObject(cm), cm)
-	if err == nil && unneeded(snapshot.Record{Entries: cm.Data}) && cm.Labels[clone.ManagedByLabel] == object.Manager {
+	if err == nil && unneeded(snapshot.Record{Entries: c.ownView(cm.Data)}) && cm.Labels[clone.ManagedByLabel] == object.Manager {
 		err = c.Delete(ctx, cm, client.Preconditions{ResourceVersion: &cm.ResourceVersion})
 	}
 	if client.IgnoreNotFound(err) != nil {

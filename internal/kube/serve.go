@@ -34,7 +34,7 @@ type Serving struct {
 	PprofAddr      string
 	LeaderElection bool
 	Log            logr.Logger
-	Metrics        prometheus.Collector
+	Metrics        []prometheus.Collector
 	// Preflight runs in every replica, which is ready if it reports true. Lead runs in the leader.
 	Preflight func(context.Context) bool
 	Lead      manager.RunnableFunc
@@ -60,9 +60,7 @@ func (c *Client) Serve(ctx context.Context, serving Serving) error {
 	if err != nil {
 		return fmt.Errorf("setting up the operator: %w", err)
 	}
-	for _, collector := range []prometheus.Collector{
-		serving.Metrics, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-	} {
+	for _, collector := range append(serving.Metrics, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{})) {
 		if err := ctrlmetrics.Registry.Register(collector); err != nil {
 			return fmt.Errorf("setting up metrics: %w", err)
 		}

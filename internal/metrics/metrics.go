@@ -2,12 +2,15 @@
 package metrics
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/handover"
 )
@@ -16,10 +19,26 @@ import (
 type Series struct {
 	Name, Type, Help string
 	Labels           []string
+	// id is the Name that it has for the first kind, if this is another's.
+	id string
 	// A gauge is read from the latest decision, so a shard that is gone leaves no series behind.
 	read func(*fleet.Decision, Emit)
 	// perPlan is what each plan adds to a counter.
 	perPlan func(*fleet.Decision) int
+}
+
+// of returns the series for a kind. Each has names of its own, so that no sum counts two kinds.
+func (s Series) of(say events.Words) Series {
+	if say.Prefix == "" {
+		return s
+	}
+	noun := strings.NewReplacer("release", strings.ToLower(say.Kind)).Replace
+	s.id, s.Name = s.Name, noun(strings.Replace(s.Name, "flux_sharder_", "flux_sharder_"+strings.ReplaceAll(say.Prefix, "-", "_"), 1))
+	s.Help = strings.NewReplacer("release", say.Object, "Release", say.Object, "--shards", "--"+say.Flag("shards")).Replace(s.Help)
+	if s.Labels != nil {
+		s.Labels = strings.Split(noun(strings.Join(s.Labels, ",")), ",")
+	}
+	return s
 }
 
 // Emit gives one value of a gauge.
@@ -66,16 +85,19 @@ type Metrics struct {
 	blind, stalled prometheus.Gauge
 }
 
-// New returns Metrics that are not registered anywhere, with a profile's as well.
-func New(more ...Series) *Metrics {
-	m := &Metrics{All: slices.Concat([]Series{moves, proofs, deferred, failed, plans, toLabel, blind, stalled}, gauges, more), counters: map[string]*prometheus.CounterVec{}}
-	m.toLabel = prometheus.NewHistogram(prometheus.HistogramOpts{Name: toLabel.Name, Help: toLabel.Help, Buckets: []float64{.005, .01, .025, .05, .1, .25, .5, .75, 2.5, 10, 60}})
-	m.blind = prometheus.NewGauge(prometheus.GaugeOpts{Name: blind.Name, Help: blind.Help})
-	m.stalled = prometheus.NewGauge(prometheus.GaugeOpts{Name: stalled.Name, Help: stalled.Help})
+// New returns a kind's Metrics, with a profile's as well. They are not registered anywhere.
+func New(say events.Words, more ...Series) *Metrics {
+	m := &Metrics{counters: map[string]*prometheus.CounterVec{}}
+	for _, s := range slices.Concat([]Series{moves, proofs, deferred, failed, plans, toLabel, blind, stalled}, gauges, more) {
+		m.All = append(m.All, s.of(say))
+	}
+	m.toLabel = prometheus.NewHistogram(prometheus.HistogramOpts{Name: toLabel.of(say).Name, Help: toLabel.of(say).Help, Buckets: []float64{.005, .01, .025, .05, .1, .25, .5, .75, 2.5, 10, 60}})
+	m.blind = prometheus.NewGauge(prometheus.GaugeOpts{Name: blind.of(say).Name, Help: blind.Help})
+	m.stalled = prometheus.NewGauge(prometheus.GaugeOpts{Name: stalled.of(say).Name, Help: stalled.Help})
 	// A counter that starts at zero shows its first increase.
 	for _, s := range m.All {
 		if s.Type == "counter" {
-			if m.counters[s.Name] = prometheus.NewCounterVec(prometheus.CounterOpts{Name: s.Name, Help: s.Help}, s.Labels); s.Labels == nil {
+			if m.counters[cmp.Or(s.id, s.Name)] = prometheus.NewCounterVec(prometheus.CounterOpts{Name: s.Name, Help: s.Help}, s.Labels); s.Labels == nil {
 				m.add(s, 0)
 			}
 		}
@@ -90,7 +112,7 @@ func New(more ...Series) *Metrics {
 }
 
 func (m *Metrics) add(s Series, n int, labels ...string) {
-	m.counters[s.Name].WithLabelValues(labels...).Add(float64(n))
+	m.counters[cmp.Or(s.id, s.Name)].WithLabelValues(labels...).Add(float64(n))
 }
 
 // Decided makes d what the gauges show.
@@ -141,7 +163,7 @@ func (m *Metrics) Collect(out chan<- prometheus.Metric) {
 	m.stalled.Collect(out)
 	d := m.decision.Load()
 	for _, s := range m.All {
-		if counter := m.counters[s.Name]; counter != nil {
+		if counter := m.counters[cmp.Or(s.id, s.Name)]; counter != nil {
 			counter.Collect(out)
 		} else if s.read != nil && d != nil {
 			s.read(d, func(value int, labels ...string) {

@@ -41,6 +41,8 @@ type Object struct {
 	Writer string
 	// OwnEntry is the index of ours among the managed fields, unless KeyWritten is 0.
 	OwnEntry int
+	// Applied is nil unless it has applied something of note.
+	Applied *Applied
 	Placement
 	Status
 	Seen
@@ -57,10 +59,21 @@ type Placement struct {
 	// KeyWritten is when flux-sharder wrote Key, in Unix seconds by the API
 	// server's clock, or 0 if it did not.
 	KeyWritten int64
-	// Target is the namespace of this cluster that it installs into, or "" for another cluster.
-	Target string
-	// Sharder marks the object that installs flux-sharder itself.
+	// Cluster names the other cluster that it installs into. In this one, Target is the namespace, if there is one to speak of.
+	Cluster, Target string
+	// Sharder marks an object that installs flux-sharder itself, or has Flux installed.
 	Sharder bool
+}
+
+// Applied is what is kept of the list of everything that an object has applied.
+type Applied struct {
+	// Workloads are the namespaces in which it has a Deployment, and Children the objects of its own kind.
+	Workloads []string
+	Children  []ID
+}
+
+func (a *Applied) equal(b *Applied) bool {
+	return a == b || a != nil && b != nil && slices.Equal(a.Workloads, b.Workloads) && slices.Equal(a.Children, b.Children)
 }
 
 // Activity is what an object's controller is doing with it.
@@ -68,7 +81,7 @@ type Activity uint8
 
 // The activities. Working and Waiting are unclear: a reconcile could run, and do harm, without a change of the status.
 const (
-	Busy     Activity = iota // an action shows
+	Busy     Activity = iota // an action shows, or with no Action the download before it
 	Working                  // a reconcile seems to run
 	Waiting                  // none seems to
 	Starting                 // its first reconcile runs, which has nothing to harm yet
@@ -95,8 +108,10 @@ type Status struct {
 	Reconciling int64
 	Ready       metav1.ConditionStatus
 	ReadyReason string
-	// FetchFailure is the address from which its artifact could not be downloaded.
+	// FetchFailure is the address from which its artifact could not be downloaded. Retry is
+	// after how long that is tried again, or 0 if that time starts short and grows.
 	FetchFailure string
+	Retry        time.Duration
 	Activity     Activity
 	// HasHistory means that it has been installed, and HasWork that a change or a request waits for a worker.
 	HasHistory, HasWork bool
@@ -131,7 +146,7 @@ func (o *Object) Terminating() bool { return o.Deleted != 0 }
 func (o *Object) SamePlacement(other *Object) bool {
 	a, b := o.Placement, other.Placement
 	a.KeyWritten, a.InTransit = b.KeyWritten, b.InTransit
-	return o.UID == other.UID && a == b && slices.Equal(o.Labels, other.Labels)
+	return o.UID == other.UID && a == b && slices.Equal(o.Labels, other.Labels) && o.Applied.equal(other.Applied)
 }
 
 // WaitFor is the WaitsFor of an object on which an action runs.

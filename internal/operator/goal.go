@@ -23,7 +23,11 @@ type Goal interface {
 }
 
 // Shard is the operator's goal, which is never reached. Flags is the JSON that tells the other commands its settings.
-type Shard struct{ Flags, Version string }
+type Shard struct {
+	Flags, Version string
+	// Finished is told whether this kind's shards are all gone, and says whether every kind's are. It is nil if there is one kind.
+	Finished func(bool) bool
+}
 
 func (Shard) reached(*fleet.Decision) bool { return false }
 func (Shard) alone() bool                  { return true }
@@ -51,11 +55,14 @@ func (g Shard) save(l *Loop, d *fleet.Decision, allowed bool) {
 }
 
 func (g Shard) entries(l *Loop, d *fleet.Decision, allowed bool) (_ map[string]string, finished bool) {
-	report := l.report(d)
+	report, done := l.report(d), d.Finished() && !d.Inventory.Drained
+	if g.Finished != nil {
+		done = g.Finished(done)
+	}
 	switch report.Version = g.Version; {
 	case !allowed:
 		return map[string]string{snapshot.ReportEntry: report.Entry()}, false
-	case d.Finished() && !d.Inventory.Drained:
+	case done:
 		return map[string]string{snapshot.SettingsEntry: "", snapshot.MemoryEntry: "", snapshot.ReportEntry: ""}, true
 	case d.Inventory.Yielding:
 		// The settings alone, so that status judges a migration that is waiting by them.

@@ -13,7 +13,7 @@ type lane int
 const (
 	urgent lane = iota
 	bulk
-	paced // optional moves, 20 a second: the new shard reconciles each one again
+	paced // optional moves, at the pace of the kind: the new shard reconciles each one again
 	slow  // whatever is in a namespace whose last write took long, as behind a webhook that hangs
 	lanes
 )

@@ -22,6 +22,7 @@ import (
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/handover"
+	"flux-sharder/internal/kinds"
 	"flux-sharder/internal/kube"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/snapshot"
@@ -63,7 +64,9 @@ type Options struct {
 	Clock    clock.WithTicker
 	Settings fleet.Settings
 	Goal     Goal
-	Log      logr.Logger
+	// Pace is the kind's. Its zero value leaves the Mover's own.
+	Pace kinds.Pace
+	Log  logr.Logger
 	// Events may be nil.
 	Events  func(events.Event)
 	Counter Counter
@@ -170,6 +173,7 @@ func (l *Loop) Start(ctx context.Context, spawn func(func(context.Context))) err
 	}
 	l.ahead = true // the command that starts a drain has just marked it
 	l.spawn, l.mover = spawn, NewMover(l.opts.API, l.opts.Clock, &l.store, l.reporter, spawn)
+	l.mover.SetPace(l.opts.Pace)
 	return l.opts.API.Watch(ctx, kube.Watcher{Objects: &l.store, ObjectChanged: l.objectChanged, NamespaceChanged: l.namespaceChanged, Failing: l.watchFailing, Go: spawn})
 }
 

@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"flux-sharder/internal/handover"
+	"flux-sharder/internal/kinds"
 	"flux-sharder/internal/object"
 )
 
@@ -64,10 +65,11 @@ type Mover struct {
 	reporter Reporter
 	spawn    func(func(context.Context))
 
-	mu      sync.Mutex
-	view    *handover.View
-	jobs    map[object.ID]*job
-	traffic traffic
+	mu              sync.Mutex
+	view            *handover.View
+	jobs            map[object.ID]*job
+	traffic         traffic
+	pacesPlacements bool
 }
 
 // NewMover returns a Mover that makes each write through spawn. It moves nothing until it has a View.
@@ -149,17 +151,25 @@ func (m *Mover) SetMoves(view *handover.View, moves []handover.Move) {
 	for _, move := range moves {
 		switch j := old[move.Object.ID]; {
 		case m.jobs[move.Object.ID] != nil:
-		case j != nil && j.To == move.To && laneOf(j.Reason) == laneOf(move.Reason) && j.Object.SamePlacement(move.Object):
+		case j != nil && j.To == move.To && m.laneOf(j.Move) == m.laneOf(move) && j.Object.SamePlacement(move.Object):
 			j.Object, m.jobs[move.Object.ID] = move.Object, j
 		default:
-			m.add(move, laneOf(move.Reason)).deferred = j != nil && j.deferred
+			m.add(move, m.laneOf(move)).deferred = j != nil && j.deferred
 		}
 	}
 	m.setView(view)
 }
 
-func laneOf(reason handover.Reason) lane {
-	if reason == handover.Rebalance {
+// SetPace says which moves are made slowly, and how slowly.
+func (m *Mover) SetPace(pace kinds.Pace) {
+	defer m.lock()()
+	if m.pacesPlacements = pace.Placements; pace.PerSecond > 0 {
+		m.traffic.pace = rate.NewLimiter(rate.Limit(pace.PerSecond), 2)
+	}
+}
+
+func (m *Mover) laneOf(move handover.Move) lane {
+	if move.Reason == handover.Rebalance || m.pacesPlacements && move.Reason == handover.Place && move.Object.Key == "" && move.Object.HasHistory {
 		return paced
 	}
 	return bulk
@@ -298,7 +308,7 @@ func (m *Mover) write(ctx context.Context, j *job, w write, f *flight) {
 		j.lane, j.due = urgent, now
 		return
 	case w.Reason != j.Reason:
-		j.lane, j.transitAt = laneOf(j.Reason), now.Add(j.patience.Step())
+		j.lane, j.transitAt = m.laneOf(j.Move), now.Add(j.patience.Step())
 	case m.jobs[o.ID] == j:
 		delete(m.jobs, o.ID)
 	}

@@ -78,7 +78,7 @@ func (v view) operatorTroubles() (all []events.Event) {
 	}
 	switch elects, leads := v.Snapshot.Leader(v.Now); {
 	case v.abandoned():
-		all = append(all, v.say.ShardsAbandoned("--shards"))
+		all = append(all, v.say.ShardsAbandoned("--"+v.say.Flag("shards")))
 	case !v.Snapshot.Record.HasOperator():
 		all = append(all, v.say.NoOperator(v.Settings.Namespace))
 	case elects && !leads:
@@ -90,7 +90,8 @@ func (v view) operatorTroubles() (all []events.Event) {
 // abandoned reports whether shards of ours are left, and the operator is gone. That shows only in its settings, its Lease and its Deployment.
 func (v view) abandoned() bool {
 	elects, leads := v.Snapshot.Leader(v.Now)
-	return !leads && (elects || !v.Snapshot.Record.HasOperator()) && v.Snapshot.Operator() == nil &&
+	// One that leads and has no settings for this kind does not shard it.
+	return (leads && !v.Snapshot.Record.HasOperator() || !leads && (elects || !v.Snapshot.Record.HasOperator()) && v.Snapshot.Operator() == nil) &&
 		slices.ContainsFunc(v.Inventory.Shards, func(sh *inventory.Shard) bool { return sh.Managed() && sh.Ownership == inventory.Owned })
 }
 
@@ -128,7 +129,7 @@ func (v view) noController(key string, pinned bool) (what, fix string) {
 	case v.Placement.Scope.Owns(key) || v.Placement.Scope.Adopts(key):
 		return fmt.Sprintf("nothing watches the key %q", key), move
 	default:
-		return fmt.Sprintf("nothing watches the key %q", key), "remove their label " + object.KeyLabel + ", or name that key in --adopt-keys"
+		return fmt.Sprintf("nothing watches the key %q", key), "remove their label " + object.KeyLabel + ", or name that key in --" + v.say.Flag("adopt-keys")
 	}
 }
 

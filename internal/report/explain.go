@@ -6,8 +6,10 @@ import (
 	"strings"
 	"time"
 
+	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/fleet/isolation"
+	"flux-sharder/internal/fleet/placement"
 	"flux-sharder/internal/fleet/survey"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
@@ -15,6 +17,7 @@ import (
 
 // Explanation is where one release runs, why, and what it is waiting for.
 type Explanation struct {
+	Kind    string `json:"kind"`
 	Release string `json:"release"`
 	// Shard is its key, or "main".
 	Shard      string `json:"shard"`
@@ -33,12 +36,13 @@ type Explanation struct {
 	LastMove *fleet.LastMove `json:"lastMove,omitempty"`
 	Stays    string          `json:"stays,omitempty"`
 	now      time.Time
+	say      events.Words
 }
 
 // NewExplanation explains one release.
 func NewExplanation(d *fleet.Decision, r *object.Object) *Explanation {
 	v, verdict := newView(d), d.Answers.Answers[r.Key].Classify(r, d.Now)
-	e := &Explanation{Release: r.String(), Shard: object.Where(r.Key), Controlled: survey.Controlled(v.Inventory, v.States, r.Key) && !survey.Stranded(r, v.Now), State: verdict.State, now: v.Now}
+	e := &Explanation{Release: r.String(), Shard: object.Where(r.Key), Controlled: survey.Controlled(v.Inventory, v.States, r.Key) && !survey.Stranded(r, v.Now), State: verdict.State, now: v.Now, say: v.say, Kind: v.say.Kind}
 	if r.InTransit {
 		e.State = handover.InTransit
 	} else if r.HasWork && verdict.Activity == object.AtRest && !r.Suspended && r.HasHistory {
@@ -116,6 +120,8 @@ func (v view) why(r *object.Object, group string) string {
 		return fmt.Sprintf("the field manager %q keeps writing its key back, which pins it", r.DeclaredBy)
 	case v.Placement.Scope.Owns(r.Key) && v.Placement.Scope.Pinned(r):
 		return fmt.Sprintf("the field manager %q declares its key, which pins it", r.DeclaredBy)
+	case v.Placement.Scope.Exclusion(r) == placement.Ancestor:
+		return v.say.Sprintf("it is not sharded: it applies the {object} %s, which must stay with the main controller so that the cluster can repair itself", v.Placement.Scope.Parents[r.ID])
 	case group == "":
 		return v.say.Sprintf("it is not sharded: it " + v.Placement.Scope.Phrase(v.Placement.Scope.Exclusion(r)))
 	case suspect.StaysOn != "":
@@ -140,7 +146,7 @@ func (v view) obstacle(r *object.Object, verdict handover.Verdict, controlled bo
 	sh := v.States.Shard(r.Key)
 	switch {
 	case v.Suspects.All[r.ID].StaysOn != "":
-		return "a change to its spec", v.say.Sprintf("mend its {inputs}, or raise --shard-memory-limit")
+		return "a change to its spec", v.say.Sprintf("mend its {inputs}, or raise --{prefix}shard-memory-limit")
 	case r.InTransit:
 		what, fix := v.noController(object.TransitKey(r.Key), false)
 		return "a controller: " + what, fix

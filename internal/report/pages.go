@@ -36,7 +36,7 @@ func (s *Status) Text() string {
 	}
 	if len(s.Shards) > 0 {
 		p.row("")
-		p.row("SHARD", "STATE", "LEASE", "GROUPS", "RELEASES", "BUSY", "WAITING")
+		p.row("SHARD", "STATE", "LEASE", "GROUPS", strings.ToUpper(s.say.Object)+"S", "BUSY", "WAITING")
 	}
 	for _, r := range s.Shards {
 		lease := "-"
@@ -120,7 +120,7 @@ func (plan *Plan) Text() string {
 	}
 	if len(plan.Moves) > 0 {
 		p.row("")
-		p.row("RELEASE", "FROM", "TO", "REASON", "WAITS FOR")
+		p.row(strings.ToUpper(plan.say.Object), "FROM", "TO", "REASON", "WAITS FOR")
 	}
 	for _, m := range plan.Moves {
 		p.row(m.Release, m.From, m.To, m.Reason, m.WaitsFor)
@@ -162,7 +162,7 @@ func (e *Explanation) Text() string {
 	if e.ShardState != "" {
 		where += " (" + e.ShardState + ")"
 	}
-	field("Release", e.Release)
+	field(strings.ToUpper(e.say.Object[:1])+e.say.Object[1:], e.Release)
 	field("Shard", where)
 	field("Group", e.Group)
 	field("Why", e.Why)

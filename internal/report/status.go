@@ -32,7 +32,7 @@ type view struct {
 
 func newView(d *fleet.Decision) view {
 	v := view{Decision: d, say: d.Inventory.Say}
-	if elects, leads := d.Snapshot.Leader(d.Now); leads || !elects {
+	if elects, leads := d.Snapshot.Leader(d.Now); (leads || !elects) && d.Snapshot.Record.HasOperator() {
 		v.told, v.known = fleet.ReadReport(d.Snapshot.Record)
 	}
 	return v
@@ -164,13 +164,22 @@ func NewStatus(d *fleet.Decision) *Status {
 	return s
 }
 
-// Failing returns the first error that needs attention, or nil.
+// Failing returns the gravest thing that is wrong, or nil.
 func (s *Status) Failing() error {
-	if len(s.Attention) > 0 && s.Attention[0].Severity == events.Error {
+	switch {
+	case s.WithoutController > 0 && len(s.Shards) > 0:
+		return fmt.Errorf("%ss without a live controller: %d", s.say.Object, s.WithoutController)
+	case s.Blocked:
+		return ErrBlocked
+	case len(s.Shards) > 0 && len(s.Attention) > 0 && s.Attention[0].Severity == events.Error:
 		return errors.New(Line(s.Attention[0].Message))
+	default:
+		return nil
 	}
-	return nil
 }
+
+// ErrBlocked is what a command ends with when the problems that it has shown stop the operator.
+var ErrBlocked = errors.New("the install cannot be sharded as it is")
 
 func (v view) withHistory(r Row, sh *shardstate.Shard) Row {
 	switch holder := sh.Holder(); {
@@ -193,7 +202,7 @@ func (v view) withHistory(r Row, sh *shardstate.Shard) Row {
 
 func (v view) operator() *Operator {
 	elects, leads := v.Snapshot.Leader(v.Now)
-	if !leads && (elects || !v.Snapshot.Record.HasOperator()) {
+	if !leads && elects || !v.Snapshot.Record.HasOperator() {
 		return nil
 	}
 	pod, _, _ := strings.Cut(snapshot.Holder(v.Snapshot.Lease(snapshot.LeaderLease)), "_")

@@ -34,6 +34,14 @@ func (s *Settings) ownKey(d *appsv1.Deployment) (string, bool) {
 	return s.Program.KeyOfName(s.Clone.Pool, d.Name)
 }
 
+// OwnsAny reports whether one of the Deployments is a shard of ours.
+func (s *Settings) OwnsAny(deployments []appsv1.Deployment) bool {
+	return slices.ContainsFunc(deployments, func(d appsv1.Deployment) bool {
+		_, ours := s.ownKey(&d)
+		return ours
+	})
+}
+
 // StandingCount is the count that the shards' Deployments show.
 func (s *Settings) StandingCount(deployments []appsv1.Deployment) (n int) {
 	for i := range deployments {

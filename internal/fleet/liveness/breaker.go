@@ -36,6 +36,8 @@ type Downloads struct {
 	// Failed could not get their artifact. Stalled have been trying for long, by their controller's own word.
 	Failed, Stalled []time.Time
 	Address         string
+	// Retry is the longest that it takes for one of the failed to be tried again, if that is fixed.
+	Retry time.Duration
 }
 
 type circuit struct {
@@ -50,6 +52,8 @@ type circuit struct {
 	began, ended time.Time
 	// failing is since when enough downloads have failed after that, and witnessed when another controller's then worked.
 	failing, witnessed time.Time
+	// retry is Downloads.Retry, unless one has failed since then.
+	retry time.Duration
 }
 
 // Breaker finds the shards whose downloads fail while another controller's work. Its zero value has seen nothing.
@@ -93,6 +97,9 @@ func (b *Breaker) Note(key, revision string, d Downloads) {
 		d.Failed = append(d.Failed, d.Stalled...)
 	}
 	failed := slices.DeleteFunc(d.Failed, func(at time.Time) bool { return at.Before(c.ended) })
+	if c.retry = d.Retry; !c.witnessed.IsZero() && slices.ContainsFunc(failed, c.witnessed.Before) {
+		c.retry = 0
+	}
 	switch {
 	case c.position == CannotFetch:
 	case len(failed) < min(2, max(d.Objects, 1)):
@@ -130,7 +137,7 @@ func (b *Breaker) atFault(now time.Time, c *circuit, timing clone.Timing) bool {
 	if c.witnessed.IsZero() {
 		return c.untried && !general && now.Sub(c.failing) >= 5*probation(timing, 1)
 	}
-	return now.Sub(c.witnessed) >= min(c.witnessed.Sub(c.failing), 200*timing.Retry)+2*timing.Retry
+	return now.Sub(c.witnessed) >= max(min(c.witnessed.Sub(c.failing), 200*timing.Retry), c.retry)+2*timing.Retry
 }
 
 // Retain forgets the keys that keep rejects.

@@ -12,6 +12,7 @@ const (
 	KeyRemoved       Exclusion = "KeyRemoved"
 	System           Exclusion = "SystemNamespace"
 	OwnRelease       Exclusion = "OwnRelease"
+	Ancestor         Exclusion = "AppliesEssential"
 	NotSelected      Exclusion = "ReleaseNotSelected"
 	NamespaceLeftOut Exclusion = "NamespaceNotSelected"
 	NamespaceUnknown Exclusion = "NamespaceUnknown"
@@ -24,9 +25,10 @@ var exclusionPhrases = map[Exclusion]string{
 	OtherController:  "matches the selector of another {program}",
 	KeyRemoved:       "keeps having its key taken off by someone else",
 	System:           "installs into kube-system or Flux's namespace",
-	OwnRelease:       "installs flux-sharder itself",
-	NotSelected:      "does not match --release-selector",
-	NamespaceLeftOut: "is in a namespace that does not match --namespace-selector",
+	OwnRelease:       "installs flux-sharder or Flux itself",
+	Ancestor:         "applies another {object} that must stay with the main controller",
+	NotSelected:      "does not match --{selector}",
+	NamespaceLeftOut: "is in a namespace that does not match --{prefix}namespace-selector",
 	NamespaceUnknown: "is in a namespace that has not been seen yet",
 }
 

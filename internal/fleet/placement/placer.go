@@ -63,16 +63,18 @@ type Placer struct {
 	Claimed map[object.ID]bool
 	Last    Plan
 	// drained means that the last plan was made during a drain, which may have stored claims since.
-	drained bool
+	drained    bool
+	essentials essentials
 }
 
 // Scope returns what is to be sharded now.
-func (p *Placer) Scope(policy Policy, inv *inventory.Inventory, namespaces map[string]snapshot.Namespace) *Scope {
+func (p *Placer) Scope(policy Policy, inv *inventory.Inventory, snap *snapshot.Snapshot) *Scope {
 	scope := &Scope{
 		Policy: policy, FluxNamespace: inv.Settings.Namespace, Pools: inv.Settings.Pools,
-		Namespaces: namespaces, Foreign: map[string]bool{}, Retiring: map[string]bool{}, Claimed: p.Claimed,
+		Namespaces: snap.Namespaces, Foreign: map[string]bool{}, Retiring: map[string]bool{}, Claimed: p.Claimed,
 	}
 	scope.Main, scope.Others, scope.Unsure = labels.NewSelector(), inv.Others(), inv.Unsure()
+	scope.Parents = p.essentials.find(scope, snap.Objects)
 	selectors := map[string]bool{}
 	narrow := func(c *clone.Controller) {
 		if terms := c.ShardSelector(""); !selectors[terms] {

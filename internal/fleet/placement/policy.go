@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -33,13 +32,16 @@ type Policy struct {
 type GroupBy struct {
 	// Profile, if set, makes the groups.
 	Profile *Profile
-	kind    string
-	label   string
+	// Apart is a namespace that makes no group: each of its objects is one.
+	Apart string
+	kind  string
+	label string
 }
 
 const (
 	byRelease = "release"
 	byLabel   = "label"
+	byCluster = "cluster"
 )
 
 // ParseGroupBy reads the value of --group-by.
@@ -53,7 +55,7 @@ func ParseGroupBy(text string, profiles ...*Profile) (GroupBy, error) {
 		}
 		return GroupBy{kind: byLabel, label: name}, nil
 	}
-	ways := []string{"namespace", byRelease, "label:<key>"}
+	ways := []string{"namespace", byRelease, byCluster, "label:<key>"}
 	for _, p := range profiles {
 		if ways = append(ways, p.Name); p.Name == text {
 			return GroupBy{Profile: p}, nil
@@ -62,25 +64,32 @@ func ParseGroupBy(text string, profiles ...*Profile) (GroupBy, error) {
 	switch text {
 	case "namespace":
 		return GroupBy{}, nil
-	case byRelease:
-		return GroupBy{kind: text}, nil
+	case byCluster:
+		return GroupBy{kind: byCluster}, nil
+	case byRelease, "kustomization":
+		return GroupBy{kind: byRelease}, nil
 	default:
 		return GroupBy{}, fmt.Errorf("use %s or %s", strings.Join(ways[:len(ways)-1], ", "), ways[len(ways)-1])
 	}
 }
 
-// Group names the group of an object: "namespace", "namespace/name" or
-// "label=value". An object that lacks the label is grouped by its namespace.
+// Group names the group of an object: "namespace", "namespace/name", "label=value" or a
+// cluster's reference. An object that lacks the label, or is for this cluster, is grouped by its namespace.
 func (g GroupBy) Group(o *object.Object) string {
 	switch {
 	case g.Profile != nil:
 		return g.Profile.Group(o)
 	case g.kind == byRelease:
 		return o.String()
+	case g.kind == byCluster && o.Cluster != "":
+		return o.Cluster
 	case g.kind == byLabel:
 		if value, ok := o.Labels.Lookup(g.label); ok {
 			return g.label + "=" + value
 		}
+	}
+	if o.Namespace == g.Apart {
+		return o.String()
 	}
 	return o.Namespace
 }
@@ -115,6 +124,8 @@ type Scope struct {
 	Unsure  bool
 	// Retiring holds the other keys that are ours to empty.
 	Retiring map[string]bool
+	// Parents maps each object that applies an essential one, or another such parent, to that one.
+	Parents map[object.ID]object.ID
 	// Claimed holds objects that are in scope for a key that they no longer carry.
 	Claimed map[object.ID]bool
 }
@@ -201,11 +212,10 @@ func (s *Scope) excludes(o *object.Object) Exclusion {
 		return cmp.Or(s.GroupBy.Profile.Excludes(o), s.unselected(o))
 	case slices.ContainsFunc(s.Others, func(other labels.Selector) bool { return other.Matches(o.Labels) }):
 		return OtherController
-	case o.Target == metav1.NamespaceSystem || o.Target == s.FluxNamespace:
-		// The main controller may be the only one that works without the pod network.
-		return System
-	case o.Sharder:
-		return OwnRelease
+	case s.essential(o) != "":
+		return s.essential(o)
+	case s.Parents[o.ID] != object.ID{}:
+		return Ancestor
 	default:
 		return s.unselected(o)
 	}

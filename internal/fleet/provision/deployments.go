@@ -94,7 +94,7 @@ func passStuckPods(sh *inventory.Shard, d *appsv1.Deployment, stuck bool) {
 // rollChange gives a shard the wanted template, be the difference a changed main controller or drift.
 func rollChange(inv *inventory.Inventory, sh *shardstate.Shard) Change {
 	wanted, old, d := inv.Template.Deployment(sh.Key), sh.Deployment, edit(sh.Shard)
-	why := "the main controller or the --shard-* flags changed"
+	why := inv.Say.Sprintf("the main controller or the --{prefix}shard-* flags changed")
 	if sh.Ownership == inventory.Adopting {
 		why, d.Spec.Replicas = "it is being adopted", new(int32(1))
 	} else if d.Annotations[clone.RevisionAnnotation] == inv.Template.Revision {

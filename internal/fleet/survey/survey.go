@@ -62,14 +62,21 @@ func (a *Activity) addFetch(o *object.Object, verdict handover.Verdict, answer h
 	counts, d := o.HasHistory && !o.Suspended && !o.Changed.Before(o.Moved), &a.Downloads
 	if o.FetchFailure != "" {
 		if a.Unfetched++; counts {
+			if len(d.Failed) == 0 || o.Retry < d.Retry {
+				d.Retry = o.Retry
+			}
 			d.Failed, d.Address = append(d.Failed, o.Changed), o.FetchFailure
 		}
 	}
-	if (verdict.Activity == object.Starting || verdict.Activity == object.Working && !o.Terminating()) && now.Sub(o.Changed) >= soon {
-		if a.Fetching++; counts && o.FetchFailure == "" && o.Target != "" && min(now.Sub(o.Changed), answer.Workers.Oldest) >= stalled {
+	if beforeAction(o, verdict) && now.Sub(o.Changed) >= soon {
+		if a.Fetching++; counts && o.FetchFailure == "" && o.Cluster == "" && min(now.Sub(o.Changed), answer.Workers.Oldest) >= stalled {
 			d.Stalled = append(d.Stalled, o.Changed)
 		}
 	}
+}
+
+func beforeAction(o *object.Object, verdict handover.Verdict) bool {
+	return verdict.Activity == object.Starting || verdict.Activity == object.Working && !o.Terminating() || verdict.Activity == object.Busy && o.Action == ""
 }
 
 func acts(o *object.Object, verdict handover.Verdict, age time.Duration) bool {

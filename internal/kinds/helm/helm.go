@@ -14,8 +14,9 @@ const Controller = "helm-controller"
 
 // Kind shards HelmReleases.
 var Kind = kinds.Kind{
-	API: helmv2.GroupVersion,
-	New: func() kinds.Document { return &Release{} },
+	API:  helmv2.GroupVersion,
+	New:  func() kinds.Document { return &Release{} },
+	Pace: kinds.Pace{PerSecond: 20},
 	Program: &clone.Program{
 		Say: events.Words{
 			Program: Controller, Kind: helmv2.HelmReleaseKind, Resource: "helmreleases", Short: "hr",

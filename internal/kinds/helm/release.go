@@ -7,6 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"flux-sharder/internal/kinds"
 	"flux-sharder/internal/object"
 )
 
@@ -17,10 +18,10 @@ type Release struct {
 	// Durations are read as text: the CRD's pattern admits some that overflow, and
 	// one tenant's release must not make the whole list unreadable.
 	Spec struct {
-		Suspend         bool      `json:"suspend"`
-		TargetNamespace string    `json:"targetNamespace"`
-		Timeout         string    `json:"timeout"`
-		KubeConfig      *struct{} `json:"kubeConfig"`
+		Suspend         bool              `json:"suspend"`
+		TargetNamespace string            `json:"targetNamespace"`
+		Timeout         string            `json:"timeout"`
+		KubeConfig      *kinds.KubeConfig `json:"kubeConfig"`
 		Chart           struct {
 			Spec struct {
 				Chart string `json:"chart"`
@@ -69,7 +70,7 @@ func (r *Release) readTarget(s *status) {
 		last := slices.MaxFunc(r.Status.History, func(a, b Revision) int { return cmp.Compare(a.Version, b.Version) })
 		chart, s.storedFailure = last.ChartName, last.Status == "failed"
 	}
-	if r.Spec.KubeConfig == nil {
+	if s.Cluster = r.Spec.KubeConfig.Cluster(s.Namespace); s.Cluster == "" {
 		s.Target, s.Sharder = cmp.Or(r.Spec.TargetNamespace, s.Namespace), chart == object.Manager || s.Name == object.Manager
 	}
 }

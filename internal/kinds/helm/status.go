@@ -12,6 +12,7 @@ import (
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"flux-sharder/internal/kinds"
 	"flux-sharder/internal/object"
 )
 
@@ -66,17 +67,14 @@ func (r *Release) read() *status {
 	return s
 }
 
-var (
-	marker       = regexp.MustCompile(`^Running '([^']{0,40})'(?: action with timeout of (\S+))?`)
-	artifactHost = regexp.MustCompile(`https?://[\w.:\[\]-]{1,260}`)
-)
+var marker = regexp.MustCompile(`^Running '([^']{0,40})'(?: action with timeout of (\S+))?`)
 
 func (s *status) readConditions(conditions []metav1.Condition) {
 	var readyFor int64
 	if c := apimeta.FindStatusCondition(conditions, meta.ReadyCondition); c != nil {
 		readyFor, s.Ready, s.ReadyReason = c.ObservedGeneration, c.Status, c.Reason
 		if c.Status == metav1.ConditionFalse && c.Reason == helmv2.ArtifactFailedReason {
-			s.FetchFailure = strings.Clone(artifactHost.FindString(c.Message))
+			s.FetchFailure = kinds.Address(c.Message)
 		}
 	}
 	c := apimeta.FindStatusCondition(conditions, meta.ReconcilingCondition)
@@ -94,13 +92,5 @@ func (s *status) readConditions(conditions []metav1.Condition) {
 	}
 }
 
-// timeout reads a timeout, with helm-controller's default for none. The cap keeps
-// arithmetic on it from overflowing.
-func timeout(text string) time.Duration {
-	const longest = 365 * 24 * time.Hour
-	d, err := time.ParseDuration(cmp.Or(text, "5m"))
-	if err != nil {
-		return longest
-	}
-	return min(d, longest)
-}
+// timeout reads a timeout, with helm-controller's default for none.
+func timeout(text string) time.Duration { return kinds.Duration(cmp.Or(text, "5m")) }

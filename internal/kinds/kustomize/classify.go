@@ -1,0 +1,92 @@
+package kustomize
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fluxcd/pkg/apis/meta"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"flux-sharder/internal/kinds"
+	"flux-sharder/internal/object"
+)
+
+const finalizer = "finalizers.fluxcd.io"
+
+type step struct{ message, state, action string }
+
+// steps name what a reconcile does after the start of its message. Until it has its artifact it has begun no action.
+var steps = []step{
+	{"Fetching", "Fetching", ""},
+	{"Building", "Building", "build"},
+	{"Running health checks", "Checking", "health check"},
+	// "Detecting drift" comes just before the apply, and whatever is not known is taken for it.
+	{"", "Applying", "apply"},
+}
+
+// classify says what a Kustomization is doing. The first rule that fits decides.
+//
+// kustomize-controller sets Reconciling, with the reason Progressing, before each step of a reconcile. It does so under
+// an optimistic lock and through a cache that holds only its own key. The first of those writes changes any other
+// status, and nothing is applied before it. The inventory and lastAppliedRevision follow the conditions, with no lock.
+func (k *Kustomization) classify(o *object.Object) {
+	ready := cmp.Or(apimeta.FindStatusCondition(k.Status.Conditions, meta.ReadyCondition), &metav1.Condition{})
+	progress := cmp.Or(apimeta.FindStatusCondition(k.Status.Conditions, meta.ReconcilingCondition), &metav1.Condition{})
+	if o.Ready, o.ReadyReason = ready.Status, ready.Reason; progress.Status == metav1.ConditionTrue {
+		o.Reconciling = progress.LastTransitionTime.Unix()
+	}
+	switch {
+	case o.Reconciling != 0 && progress.Reason != meta.ProgressingWithRetryReason:
+		// A retry keeps the message of the step that failed, so the reason is judged first.
+		s := steps[slices.IndexFunc(steps, func(s step) bool { return strings.HasPrefix(progress.Message, s.message) })]
+		k.runs(o, s.state, s.action, o.Reconciling)
+	case k.unrecorded(ready):
+		k.runs(o, "Recording", "apply", ready.LastTransitionTime.Unix())
+	case o.Terminating() && slices.Contains(k.Metadata.Finalizers, finalizer):
+		// The prune sets no marker.
+		o.Activity, o.State, o.WaitsFor, o.Hidden = object.Working, "Pruning", "its prune to finish", k.timeout()
+	case len(k.Status.Conditions) == 0:
+		o.Activity, o.State = object.AtRest, "New"
+	default:
+		k.rests(o, ready)
+	}
+}
+
+// runs marks a step that began at a time. An apply has no time limit, so that long after the timeout it is only unclear.
+func (k *Kustomization) runs(o *object.Object, state, action string, began int64) {
+	o.Activity, o.State, o.Action, o.WaitsFor = object.Busy, state, action, "its reconcile to finish"
+	o.ActionExpires, o.FailsUnseen, o.Hidden = began+int64((2*k.timeout()+2*time.Minute)/time.Second), true, k.timeout()
+}
+
+// unrecorded reports whether the conditions tell of an apply that the rest of the status does not know yet.
+func (k *Kustomization) unrecorded(ready *metav1.Condition) bool {
+	revision, applied := strings.CutPrefix(ready.Message, "Applied revision: ")
+	return applied && ready.Status == metav1.ConditionTrue && (revision != k.Status.LastAppliedRevision || ready.ObservedGeneration > k.Status.ObservedGeneration)
+}
+
+func (k *Kustomization) rests(o *object.Object, ready *metav1.Condition) {
+	switch o.Activity, o.Settle = object.AtRest, time.Second; {
+	case o.Suspended:
+		o.State = "Suspended"
+	case ready.Status != metav1.ConditionFalse:
+		o.State = "Idle"
+	case ready.Reason == meta.DependencyNotReadyReason:
+		o.State = "Waiting"
+	case ready.Reason == meta.ArtifactFailedReason:
+		o.State, o.FetchFailure, o.Retry = "Waiting", kinds.Address(ready.Message), kinds.Duration(cmp.Or(k.Spec.RetryInterval, k.Spec.Interval))
+	default:
+		o.State = "Failed"
+	}
+}
+
+// timeout is kustomize-controller's for each step.
+func (k *Kustomization) timeout() time.Duration {
+	const least = 30 * time.Second
+	if k.Spec.Timeout != "" {
+		return max(kinds.Duration(k.Spec.Timeout), least)
+	}
+	return max(kinds.Duration(k.Spec.Interval)-least, least)
+}

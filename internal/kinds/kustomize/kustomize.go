@@ -1,0 +1,36 @@
+// Package kustomize is all that is known of Kustomizations and kustomize-controller.
+package kustomize
+
+import (
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"flux-sharder/internal/clone"
+	"flux-sharder/internal/events"
+	"flux-sharder/internal/kinds"
+)
+
+const controller = "kustomize-controller"
+
+// Kind shards Kustomizations.
+var Kind = kinds.Kind{
+	API: schema.GroupVersion{Group: "kustomize.toolkit.fluxcd.io", Version: "v1"},
+	New: func() kinds.Document { return &Kustomization{} },
+	// Each move starts a full reconcile, during which the dependents wait.
+	Pace: kinds.Pace{PerSecond: 10, Placements: true},
+	// After flux bootstrap they are all in Flux's namespace.
+	OwnGroups: true,
+	Program: &clone.Program{
+		Say: events.Words{
+			Program: controller, Kind: "Kustomization", Resource: "kustomizations", Short: "ks",
+			Object: "Kustomization", Artifact: "artifact", Inputs: "manifests", Prefix: "kustomize-",
+		},
+		Lease:      controller + "-leader-election",
+		Service:    "flux-sharder-kustomize-source",
+		Oldest:     clone.Version{Major: 1, Flux: "2.0"},
+		CrossShard: clone.Version{Major: 1, Minor: 4, Flux: "2.4"},
+		ScalarFlags: []string{
+			"concurrent-ssa", "custom-apply-stage-kinds", "default-decryption-service-account", "sops-age-secret", "sops-vault-configmap",
+		},
+		BooleanFlags: []string{"no-remote-bases"},
+	},
+}
