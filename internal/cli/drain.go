@@ -163,10 +163,10 @@ func (d *drain) mark(ctx context.Context, view *fleet.Decision) error {
 	if err != nil {
 		return err
 	}
-	for _, other := range view.States.Shards {
+	for _, other := range view.States.Of(object.PoolOf(d.Key)).Shards {
 		if other != sh && other.Accepting() {
 			return d.Annotate(ctx, sh.Deployment, inventory.DrainedAnnotation, "true")
 		}
 	}
-	return fmt.Errorf("no other shard can take the %ss of %s: add one, or hand everything back with --all", d.kind.Say.Object, d.Key)
+	return fmt.Errorf("no other shard of its pool can take the %ss of %s: add one, or hand everything back with --all", d.kind.Say.Object, d.Key)
 }

@@ -92,7 +92,7 @@ func (a *app) openInUse(ctx context.Context, flags *settingsFlags) ([]*target, e
 		return nil, err
 	}
 	deployments, _, err := all[0].Install(ctx)
-	used := slices.DeleteFunc(slices.Clone(all), func(t *target) bool { return !t.counted && !t.settings.OwnsAny(deployments) })
+	used := slices.DeleteFunc(slices.Clone(all), func(t *target) bool { return !t.counted && len(t.settings.StandingPools(deployments)) == 0 })
 	if len(used) == 0 {
 		used = all[:1]
 	}

@@ -94,9 +94,12 @@ func (k *kindFlags) choice(s fleet.Settings) choice {
 	if p.AdoptKeys = k.adoptKeys; k.profiles() != nil {
 		cozystack.Adjust(&s)
 	}
-	p.Pins, p.AdoptKeys = k.readPins(s.Pools), k.readAdoptKeys(p.AdoptKeys, s.Pools)
+	p.AdoptKeys = k.readAdoptKeys(p.AdoptKeys)
 	s.Clone.Placeholders = len(p.AdoptKeys) > 0
-	return choice{k.kind, s, k.given("shards")}
+	c := choice{k.kind, s, k.given("shards")}
+	k.addPools(&c)
+	c.settings.Policy.Pins = k.readPins(c.settings.Pools)
+	return c
 }
 
 func (k *kindFlags) readGroupBy(what, text, fluxNamespace string, profiles ...*placement.Profile) placement.GroupBy {
@@ -135,10 +138,10 @@ func (k *kindFlags) readAuto() *autoscale.Limits {
 	return &auto
 }
 
-func (k *kindFlags) readAdoptKeys(given []string, pools object.Pools) (keys []string) {
+func (k *kindFlags) readAdoptKeys(given []string) (keys []string) {
 	for _, key := range given {
 		switch key = strings.TrimSpace(key); {
-		case pools.Has(key):
+		case object.DefaultPool.Has(key) || k.pools != nil && slices.ContainsFunc(k.pools.Pools, func(p poolEntry) bool { return k.has(p) && object.NamedPool(p.Name).Has(key) }):
 			k.reject("%s names %s, which is a shard's own key: leave it out", k.flag("adopt-keys"), key)
 		case len(validation.IsValidLabelValue(key)) > 0:
 			k.reject("%[1]s names %[2]q, which is not a label value: give the values alone, such as %[1]s=tenants", k.flag("adopt-keys"), key)

@@ -51,11 +51,13 @@ install cannot be sharded as it is.`,
 }
 
 func (t *target) checkPolicies(ctx context.Context, view *fleet.Decision) []events.Event {
-	if view.Inventory.Template == nil || view.Inventory.Count == 0 {
+	// The pods of all pools have the same labels.
+	i := slices.IndexFunc(view.Pools, func(p *fleet.PoolDecision) bool { return p.Inventory.Template != nil && p.Inventory.Count > 0 })
+	if i < 0 {
 		return nil
 	}
 	policies, err := t.Policies(ctx)
-	warnings := clone.CheckPolicies(view.Inventory.Main, view.Inventory.Template, policies)
+	warnings := clone.CheckPolicies(view.Inventory.Main, view.Pools[i].Inventory.Template, policies)
 	if err != nil {
 		warnings = append(warnings, view.Inventory.Say.NetworkPolicy(err.Error(), "run plan as someone who may list them"))
 	}

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"flux-sharder/internal/object"
 )
 
 // record returns the flags that were given, as the operator stores them for the other commands.
@@ -18,6 +20,16 @@ func (f *settingsFlags) record() string {
 			given[flag.Name] = flag.Value.String()
 		}
 	})
+	if f.pools != nil {
+		// The other commands cannot read the operator's file. The flag of a count says that its kind is sharded.
+		pools, _ := json.Marshal(f.pools) // it was read from JSON
+		given["pools"] = string(pools)
+		for _, k := range f.kinds {
+			if i := slices.IndexFunc(f.pools.Pools, func(p poolEntry) bool { return k.has(p) && p.Name == object.DefaultPool.Name() && p.Shards != "" }); i >= 0 {
+				given[k.kind.Say.Flag("shards")] = string(f.pools.Pools[i].Shards)
+			}
+		}
+	}
 	text, _ := json.Marshal(given) // strings always encode
 	return string(text)
 }
@@ -34,12 +46,19 @@ func (f *settingsFlags) inherit(recorded string) error {
 	}
 	for name, value := range given {
 		if flag := f.set.Lookup(name); flag != nil && !flag.Changed && name != "flux-namespace" {
-			if err := f.set.Set(name, value); err != nil {
+			if err := f.take(name, value); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+func (f *settingsFlags) take(name, value string) error {
+	if name == "pools" {
+		return json.Unmarshal([]byte(value), &f.pools)
+	}
+	return f.set.Set(name, value)
 }
 
 func (f *settingsFlags) hideAllBut(shown []string) {

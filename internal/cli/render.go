@@ -14,6 +14,7 @@ import (
 
 	"flux-sharder/internal/clone"
 	"flux-sharder/internal/events"
+	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/manifest"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/report"
@@ -40,10 +41,10 @@ the install cannot be cloned.`, object.KeyLabel, manifest.MaxBytes>>20, manifest
 	cmd.Flags().StringArrayVarP(&files, "filename", "f", nil, "read the install from this file, or - for standard input, and not from the cluster; may be repeated")
 	output := addOutput(cmd)
 	cmd.Flags().Lookup("output").Usage = "print yaml, which is the default, or json"
-	addInherited(cmd, flags, "shards", "source-deployment", "shard-concurrent",
+	addInherited(cmd, flags, "shards", "pools", "source-deployment", "shard-concurrent",
 		"shard-cpu-request", "shard-cpu-limit", "shard-memory-request", "shard-memory-limit")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		r := &rendering{app: a}
+		r := &rendering{app: a, said: map[events.Text]bool{}}
 		if len(files) > 0 {
 			err = r.readFiles(cmd.Context(), flags, files)
 		} else {
@@ -72,13 +73,16 @@ type rendering struct {
 	choices []choice
 	// guessed means that neither a flag nor the input names Flux's namespace.
 	guessed bool
+	said    map[events.Text]bool
 }
 
 var errNothingToRender = usagef("--shards=0 leaves nothing to render: give 1 or more")
 
 // choose keeps the kinds that have shards.
 func (r *rendering) choose(all []choice) error {
-	if r.choices = slices.DeleteFunc(all, func(c choice) bool { return c.settings.Shards == 0 && c.settings.Auto == nil }); len(r.choices) == 0 {
+	if r.choices = slices.DeleteFunc(all, func(c choice) bool {
+		return !slices.ContainsFunc(c.settings.AllPools(), func(p fleet.Pool) bool { return p.Shards > 0 || p.Auto != nil })
+	}); len(r.choices) == 0 {
 		return errNothingToRender
 	}
 	return nil
@@ -91,12 +95,12 @@ func (r *rendering) readCluster(ctx context.Context, flags *settingsFlags) error
 	}
 	var all []choice
 	for _, t := range targets {
-		if t.settings.Preview = true; t.settings.Auto != nil {
+		if t.settings.Preview = true; t.automatic() {
 			view, err := t.look(ctx)
 			if err != nil {
 				return err
 			}
-			t.settings.Shards = view.Inventory.Count
+			t.settings = view.Fixed()
 		}
 		all = append(all, t.choice)
 	}
@@ -125,9 +129,9 @@ func (r *rendering) readFiles(ctx context.Context, flags *settingsFlags, files [
 	if err != nil {
 		return err
 	}
-	if i := slices.IndexFunc(r.choices, func(c choice) bool { return c.settings.Auto != nil }); i >= 0 {
+	if i := slices.IndexFunc(r.choices, choice.automatic); i >= 0 {
 		say := r.choices[i].kind.Say
-		return usagef("--%s=auto follows the %ss in a cluster, and files do not show them: give a number", say.Flag("shards"), say.Object)
+		return usagef("--%s=auto, or auto in a pool, follows the %ss in a cluster, and files do not show them: give a number", say.Flag("shards"), say.Object)
 	}
 	for _, name := range files {
 		// Nothing can cancel a read from a terminal or a pipe, so an interrupt leaves it behind.
@@ -191,47 +195,61 @@ func (r *rendering) all() (objects []map[string]any, failed error) {
 		r.sayf("warning: %s", report.Line(warning))
 	}
 	for _, c := range r.choices {
-		more, err := r.shards(c)
-		objects, failed = append(objects, more...), cmp.Or(failed, err)
+		for _, pool := range c.settings.AllPools() {
+			if pool.Shards > 0 {
+				more, err := r.shards(c, pool)
+				objects, failed = append(objects, more...), cmp.Or(failed, err)
+			}
+		}
 	}
 	return objects, failed
 }
 
 // shards clones the main controller and tells of every problem with it. A selector that
 // overlaps does not stop it, since the commit that adds the shards can put that right.
-func (r *rendering) shards(c choice) ([]map[string]any, error) {
+func (r *rendering) shards(c choice, pool fleet.Pool) ([]map[string]any, error) {
 	main, problems := c.kind.FindMain(r.install.Deployments, c.settings.Namespace, c.settings.MainName)
 	if main == nil {
-		r.sayEvents(problems...)
+		r.sayOnce(problems...)
 		return nil, errBlocked
 	}
 	if d := main.Deployment; main.Image == "" || d.Spec.Selector == nil {
 		return nil, fmt.Errorf("the Deployment %s lacks an image or a selector: if it is a patch, give the output of kustomize build", d.Name)
 	}
 	if r.guessed {
-		r.sayEvents(c.kind.Say.NamespaceGuessed(main.Deployment))
+		r.sayOnce(c.kind.Say.NamespaceGuessed(main.Deployment))
 	}
-	keys := make([]string, c.settings.Shards)
+	keys := make([]string, pool.Shards)
 	for i := range keys {
-		keys[i] = object.DefaultPool.Key(i)
+		keys[i] = pool.Clone.Pool.Key(i)
 	}
 	// Without the API server's address, the same manifests suit every cluster.
-	template, problems := clone.Clone(main, clone.Surroundings{Services: r.install.Services}, c.settings.Clone)
+	template, problems := clone.Clone(main, clone.Surroundings{Services: r.install.Services}, pool.Clone)
 	problems = append(main.CheckVersion(), problems...)
-	r.sayEvents(problems...)
+	r.sayOnce(problems...)
 	for _, overlap := range main.CheckSelector(keys) {
 		overlap.Severity = events.Warning
-		r.sayEvents(overlap)
+		r.sayOnce(overlap)
 	}
 	if len(problems) > 0 {
 		return nil, errBlocked
 	}
 	keys, inTheWay := template.FreeKeys(keys, r.install.Deployments)
-	r.sayEvents(slices.Concat(main.Warnings(c.settings.Clone), template.Differences(), clone.CheckPolicies(main, template, r.install.Policies), inTheWay)...)
+	r.sayOnce(slices.Concat(main.Warnings(pool.Clone), template.Differences(), clone.CheckPolicies(main, template, r.install.Policies), inTheWay)...)
 	if len(keys) == 0 {
 		return nil, errBlocked
 	}
 	return manifest.Shards(template, keys)
+}
+
+// sayOnce leaves out what an earlier pool has given cause to say.
+func (r *rendering) sayOnce(problems ...events.Event) {
+	for _, p := range problems {
+		if !r.said[p.Text] {
+			r.sayEvents(p)
+		}
+		r.said[p.Text] = true
+	}
 }
 
 func (a *app) sayEvents(problems ...events.Event) {

@@ -31,6 +31,9 @@ type settingsFlags struct {
 	threshold                float64
 	idleWait, shrinkAfter    time.Duration
 	kinds                    []*kindFlags
+	// pools is what the file at poolsPath holds, or what an operator has stored of one.
+	poolsPath string
+	pools     *poolsFile
 	// problems collects everything that is wrong, so that one run names it all.
 	problems []error
 }
@@ -43,12 +46,18 @@ type choice struct {
 	counted bool
 }
 
+// automatic reports whether the count of any pool is auto.
+func (c choice) automatic() bool {
+	return slices.ContainsFunc(c.settings.AllPools(), func(p fleet.Pool) bool { return p.Auto != nil })
+}
+
 func (a *app) settingsFlags() *settingsFlags {
 	f := &settingsFlags{set: pflag.NewFlagSet("settings", pflag.ContinueOnError)}
 	set := f.set
 	set.SortFlags = false
 	f.addKind(a.kinds[0])
 	set.StringVar(&f.namespace, "flux-namespace", "", "Flux's namespace (default: the operator's own, else "+defaultNamespace+")")
+	set.StringVar(&f.poolsPath, "pools", "", fmt.Sprintf("a YAML or JSON file of up to %d pools and %d KiB: shards with settings of their own, and the objects that they take", maxPools, maxPoolsBytes>>10))
 	set.BoolVar(&f.adoptShards, "adopt-shards", false, "take over the shard Deployments that another tool or a person made")
 	set.Float64Var(&f.threshold, "rebalance-threshold", placement.DefaultThreshold,
 		"rebalance when the heaviest shard less the lightest passes this share of the mean; 0 is never")
@@ -79,6 +88,7 @@ func (f *settingsFlags) choices(namespace string) ([]choice, error) {
 	if f.shrinkAfter < 0 {
 		f.reject("--shrink-after=%s is negative: give a duration such as 30m", f.shrinkAfter)
 	}
+	f.checkPools()
 	var all []choice
 	for _, k := range f.kinds {
 		c := k.choice(shared)

@@ -20,7 +20,7 @@ func (a *app) parseShard(text string) (kind int, key string, _ error) {
 			kind, key = i, rest
 		}
 	}
-	if !object.DefaultPool.Has(key) {
+	if !object.PoolOf(key).Has(key) {
 		return 0, "", usagef("%q is not a shard: name one as flux-sharder status does, such as shard2, or by its Deployment, such as kustomize-controller-shard1", text)
 	}
 	return kind, key, nil

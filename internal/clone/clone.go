@@ -26,6 +26,8 @@ type Options struct {
 	Concurrent int
 	// Resources overrides one inherited value with each entry.
 	Resources corev1.ResourceRequirements
+	// PodPatch is a strategic merge patch of the pod template, as JSON.
+	PodPatch []byte
 	// Placeholders means that others keep writing a placeholder over the key.
 	Placeholders bool
 }
@@ -104,6 +106,9 @@ func Clone(m *Main, around Surroundings, opts Options) (*Template, []events.Even
 	template := corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Labels: podLabels, Annotations: shardPodAnnotations(m.Deployment, pod, metricsPort)},
 		Spec:       *pod,
+	}
+	if err := m.program.patchPod(&template, opts.PodPatch); err != nil {
+		return nil, []events.Event{m.program.Say.BadPodPatch(m.Deployment, opts.Pool.Name(), err)}
 	}
 	t := &Template{
 		Revision:     hash(&template, 5),

@@ -4,6 +4,7 @@ package events
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -54,6 +55,16 @@ type Text struct {
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
 	Fix     string `json:"fix"`
+}
+
+// Distinct joins lists of events, and keeps the first of those with the same text.
+func Distinct(lists ...[]Event) []Event {
+	seen := map[Text]bool{}
+	return slices.DeleteFunc(slices.Concat(lists...), func(e Event) bool {
+		repeated := seen[e.Text]
+		seen[e.Text] = true
+		return repeated
+	})
 }
 
 // Words are how people speak of one kind.

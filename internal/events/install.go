@@ -46,6 +46,11 @@ func (w Words) RequestAboveLimit(main deployment, resource, request, limit strin
 		fix(w.Sprintf("lower --{prefix}shard-%[1]s-request or raise --{prefix}shard-%[1]s-limit", resource))
 }
 
+// BadPodPatch reports that a pool's podPatch does not fit the main controller's pod, so that the pool's shards stay as they are.
+func (w Words) BadPodPatch(main deployment, pool string, err error) Event {
+	return w.event(Error, "BadPodPatch", main, "the podPatch of pool %s cannot be applied: %v", pool, err).fix("correct it in the file of pools")
+}
+
 // UnreachableAddress reports that the main controller uses a loopback address that no shard could reach.
 func (w Words) UnreachableAddress(main deployment, message, fix string) Event {
 	return w.event(Error, "UnreachableAddress", main, "%s", message).fix(fix)

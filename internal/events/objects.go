@@ -54,8 +54,8 @@ func (w Words) QuarantineLifted(o *object.Object) Event {
 }
 
 // PinIgnored reports that a group is pinned to a shard that does not exist.
-func (w Words) PinIgnored(main deployment, group, key string, count int) Event {
-	return w.event(Warning, "PinIgnored", main, "group %s is pinned to %q, which is not one of the %d shards: the pin is ignored", group, key, count).
+func (w Words) PinIgnored(main deployment, group, key string) Event {
+	return w.event(Warning, "PinIgnored", main, "group %s is pinned to %q, which is no shard of its pool: the pin is ignored", group, key).
 		fix(w.Sprintf("correct --{prefix}pin or the namespace's annotation flux-sharder/pin, or raise --{prefix}shards"))
 }
 
@@ -119,8 +119,8 @@ func (w Words) NeighboursMoving(shard deployment, key string, transfers []string
 }
 
 // AllShardsSaturated reports that no shard has a free worker, so that no move would help.
-func (w Words) AllShardsSaturated(main deployment) Event {
-	return w.event(Warning, "AllShardsSaturated", main, "all workers of every shard are held, so no move would help and none is made").
+func (w Words) AllShardsSaturated(main deployment, pool string) Event {
+	return w.event(Warning, "AllShardsSaturated", main, "all workers of every shard of pool %s are held, so no move would help and none is made", pool).
 		fix(w.Sprintf("raise --{prefix}shard-concurrent or --{prefix}shards, or find the stuck {object}s with flux get {resource} -A --status-selector ready=unknown"))
 }
 

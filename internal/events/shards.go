@@ -3,8 +3,14 @@ package events
 import "time"
 
 // ShardsResized reports that --shards=auto has changed the count.
-func (w Words) ShardsResized(main deployment, from, to int, why string) Event {
-	return w.event(Info, "ShardsResized", main, "going from %d to %d shards: %s", from, to, why)
+func (w Words) ShardsResized(main deployment, pool string, from, to int, why string) Event {
+	return w.event(Info, "ShardsResized", main, "pool %s is going from %d to %d shards: %s", pool, from, to, why)
+}
+
+// OneShard reports that a count of auto has come to one shard, which neither isolates nor fails over.
+func (w Words) OneShard(main deployment, pool string) Event {
+	return w.event(Warning, "OneShard", main, "auto gives pool %s one shard, so a stuck tenant has no other to be kept from, and a crash none to fail over to", pool).
+		fix("set --" + w.Flag("min-shards") + "=2, or minShards in the pool")
 }
 
 // ShardCreated reports that a shard's Deployment was created.
@@ -120,14 +126,14 @@ func (w Words) ShardRecovered(shard deployment, key, was string) Event {
 }
 
 // FallbackToMain reports that no shard takes work, so that the objects go back to the main controller.
-func (w Words) FallbackToMain(main deployment) Event {
-	return w.event(Warning, "FallbackToMain", main, "no shard can take work: the {object}s go back to the main controller, suspects excepted, and return when the shards do").
+func (w Words) FallbackToMain(main deployment, pool string) Event {
+	return w.event(Warning, "FallbackToMain", main, "no shard of pool %s can take work: its {object}s go back to the main controller, suspects excepted, and return when the shards do", pool).
 		fix("see flux-sharder status for what is wrong with each shard")
 }
 
 // FallbackEnded reports that a shard takes work again after a fallback.
-func (w Words) FallbackEnded(main deployment) Event {
-	return w.event(Info, "FallbackEnded", main, "{object}s no longer go back to the main controller")
+func (w Words) FallbackEnded(main deployment, pool string) Event {
+	return w.event(Info, "FallbackEnded", main, "the {object}s of pool %s no longer go back to the main controller", pool)
 }
 
 // ShardRolling reports that a shard was given a new pod template.

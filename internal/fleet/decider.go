@@ -5,7 +5,6 @@ package fleet
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -19,7 +18,6 @@ import (
 	"flux-sharder/internal/fleet/placement"
 	"flux-sharder/internal/fleet/provision"
 	"flux-sharder/internal/fleet/quarantine"
-	"flux-sharder/internal/fleet/rollout"
 	"flux-sharder/internal/fleet/shardstate"
 	"flux-sharder/internal/fleet/survey"
 	"flux-sharder/internal/handover"
@@ -39,6 +37,8 @@ type Settings struct {
 	// FallbackAfter is for how long no shard must take work before objects go back
 	// to the main controller. Zero is never.
 	FallbackAfter time.Duration
+	// Named are the pools beside the default one, which the fields above describe. Policy.Rules says what they take.
+	Named []Pool
 }
 
 // Webhooks names those of the rivals, if the cluster may have been sharded by one of them.
@@ -53,24 +53,26 @@ func (s *Settings) Webhooks() (names []string) {
 
 // Decider holds each phase's memory. A new one starts on the side of moving nothing. It is not safe for concurrent use.
 type Decider struct {
-	settings    *Settings
-	scaler      autoscale.Scaler
-	inventory   inventory.Taker
-	answers     answers.Listener
-	liveness    liveness.Monitor
-	quarantine  quarantine.Tracker
-	states      shardstate.Assigner
-	isolation   isolation.Monitor
-	placement   placement.Placer
-	idle        idle.Judge
-	rollout     rollout.Roller
-	provisioner provision.Provisioner
-	last        *Decision
-	planned     planned
+	settings   *Settings
+	pools      []*pool
+	answers    answers.Listener
+	liveness   liveness.Monitor
+	quarantine quarantine.Tracker
+	isolation  isolation.Monitor
+	placement  placement.Placer
+	idle       idle.Judge
+	last       *Decision
+	planned    planned
 }
 
 // NewDecider returns a Decider that has seen nothing.
-func NewDecider(settings Settings) *Decider { return &Decider{settings: &settings} }
+func NewDecider(settings Settings) *Decider {
+	d := &Decider{settings: &settings}
+	for _, p := range settings.AllPools() {
+		d.pools = append(d.pools, &pool{Pool: p})
+	}
+	return d
+}
 
 // Step looks at the cluster and decides. It is cheap while nothing changes: the
 // objects are looked at only when a new plan is due.
@@ -81,7 +83,11 @@ func (d *Decider) Step(now time.Time, snap *snapshot.Snapshot) *Decision {
 	last := d.last
 	if d.last = d.decide(now, snap); last.Inventory.Yielding && !d.last.Inventory.Yielding {
 		// What the other operator did and stored meanwhile is taken up as after a restart.
-		*d = Decider{settings: d.settings, inventory: d.inventory.Restarted()}
+		known := d.pools[0].inventory
+		*d = *NewDecider(*d.settings)
+		for _, p := range d.pools {
+			p.inventory = known.Restarted()
+		}
 		return d.Step(now, snap)
 	}
 	return d.last
@@ -90,35 +96,31 @@ func (d *Decider) Step(now time.Time, snap *snapshot.Snapshot) *Decision {
 // decide runs the phases. Each is given only results of those before it, and of the last step.
 func (d *Decider) decide(now time.Time, snap *snapshot.Snapshot) *Decision {
 	set, last := d.settings, d.last
-	count, resized := d.scaler.Choose(now, last.Inventory, last.demand())
-	inv := d.inventory.Take(now, &set.Settings, snap, count)
+	parts, inv, resized := d.takeInventory(now, snap)
 	heard := d.answers.Listen(now, inv, snap.Readings)
-	health := d.liveness.Check(now, inv, set.FallbackAfter, last.Survey.Downloads)
+	health := d.liveness.Check(now, inv, set.patience(), last.Survey.Downloads)
 	suspects := d.quarantine.Review(now, inv, health, snap.Objects)
-	states := d.states.Assign(now, shardstate.Input{
-		Inventory: inv, Health: health, Answers: heard.Answers, Uncached: snap.Uncached,
-		Quarantines: suspects.Quarantines, Emptying: last.Rollout.Emptying, FallbackAfter: set.FallbackAfter,
-	})
+	states := d.assignStates(now, parts, shardstate.Input{Inventory: inv, Health: health, Answers: heard.Answers, Uncached: snap.Uncached, Quarantines: suspects.Quarantines})
 	scope := d.placement.Scope(set.Policy, inv, snap)
 	holds := d.quarantine.Hold(now, quarantine.Input{
-		Inventory: inv, States: states, Objects: snap.Objects, Pinned: scope.Pinned, Load: func(key string) int { return last.Placement.Loads[key].Objects },
+		Inventory: inv, States: states, Objects: snap.Objects, Pinned: scope.Pinned, PoolOf: scope.PoolOf,
+		Load: func(key string) int { return last.Placement.Loads[key].Objects },
 	})
 	surveyed, pressure, placed := last.Survey, last.Pressure, last.Placement
 	replan := d.planned.due(now, snap, fingerprint(inv, states, holds), surveyed.Restless || placed.Restless)
 	if replan {
 		objects := snap.Objects.List()
-		surveyed = survey.Take(now, survey.Input{Inventory: inv, States: states, Objects: objects, Group: scope.GroupBy.Group, Unseen: scope.Unseen})
+		surveyed = survey.Take(now, survey.Input{Inventory: inv, States: states, Objects: objects, Group: scope.Group, Unseen: scope.Unseen})
 		pressure = d.isolation.Measure(now, inv, states, surveyed)
 		placed = d.placement.Place(now, placement.Input{
 			Inventory: inv, States: states, Survey: surveyed, Pressure: pressure, Holds: holds.Keys, Scope: scope, Objects: objects,
-			Emptying: last.Rollout.Emptying != "", StoredClaims: func() []string { return Recall(snap.Record).Claimed },
+			Emptying: last.emptying(), StoredClaims: func() []string { return Recall(snap.Record).Claimed },
 		})
 		d.isolation.Fled(now, placed.Fled()...)
 	}
 	still := d.idle.Check(now, idle.Input{Inventory: inv, States: states, Survey: surveyed, Unproven: placed.Unproven, Unasked: heard.Unasked})
-	roll := d.rollout.Advance(now, rollout.Input{Inventory: inv, States: states, Survey: surveyed, Idle: still.Idle, Unheard: still.Unheard, Loads: placed.Loads, IdleWait: set.IdleWait})
-	changes := d.provisioner.Provision(now, provision.Input{
-		Snapshot: snap, Inventory: inv, States: states, Survey: surveyed, Idle: still, Rollout: roll, IdleWait: set.IdleWait,
+	changes, rolled := d.provide(now, parts, placed.Loads, provision.Input{
+		Snapshot: snap, Survey: surveyed, Idle: still, IdleWait: set.IdleWait,
 		Leaving: placed.Leaving(states, holds.Leaving), Unproven: placed.Unproven, Doubled: placed.Doubled(inv, states),
 	})
 	var refused []events.Event
@@ -126,19 +128,9 @@ func (d *Decider) decide(now time.Time, snap *snapshot.Snapshot) *Decision {
 		refused = append(refused, inv.Say.WriteRefused(inv.MainDeployment(), r.Error))
 	}
 	return &Decision{
-		now, set, snap, inv, heard, health, suspects, states, holds, surveyed, pressure, placed, replan, still, roll, changes,
-		slices.Concat(resized, refused, inv.Events, heard.Events, suspects.Events, states.Events, holds.Events, pressure.Events, placed.Events, roll.Events, changes.Events),
+		now, set, snap, inv, heard, health, suspects, states, holds, surveyed, pressure, placed, replan, still, changes, parts,
+		events.Distinct(resized, refused, inv.Events, heard.Events, suspects.Events, states.Events, holds.Events, pressure.Events, placed.Events, rolled, changes.Events),
 	}
-}
-
-func (d *Decision) demand() autoscale.Demand {
-	demand := autoscale.Demand{Objects: d.Placement.Objects, Groups: d.Placement.Groups, Starved: d.Pressure.Saturated && d.Placement.Trapped > 0}
-	for _, sh := range d.States.Shards {
-		demand.Pressed = demand.Pressed || d.Pressure.Shards[sh.Key].Avoid
-		// Another shard is no use while the last one has not come up.
-		demand.Starved = demand.Starved && (!sh.Wanted || sh.Foreign() || sh.Accepting())
-	}
-	return demand
 }
 
 // planned is what the latest plan was made from.
@@ -163,7 +155,10 @@ func (p *planned) due(now time.Time, snap *snapshot.Snapshot, shards string, res
 // fingerprint changes when something that a plan depends on does, the objects and namespaces aside.
 func fingerprint(inv *inventory.Inventory, states *shardstate.States, holds quarantine.Holds) string {
 	var b strings.Builder
-	fmt.Fprint(&b, inv.Mode, inv.Count, inv.MainReady, states.View.Accepting[""], inv.Unsure(), inv.Others(), states.ToMain, holds.Keys, inv.Paused)
+	fmt.Fprint(&b, inv.Count, inv.MainReady, states.View.Accepting[""], inv.Unsure(), inv.Others(), holds.Keys, inv.Paused)
+	for _, one := range inv.All() {
+		fmt.Fprint(&b, one.Pool(), one.Mode, states.Of(one.Pool()).ToMain)
+	}
 	if inv.Main != nil {
 		fmt.Fprint(&b, inv.Main.SelectorText, inv.Main.AllNamespaces)
 	}

@@ -13,7 +13,6 @@ import (
 	"flux-sharder/internal/fleet/placement"
 	"flux-sharder/internal/fleet/provision"
 	"flux-sharder/internal/fleet/quarantine"
-	"flux-sharder/internal/fleet/rollout"
 	"flux-sharder/internal/fleet/shardstate"
 	"flux-sharder/internal/fleet/survey"
 	"flux-sharder/internal/snapshot"
@@ -36,8 +35,9 @@ type Decision struct {
 	Placement *placement.Result
 	Replanned bool
 	Idle      idle.Result
-	Rollout   rollout.Step
 	Provision *provision.Plan
+	// Pools has each pool's part, the default one first.
+	Pools []*PoolDecision
 	// Events are the conditions that hold now. Whoever reports them drops repeats.
 	Events []events.Event
 }

@@ -2,6 +2,8 @@ package fleet
 
 import (
 	"encoding/json"
+	"maps"
+	"slices"
 	"time"
 
 	"flux-sharder/internal/fleet/autoscale"
@@ -26,14 +28,21 @@ type Memory struct {
 	Fallen map[string]liveness.State `json:"fallen,omitempty"`
 	// Faults are the shards that cannot fetch artifacts, by key.
 	Faults map[string]liveness.Fault `json:"faults,omitempty"`
-	// Halted is the key of the shard at which a rollout has stopped.
-	Halted string `json:"halted,omitempty"`
-	// Fallback means that the objects are with the main controller for want of a shard.
-	Fallback bool `json:"fallback,omitempty"`
+	// PoolMemory is the default pool's, and Pools has every other, by name. One that is removed stays until it is empty.
+	PoolMemory
+	Pools map[string]PoolMemory `json:"pools,omitempty"`
 	// Drained is the operator's answer to a drain.
 	Drained bool `json:"drained,omitempty"`
 	// Unasked holds why a controller cannot be asked, by key. "" is the main controller.
 	Unasked map[string]string `json:"unasked,omitempty"`
+}
+
+// PoolMemory is the part that each pool has for itself.
+type PoolMemory struct {
+	// Halted is the key of the shard at which a rollout has stopped.
+	Halted string `json:"halted,omitempty"`
+	// Fallback means that the objects are with the main controller for want of a shard.
+	Fallback bool `json:"fallback,omitempty"`
 }
 
 // Recall reads the memory entry. What cannot be read is forgotten, which harms no object.
@@ -70,12 +79,22 @@ func (d *Decider) recall(now time.Time, snap *snapshot.Snapshot) {
 	d.liveness.Restore(memory.Fallen)
 	d.liveness.Breaker.Restore(now, memory.Faults)
 	d.answers.Unasked = memory.Unasked
-	d.rollout.Restore(memory.Halted)
-	d.states.FallenBack, d.scaler = memory.Fallback, autoscale.Scaler{Auto: set.Auto, Count: set.Shards}
 	d.last = &Decision{Inventory: &inventory.Inventory{}, States: &shardstate.States{}, Survey: &survey.Survey{}, Placement: &placement.Result{}}
-	if set.Auto != nil {
+	for _, name := range slices.Sorted(maps.Keys(memory.Pools)) {
+		d.keep(object.Pools{object.NamedPool(name)})
+	}
+	for _, p := range d.pools {
+		own, settings := memory.Pools[p.Clone.Pool.Name()], set.Settings
+		if settings.Clone = p.Clone; p.Clone.Pool == object.DefaultPool {
+			own = memory.PoolMemory
+		}
+		p.rollout.Restore(own.Halted)
+		if p.states.FallenBack, p.scaler = own.Fallback, (autoscale.Scaler{Auto: p.Auto, Count: p.Shards}); p.Auto != nil {
+			p.scaler.Count = min(max(settings.StandingCount(snap.Deployments), p.Auto.Min), p.Auto.Max)
+		}
+	}
+	if slices.ContainsFunc(d.pools, func(p *pool) bool { return p.Auto != nil }) {
 		// The count follows from a plan, so a first one is made and not acted on.
-		d.scaler.Count = min(max(set.StandingCount(snap.Deployments), set.Auto.Min), set.Auto.Max)
 		d.last = d.decide(now, snap)
 		d.placement.Last.Intents, d.planned = nil, planned{}
 	}
@@ -84,8 +103,15 @@ func (d *Decider) recall(now time.Time, snap *snapshot.Snapshot) {
 // Memory returns what to store.
 func (d *Decision) Memory() Memory {
 	m := Memory{
-		Claimed: d.Placement.Claimed, Halted: d.Rollout.Halted, Fallback: d.States.Fallback, Drained: d.Inventory.Drained, Unasked: d.Answers.Unasked,
+		Claimed: d.Placement.Claimed, Pools: map[string]PoolMemory{}, Drained: d.Inventory.Drained, Unasked: d.Answers.Unasked,
 		Suspects: map[string]quarantine.Suspect{}, Fallen: map[string]liveness.State{}, Faults: map[string]liveness.Fault{},
+	}
+	for _, p := range d.Pools {
+		if own := (PoolMemory{p.Rollout.Halted, p.States.Fallback}); p.Name == object.DefaultPool {
+			m.PoolMemory = own
+		} else {
+			m.Pools[p.Name.Name()] = own
+		}
 	}
 	for id, suspect := range d.Suspects.All {
 		m.Suspects[id.String()] = suspect

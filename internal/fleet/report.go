@@ -18,18 +18,37 @@ type Report struct {
 	Version string `json:"version"`
 	// Troubles are what it cannot see or do.
 	Troubles []Trouble `json:"troubles,omitempty"`
-	// Revision is the wanted template. Waiting is the shard that is to get it next and is not idle, and Emptying one that is emptied for that.
-	Revision string `json:"revision,omitempty"`
-	Waiting  string `json:"waiting,omitempty"`
-	Emptying string `json:"emptying,omitempty"`
+	// Pools are by name.
+	Pools map[string]PoolReport `json:"pools,omitempty"`
 	// Probations are when each ends, by key.
 	Probations map[string]time.Time `json:"probations,omitempty"`
-	// Held says why an uneven load is not being evened out.
-	Held string `json:"held,omitempty"`
 	// Moves are the last of each group that has moved lately, first placements aside.
 	Moves map[string]LastMove `json:"moves,omitempty"`
 	// Contested maps the objects whose key someone keeps changing back to that key.
 	Contested map[string]string `json:"contested,omitempty"`
+}
+
+// PoolReport is the part that each pool has for itself.
+type PoolReport struct {
+	// Revision is the wanted template. Waiting is the shard that is to get it next and is not idle, and Emptying one that is emptied for that.
+	Revision string `json:"revision,omitempty"`
+	Waiting  string `json:"waiting,omitempty"`
+	Emptying string `json:"emptying,omitempty"`
+	// Held says why an uneven load is not being evened out.
+	Held string `json:"held,omitempty"`
+}
+
+func (p *PoolDecision) report(held string) PoolReport {
+	r := PoolReport{Waiting: p.Rollout.Waiting, Held: held}
+	if p.Inventory.Template != nil {
+		r.Revision = p.Inventory.Template.Revision
+	}
+	for _, sh := range p.States.Shards {
+		if sh.State == shardstate.Emptying {
+			r.Emptying = sh.Key
+		}
+	}
+	return r
 }
 
 // Trouble is an event as it is stored.
@@ -63,14 +82,11 @@ func (r Report) Entry() string {
 
 // Report returns the part of a Report that a decision knows.
 func (d *Decision) Report() Report {
-	r := Report{Waiting: d.Rollout.Waiting, Held: d.Placement.Held, Probations: map[string]time.Time{}, Contested: map[string]string{}}
-	if d.Inventory.Template != nil {
-		r.Revision = d.Inventory.Template.Revision
+	r := Report{Pools: map[string]PoolReport{}, Probations: map[string]time.Time{}, Contested: map[string]string{}}
+	for _, p := range d.Pools {
+		r.Pools[p.Name.Name()] = p.report(d.Placement.Held[p.Name])
 	}
 	for _, sh := range d.States.Shards {
-		if sh.State == shardstate.Emptying {
-			r.Emptying = sh.Key
-		}
 		if !sh.Health.Cleared.IsZero() && !sh.Foreign() {
 			r.Probations[sh.Key] = sh.Health.Cleared.UTC().Truncate(time.Second)
 		}

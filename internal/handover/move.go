@@ -22,6 +22,7 @@ const (
 	Drain       Reason = "drain"        // someone drained its shard
 	Pin         Reason = "pin"          // its group is pinned to another shard
 	Retire      Reason = "retire"       // its controller was made by someone else, and is being replaced
+	Repool      Reason = "pool"         // it belongs to another pool than its shard does
 	OutOfScope  Reason = "out-of-scope"
 	HandBack    Reason = "hand-back"
 	Overlap     Reason = "overlap"  // the main controller watches its key too
@@ -32,7 +33,7 @@ const (
 // Reasons lists them all.
 var Reasons = []Reason{
 	Place, Regroup, Rebalance, Shrink, NoShard, Unavailable, Rollout, Failover, Suspect, CannotFetch, Isolation,
-	Fallback, Drain, Pin, Retire, OutOfScope, HandBack, Overlap, Restore, PutBack,
+	Fallback, Drain, Pin, Retire, Repool, OutOfScope, HandBack, Overlap, Restore, PutBack,
 }
 
 // Move is one change of key.
@@ -42,6 +43,8 @@ type Move struct {
 	// To is the new key, or "" for the main controller.
 	To     string
 	Reason Reason
+	// Group is the object's, if it moves with one.
+	Group string
 	// Admitted marks the move of a new object that was made without a plan.
 	Admitted bool
 }

@@ -5,6 +5,7 @@ package manifest
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"regexp"
@@ -153,19 +154,9 @@ func collect[T any, P interface {
 	*T
 	metav1.Object
 }](in *Install, list *[]T, where, kind string, n *yaml.Node) error {
-	value, err := plain(n)
+	object, unknown, err := decodeNode[T](n, kind)
 	if err != nil {
 		return err
-	}
-	object, unknown, err := decode[T](value)
-	if err != nil {
-		path, culprit := blame(n, func() bool {
-			part, _ := plain(n) // the whole has been read before
-			_, _, cause := decode[T](part)
-			err = cmp.Or(cause, err)
-			return cause != nil
-		})
-		return errorAt(culprit.Line, "%s in this %s %s", strings.TrimPrefix(path, "."), kind, misfit(culprit, err))
 	}
 	meta := P(object)
 	id := kind + " " + strings.TrimPrefix(meta.GetNamespace()+"/"+meta.GetName(), "/")
@@ -185,6 +176,48 @@ func collect[T any, P interface {
 		}
 	}
 	return nil
+}
+
+// ReadOne reads a file of up to limit bytes, which holds one document with no field that T lacks.
+func ReadOne[T any](file io.Reader, limit int) (*T, error) {
+	data, err := io.ReadAll(io.LimitReader(file, int64(limit)+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > limit {
+		return nil, fmt.Errorf("it is larger than %d KiB", limit>>10)
+	}
+	documents, err := parse(data)
+	if err != nil {
+		return nil, err
+	}
+	if documents = slices.DeleteFunc(documents, func(n *yaml.Node) bool { return n.ShortTag() == "!!null" }); len(documents) != 1 {
+		return nil, fmt.Errorf("it has %d documents, and must have one", len(documents))
+	}
+	if err := new(budget).expand(documents[0], 1, 0); err != nil {
+		return nil, err
+	}
+	object, unknown, err := decodeNode[T](documents[0], "file")
+	return object, cmp.Or(err, errors.Join(unknown...))
+}
+
+// decodeNode names the line and the field that cannot be decoded.
+func decodeNode[T any](n *yaml.Node, what string) (*T, []error, error) {
+	value, err := plain(n)
+	if err != nil {
+		return nil, nil, err
+	}
+	object, unknown, err := decode[T](value)
+	if err != nil {
+		path, culprit := blame(n, func() bool {
+			part, _ := plain(n) // the whole has been read before
+			_, _, cause := decode[T](part)
+			err = cmp.Or(cause, err)
+			return cause != nil
+		})
+		return nil, nil, errorAt(culprit.Line, "%s in this %s %s", cmp.Or(strings.TrimPrefix(path, "."), "the top level"), what, misfit(culprit, err))
+	}
+	return object, unknown, nil
 }
 
 // decode is as exact about the case of a field's name as the API server.

@@ -20,6 +20,14 @@ func perShard(name, help string, read func(decision, shard) int) Series {
 	})
 }
 
+func perPool(name, help string, read func(decision, pool) int) Series {
+	return Labelled("flux_sharder_pool_"+name, help, []string{"pool"}, func(d decision, emit Emit) {
+		for _, p := range d.Pools {
+			emit(read(d, p), p.Name.Name())
+		}
+	})
+}
+
 func one(yes bool) int {
 	if yes {
 		return 1
@@ -30,6 +38,7 @@ func one(yes bool) int {
 type (
 	decision = *fleet.Decision
 	shard    = *shardstate.Shard
+	pool     = *fleet.PoolDecision
 )
 
 var gauges = []Series{
@@ -46,12 +55,24 @@ var gauges = []Series{
 			emit(one(d.Answers.Unasked[key] != ""), object.Where(key))
 		}
 	}),
+	Labelled("flux_sharder_shard_pool", "1 for a shard and its pool.", []string{"shard", "pool"}, func(d decision, emit Emit) {
+		for _, sh := range d.States.Shards {
+			if !sh.Foreign() {
+				emit(1, sh.Key, object.PoolOf(sh.Key).Name())
+			}
+		}
+	}),
+	perPool("shards_wanted", "The pool's shard count.", func(_ decision, p pool) int { return p.Inventory.Count }),
+	perPool("shards_accepting", "The pool's shards that are given work.", func(_ decision, p pool) int { return p.States.Count(shardstate.Open) }),
+	perPool("releases", "Releases that belong to the pool.", func(d decision, p pool) int { return d.Placement.Of(p.Name).Objects }),
+	perPool("rollout_halted", "1 if the pool's rollout has stopped at a shard that does not work.", func(_ decision, p pool) int { return one(p.Rollout.Halted != "") }),
+	perPool("fallback", "1 if the pool's releases go back to the main controller.", func(_ decision, p pool) int { return one(p.States.Fallback) }),
 	single("releases_in_transit", "Releases between the two writes of a move by answer.", func(d decision) int { return len(d.Survey.InTransit) }),
-	single("shards_wanted", "The shard count, as set or as chosen by --shards=auto.", func(d decision) int { return d.Inventory.Count }),
+	single("shards_wanted", "The shard count of all pools, as set or as chosen by --shards=auto.", func(d decision) int { return d.Inventory.Count }),
 	single("releases", "Releases in scope.", func(d decision) int { return d.Placement.Objects }),
 	single("releases_without_controller", "Releases that no live controller watches.", func(d decision) int { return d.Survey.WithoutController() }),
 	single("moves_pending", "Moves that are planned and not made.", func(d decision) int { return len(d.Placement.Moves) }),
-	single("rollout_halted", "1 if a rollout has stopped at a shard that does not work.", func(d decision) int { return one(d.Rollout.Halted != "") }),
+	single("rollout_halted", "1 if a rollout has stopped at a shard that does not work.", func(d decision) int { return one(d.Halted()) }),
 	single("main_overlap", "1 if the main controller's selector matches the shards' releases too.", func(d decision) int { return one(d.Inventory.Overlap) }),
 	single("writes_failing", "Changes to Deployments, Leases, the Service or the ConfigMap that failed when they were last tried.", func(d decision) int { return len(d.Snapshot.Refusals) }),
 	single("main_ready", "1 if the main controller is Ready and holds its Lease.", func(d decision) int { return one(d.Inventory.MainReady) }),

@@ -25,6 +25,27 @@ type Pool string
 // DefaultPool has the keys shard0, shard1 and so on.
 const DefaultPool Pool = ""
 
+const defaultName = "default"
+
+// NamedPool returns the pool that people call by a name.
+func NamedPool(name string) Pool {
+	if name == defaultName {
+		return DefaultPool
+	}
+	return Pool(name + "-")
+}
+
+// Name is the inverse of NamedPool.
+func (p Pool) Name() string { return cmp.Or(strings.TrimSuffix(string(p), "-"), defaultName) }
+
+// PoolOf returns the pool that could have a key. Any key of another form counts as the default pool's.
+func PoolOf(key string) Pool {
+	if p := Pool(key[:strings.LastIndex(key, "-shard")+1]); p.Has(key) {
+		return p
+	}
+	return DefaultPool
+}
+
 // Key returns the value of KeyLabel on the objects of shard i.
 func (p Pool) Key(i int) string { return string(p) + "shard" + strconv.Itoa(i) }
 

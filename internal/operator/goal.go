@@ -91,9 +91,9 @@ type Drain struct {
 
 // Settings returns those for its Loop, from a decision by the operator's.
 func (g *Drain) Settings(first *fleet.Decision) fleet.Settings {
-	settings := *first.Settings
-	if settings.Only, settings.FallbackAfter, settings.Shards, settings.Auto = g.Key, 0, first.Inventory.Count, nil; g.Key == "" {
-		settings.Shards = 0
+	settings := first.Fixed()
+	if settings.Only = g.Key; g.Key == "" {
+		settings.Shards, settings.Named, settings.Policy.Rules = 0, nil, nil
 	}
 	return settings
 }

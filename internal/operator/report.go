@@ -143,7 +143,7 @@ func (r *reporter) Moved(move handover.Move, o *object.Object, proof handover.Pr
 	r.Counter.Moved(move, proof, r.Clock.Now())
 	r.mu.Lock()
 	if delete(r.refused, o.ID); move.Reason != handover.Place && move.Reason != handover.PutBack && move.Reason != handover.Restore {
-		r.moves[r.Settings.Policy.GroupBy.Group(o)] = fleet.LastMove{From: object.Where(o.Key), To: object.Where(move.To), Reason: move.Reason, At: r.Clock.Now().UTC().Truncate(time.Second)}
+		r.moves[cmp.Or(move.Group, o.String())] = fleet.LastMove{From: object.Where(o.Key), To: object.Where(move.To), Reason: move.Reason, At: r.Clock.Now().UTC().Truncate(time.Second)}
 	}
 	r.mu.Unlock()
 	log := r.Log

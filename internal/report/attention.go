@@ -152,7 +152,7 @@ func (v view) hog(key string) string {
 	busy := map[string]int{}
 	for _, r := range v.Snapshot.Objects.List() {
 		if r.Key == key && v.States.View.Classify(r, v.Now).Busy() {
-			busy[v.Placement.Scope.GroupBy.Group(r)]++
+			busy[v.Placement.Scope.Group(r)]++
 		}
 	}
 	if len(busy) == 0 {

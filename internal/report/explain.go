@@ -25,7 +25,10 @@ type Explanation struct {
 	// Controlled means that a live controller watches it.
 	Controlled bool   `json:"controlled"`
 	Group      string `json:"group,omitempty"`
-	Why        string `json:"why"`
+	// Pool is the one that it belongs to. Rule says what that takes, if there are several.
+	Pool string `json:"pool,omitempty"`
+	Rule string `json:"rule,omitempty"`
+	Why  string `json:"why"`
 	// State is what the release is doing, as the handover sees it.
 	State string `json:"state"`
 	// WaitsFor is what keeps its own work from being done.
@@ -52,7 +55,10 @@ func NewExplanation(d *fleet.Decision, r *object.Object) *Explanation {
 		e.ShardState = v.state(sh)
 	}
 	if v.Placement.Scope.Exclusion(r) == "" {
-		e.Group = v.Placement.Scope.GroupBy.Group(r)
+		pool := v.Placement.Scope.PoolOf(r)
+		if e.Group, e.Pool = v.Placement.Scope.Group(r), pool.Name(); len(v.Pools) > 1 {
+			e.Rule = v.takes(pool)
+		}
 	}
 	e.Why = v.why(r, e.Group)
 	e.WaitsFor, e.Fix = v.obstacle(r, verdict, e.Controlled)
@@ -82,7 +88,7 @@ func (v view) move(r *object.Object) *Move {
 
 // lastMove takes the time from the object itself where the operator has no such move on record.
 func (v view) lastMove(r *object.Object) *fleet.LastMove {
-	if m, ok := v.told.Moves[v.Placement.Scope.GroupBy.Group(r)]; ok && m.To == object.Where(r.Key) {
+	if m, ok := v.told.Moves[v.Placement.Scope.Group(r)]; ok && m.To == object.Where(r.Key) {
 		return &m
 	}
 	if r.KeyWritten == 0 {
@@ -95,8 +101,8 @@ const unknown = "unknown"
 
 func (v view) stays(r *object.Object, group string) string {
 	scope, pins := v.Placement.Scope, v.Placement.Pins
-	pin := slices.IndexFunc(pins, func(o *object.Object) bool { return o.Key == r.Key && scope.GroupBy.Group(o) == group })
-	switch last := v.told.Moves[group]; {
+	pin := slices.IndexFunc(pins, func(o *object.Object) bool { return o.Key == r.Key && scope.Group(o) == group })
+	switch last, held := v.told.Moves[group], v.told.Pools[scope.PoolOf(r).Name()].Held; {
 	case pin >= 0:
 		return "the key of " + pins[pin].String() + " is a pin, which holds its group"
 	case scope.PinOf(group, r) == r.Key:
@@ -105,8 +111,8 @@ func (v view) stays(r *object.Object, group string) string {
 		return "unknown: no running operator has said how it weighs the load"
 	case last.Reason == handover.Isolation && v.Now.Sub(last.At) < isolation.RememberFor:
 		return "it fled a shard whose workers were all held, and is left out of rebalancing until " + last.At.Add(isolation.RememberFor).Format(time.RFC3339)
-	case v.told.Held != "":
-		return "the load is uneven, but " + v.told.Held
+	case held != "":
+		return "the load is uneven, but " + held
 	default:
 		return "the load, with worker time counted in, is within --rebalance-threshold"
 	}
@@ -128,7 +134,7 @@ func (v view) why(r *object.Object, group string) string {
 		return fmt.Sprintf("it is quarantined: it was running when %s crashed, and again when %s did", suspect.Killed, suspect.StaysOn)
 	case suspected:
 		return fmt.Sprintf("it was running when %s crashed, and is kept apart from its group until it has run without harm", suspect.Killed)
-	case v.Inventory.Count == 0:
+	case v.Inventory.Of(v.Placement.Scope.PoolOf(r)).Count == 0:
 		return "no shards are wanted"
 	case !housed:
 		return "no shard can take its group now"

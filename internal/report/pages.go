@@ -34,6 +34,7 @@ func (s *Status) Text() string {
 	if s.Uneven != "" {
 		p.linef("The load is uneven, but %s.", s.Uneven)
 	}
+	p.pools(s.say, s.Pools)
 	if len(s.Shards) > 0 {
 		p.row("")
 		p.row("SHARD", "STATE", "LEASE", "GROUPS", strings.ToUpper(s.say.Object)+"S", "BUSY", "WAITING")
@@ -107,6 +108,7 @@ func (plan *Plan) Text() string {
 		}
 		p.linef("Shards reach %s at %s%s", a.Purpose, a.Address, via)
 	}
+	p.pools(plan.say, plan.Pools)
 	if plan.Main != nil {
 		p.row("")
 		p.row("SHARD", "BEFORE", "AFTER", "DEPLOYMENT")
@@ -164,6 +166,9 @@ func (e *Explanation) Text() string {
 	}
 	field(strings.ToUpper(e.say.Object[:1])+e.say.Object[1:], e.Release)
 	field("Shard", where)
+	if e.Rule != "" {
+		field("Pool", e.Pool+", which takes "+e.Rule)
+	}
 	field("Group", e.Group)
 	field("Why", e.Why)
 	field("State", e.State)

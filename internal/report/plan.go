@@ -48,6 +48,7 @@ type Plan struct {
 	LeavingMain []string `json:"leavingMain"`
 	Moves       []Move   `json:"moves"`
 	OutOfScope  []Count  `json:"outOfScope"`
+	Pools       []Pool   `json:"pools,omitempty"`
 	// Uneven says why the plan leaves the load uneven.
 	Uneven string `json:"uneven,omitempty"`
 	say    events.Words
@@ -75,13 +76,19 @@ func NewPlan(d *fleet.Decision, warnings []events.Event) *Plan {
 	}
 	p.LeavingMain = append(p.LeavingMain, slices.Sorted(maps.Keys(leaving))...)
 	p.addLoads(v, gain)
-	if p.Uneven = v.Placement.Held; p.Uneven == placement.WarmingUp {
-		p.Uneven = cmp.Or(v.told.Held, "the operator also weighs worker time, which plan cannot see")
+	p.Pools = v.pools()
+	for i := range p.Pools {
+		p.Pools[i].Rollout = nil // the loads say what would roll
+	}
+	if p.Uneven = v.Placement.Held[object.DefaultPool]; p.Uneven == placement.WarmingUp {
+		p.Uneven = cmp.Or(v.told.Pools[object.DefaultPool.Name()].Held, "the operator also weighs worker time, which plan cannot see")
 	}
 	// One group can be so large that no plan is even.
-	placed := d.Placement
-	if mean := float64(placed.Objects) / float64(max(p.ShardsWanted, 1)); p.ShardsWanted > 1 && placed.LargestSize > 1 && float64(placed.LargestSize) > mean*(1+placed.Scope.Threshold) {
-		warnings = append(warnings, v.say.GroupTooLarge(placed.Largest, placed.LargestSize, placed.Objects, mean))
+	for _, pool := range d.Pools {
+		load, count := d.Placement.Of(pool.Name), pool.Inventory.Count
+		if mean := float64(load.Objects) / float64(max(count, 1)); count > 1 && load.LargestSize > 1 && float64(load.LargestSize) > mean*(1+d.Placement.Scope.Threshold) {
+			warnings = append(warnings, v.say.GroupTooLarge(load.Largest, load.LargestSize, load.Objects, mean))
+		}
 	}
 	p.Problems = v.problems(warnings...)
 	return p
@@ -111,7 +118,7 @@ func (p *Plan) addLoads(v view, gain map[string]int) {
 		}
 	}
 	for _, sh := range v.States.Shards {
-		add(sh.Key, fate(v.Inventory, sh.Shard, v.Survey.On(sh.Key).Objects+gain[sh.Key]))
+		add(sh.Key, fate(v.Inventory.Of(object.PoolOf(sh.Key)), sh.Shard, v.Survey.On(sh.Key).Objects+gain[sh.Key]))
 	}
 }
 

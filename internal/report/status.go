@@ -40,7 +40,7 @@ func newView(d *fleet.Decision) view {
 
 // state is a shard's, as the operator sees it.
 func (v view) state(sh *shardstate.Shard) string {
-	if sh.Accepting() && sh.Key == v.told.Emptying {
+	if sh.Accepting() && sh.Key == v.told.Pools[object.PoolOf(sh.Key).Name()].Emptying {
 		return string(shardstate.Emptying)
 	}
 	return string(sh.State)
@@ -67,6 +67,7 @@ func (v view) main() *Main {
 type Row struct {
 	// Shard is its key, or "main".
 	Shard string `json:"shard"`
+	Pool  string `json:"pool,omitempty"`
 	State string `json:"state"`
 	// LeaseAgeSeconds is the time since its Lease was renewed, if it holds one.
 	LeaseAgeSeconds *int `json:"leaseAgeSeconds,omitempty"`
@@ -112,6 +113,8 @@ type Status struct {
 	Main     *Main     `json:"source,omitempty"`
 	Operator *Operator `json:"operator,omitempty"`
 	Rollout  *Rollout  `json:"rollout,omitempty"`
+	// Pools is empty if there is only the default one, which Rollout and Uneven are about.
+	Pools []Pool `json:"pools,omitempty"`
 	// Uneven says why a load that is uneven stays so.
 	Uneven            string         `json:"uneven,omitempty"`
 	ShardsWanted      int            `json:"shardsWanted"`
@@ -137,7 +140,7 @@ func NewStatus(d *fleet.Decision) *Status {
 		Main: v.main(), ShardsWanted: v.Inventory.Count, Blocked: v.Inventory.Blocked || len(ahead) > 0, Paused: v.Inventory.Paused, Drained: v.Inventory.Drained,
 		Releases: v.Placement.Objects, Groups: v.Placement.Groups, PendingMoves: len(v.Placement.Moves), WithoutController: v.Survey.WithoutController(),
 		Shards: []Row{}, Attention: v.attention(ahead), OutOfScope: v.outOfScope(), say: v.say, now: v.Now,
-		Operator: v.operator(), Rollout: v.rollout(), Uneven: v.told.Held,
+		Operator: v.operator(), Rollout: v.rollout(d.Pools[0]), Uneven: v.told.Pools[object.DefaultPool.Name()].Held, Pools: v.pools(),
 	}
 	groups := v.groupsByKey()
 	row := func(key, state string, workers int) Row {
@@ -182,6 +185,7 @@ func (s *Status) Failing() error {
 var ErrBlocked = errors.New("the install cannot be sharded as it is")
 
 func (v view) withHistory(r Row, sh *shardstate.Shard) Row {
+	r.Pool = object.PoolOf(sh.Key).Name()
 	switch holder := sh.Holder(); {
 	case holder == "" || sh.Lease.Spec.RenewTime == nil:
 	case holder == snapshot.FenceHolder:
@@ -210,9 +214,10 @@ func (v view) operator() *Operator {
 }
 
 // rollout goes by the operator's revision, as this program may be of another version and make another.
-func (v view) rollout() *Rollout {
-	r := &Rollout{Revision: v.told.Revision, Waiting: v.told.Waiting, Halted: v.Rollout.Halted != ""}
-	for _, sh := range v.States.Shards {
+func (v view) rollout(p *fleet.PoolDecision) *Rollout {
+	told := v.told.Pools[p.Name.Name()]
+	r := &Rollout{Revision: told.Revision, Waiting: told.Waiting, Halted: p.Rollout.Halted != ""}
+	for _, sh := range p.States.Shards {
 		if !sh.Managed() || !sh.Wanted {
 			continue
 		}
@@ -234,7 +239,7 @@ func (v view) rollout() *Rollout {
 func (v view) groupsByKey() map[string]int {
 	seen, counts := map[[2]string]bool{}, map[string]int{}
 	for _, r := range v.Snapshot.Objects.List() {
-		if pair := [2]string{r.Key, v.Placement.Scope.GroupBy.Group(r)}; !seen[pair] {
+		if pair := [2]string{r.Key, v.Placement.Scope.Group(r)}; !seen[pair] {
 			seen[pair] = true
 			counts[r.Key]++
 		}

@@ -75,11 +75,14 @@ func (sc *Scaler) Next(now time.Time, say events.Words, d Demand) string {
 }
 
 // Choose returns the count, given the last step's inventory and demand. It stands while the operator does not shard.
-func (sc *Scaler) Choose(now time.Time, last *inventory.Inventory, d Demand) (int, []events.Event) {
+func (sc *Scaler) Choose(now time.Time, last *inventory.Inventory, d Demand) (_ int, said []events.Event) {
 	if before := sc.Count; sc.Auto != nil && last.Main != nil && (last.Settings.Preview || !last.Blocked && !last.Paused && !last.Drained) {
 		if why := sc.Next(now, last.Say, d); why != "" {
-			return sc.Count, []events.Event{last.Say.ShardsResized(last.Main.Deployment, before, sc.Count, why)}
+			said = append(said, last.Say.ShardsResized(last.Main.Deployment, last.Pool().Name(), before, sc.Count, why))
+		}
+		if sc.Count == 1 && d.Groups > 1 {
+			said = append(said, last.Say.OneShard(last.Main.Deployment, last.Pool().Name()))
 		}
 	}
-	return sc.Count, nil
+	return sc.Count, said
 }

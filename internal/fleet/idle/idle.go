@@ -9,6 +9,7 @@ import (
 	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/internal/fleet/shardstate"
 	"flux-sharder/internal/fleet/survey"
+	"flux-sharder/internal/object"
 )
 
 // wait is how long the unclear objects of a shard that must go get to come to rest, or to move on an answer.
@@ -41,8 +42,8 @@ type Judge struct{ since map[string]time.Time }
 // Check takes one look.
 func (j *Judge) Check(now time.Time, in Input) Result {
 	r, since := Result{Idle: map[string]bool{}, Overdue: map[string]bool{}, Unheard: map[string]bool{}, Ask: map[string]bool{"": in.Unproven[""]}}, map[string]time.Time{}
-	trial := slices.ContainsFunc(in.States.Shards, func(sh *shardstate.Shard) bool { return sh.OnTrial() && sh.Current })
 	for _, sh := range in.States.Shards {
+		trial := slices.ContainsFunc(in.States.Of(object.PoolOf(sh.Key)).Shards, func(sh *shardstate.Shard) bool { return sh.OnTrial() && sh.Current })
 		a, answer := in.Survey.On(sh.Key), in.States.View.Answers[sh.Key]
 		if in.mustGo(sh, trial) {
 			since[sh.Key] = cmp.Or(j.since[sh.Key], now)
@@ -59,7 +60,7 @@ func (j *Judge) Check(now time.Time, in Input) Result {
 
 // restarts reports whether a pod of the shard is to be replaced or taken away. No roll is due during another's trial.
 func (in Input) restarts(sh *shardstate.Shard, trial bool) bool {
-	return sh.Managed() && (!sh.Current && !trial && in.Inventory.Mode == inventory.Normal || in.Inventory.Mode == inventory.Parked || in.Inventory.MainGone || sh.Pods > 1)
+	return sh.Managed() && (!sh.Current && !trial && in.Inventory.Of(object.PoolOf(sh.Key)).Mode == inventory.Normal || in.Inventory.Mode == inventory.Parked || in.Inventory.MainGone || sh.Pods > 1)
 }
 
 // mustGo reports whether the wait runs. A shard that was stopped in vain gets all of it again.

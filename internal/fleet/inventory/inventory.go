@@ -3,6 +3,7 @@
 package inventory
 
 import (
+	"maps"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -78,6 +79,8 @@ type Inventory struct {
 	Events     []events.Event
 	workloads  workloads
 	mainLeader Leader
+	// pools is set on the result of Join.
+	pools []*Inventory
 }
 
 // Timing is the shards' leader election settings, which are the main controller's.
@@ -128,7 +131,7 @@ func (t *Taker) Take(now time.Time, settings *Settings, snap *snapshot.Snapshot,
 }
 
 // Restarted returns a Taker that knows of other operators and of a drain, and nothing of the install.
-func (t *Taker) Restarted() Taker { return Taker{renewals: t.renewals, drained: t.drained} }
+func (t *Taker) Restarted() Taker { return Taker{renewals: maps.Clone(t.renewals), drained: t.drained} }
 
 // obey reads what the commands pause and drain --all have asked for. A preview only mentions it.
 func (t *Taker) obey(inv *Inventory, record snapshot.Record) {

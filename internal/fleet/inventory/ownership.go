@@ -34,12 +34,20 @@ func (s *Settings) ownKey(d *appsv1.Deployment) (string, bool) {
 	return s.Program.KeyOfName(s.Clone.Pool, d.Name)
 }
 
-// OwnsAny reports whether one of the Deployments is a shard of ours.
-func (s *Settings) OwnsAny(deployments []appsv1.Deployment) bool {
-	return slices.ContainsFunc(deployments, func(d appsv1.Deployment) bool {
-		_, ours := s.ownKey(&d)
-		return ours
-	})
+// StandingPools returns those in which one of the Deployments is a shard of ours.
+func (s *Settings) StandingPools(deployments []appsv1.Deployment) (pools object.Pools) {
+	for i := range deployments {
+		d, own := &deployments[i], *s
+		key, adopted := strings.CutPrefix(d.Annotations[AdoptedAnnotation], d.Name+"=")
+		if !adopted {
+			key = strings.TrimPrefix(d.Name, s.Program.ShardName(""))
+		}
+		own.Clone.Pool = object.PoolOf(key)
+		if _, ours := own.ownKey(d); ours && !slices.Contains(pools, own.Clone.Pool) {
+			pools = append(pools, own.Clone.Pool)
+		}
+	}
+	return pools
 }
 
 // StandingCount is the count that the shards' Deployments show.
@@ -71,6 +79,8 @@ func (inv *Inventory) ownershipOf(w workload) (Ownership, []string) {
 		return Foreign, inv.keysBlockedBy(w)
 	case len(w.keys) == 1 && s.Clone.Pool.Has(w.keys[0]):
 		return Adopting, w.keys
+	case s.Clone.Pool != object.DefaultPool:
+		return Foreign, inv.keysBlockedBy(w)
 	default:
 		return Retiring, w.keys
 	}

@@ -198,7 +198,7 @@ func (inv *Inventory) Unwatched(key string) bool {
 		return (sh.Stopped() || sh.Ownership == Retiring && ScaledToZero(d)) && d.Status.ObservedGeneration >= d.Generation && d.Status.Replicas == 0
 	}
 	// A wanted shard's Deployment may exist before our cache shows it.
-	if sh := inv.Shard(key); sh != nil && !stopped(sh) && (sh.Deployment != nil || sh.Wanted && inv.Mode == Normal) {
+	if sh := inv.Shard(key); sh != nil && !stopped(sh) && (sh.Deployment != nil || sh.Wanted && inv.Of(object.PoolOf(key)).Mode == Normal) {
 		return false
 	}
 	return !slices.ContainsFunc(inv.workloads.pods, func(p process) bool { return p.watches(key) }) &&

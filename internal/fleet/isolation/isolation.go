@@ -12,6 +12,7 @@ import (
 	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/internal/fleet/shardstate"
 	"flux-sharder/internal/fleet/survey"
+	"flux-sharder/internal/object"
 )
 
 const (
@@ -71,8 +72,8 @@ type Conduct struct {
 type Result struct {
 	Shards map[string]Pressure
 	Groups map[string]Conduct
-	// Saturated means that every shard that takes work is.
-	Saturated bool
+	// Saturated holds the pools in which every shard that takes work is.
+	Saturated map[object.Pool]bool
 	Events    []events.Event
 }
 
@@ -107,8 +108,11 @@ func (m *Monitor) Measure(now time.Time, inv *inventory.Inventory, states *shard
 	}
 	r.Shards, r.Groups = m.Observe(now, shards, surveyed.Work)
 	free := func(sh *shardstate.Shard) bool { return sh.Accepting() && !r.Shards[sh.Key].Saturated }
-	if r.Saturated = states.Count(shardstate.Open) > 0 && !slices.ContainsFunc(states.Shards, free); r.Saturated {
-		r.Events = append(r.Events, inv.Say.AllShardsSaturated(inv.MainDeployment()))
+	r.Saturated = map[object.Pool]bool{}
+	for _, one := range inv.All() {
+		if pool := states.Of(one.Pool()); pool.Count(shardstate.Open) > 0 && !slices.ContainsFunc(pool.Shards, free) {
+			r.Saturated[one.Pool()], r.Events = true, append(r.Events, inv.Say.AllShardsSaturated(inv.MainDeployment(), one.Pool().Name()))
+		}
 	}
 	return r
 }

@@ -27,7 +27,7 @@ func (p *planner) settle() {
 	}
 	slices.SortStableFunc(homeless, func(a, b *group) int { return cmp.Compare(b.weight, a.weight) })
 	for _, g := range homeless {
-		if b := p.newHome(g); b != nil {
+		if b := g.newHome(); b != nil {
 			g.moveTo(b, handover.Place)
 		}
 	}
@@ -46,7 +46,7 @@ func (p *planner) readPins(g *group) {
 			key = pin
 		}
 	}
-	switch b := p.byKey[key]; {
+	switch b := find(g.bins, key); {
 	case key == "" || g.pin != nil:
 	case b == nil || b.Why == handover.Shrink:
 		p.plan.BadPins = append(p.plan.BadPins, BadPin{Group: g.name, Key: key})
@@ -56,13 +56,13 @@ func (p *planner) readPins(g *group) {
 }
 
 // newHome saves a share for shards that are starting, but a failover does not wait for one.
-func (p *planner) newHome(g *group) *bin {
+func (g *group) newHome() *bin {
 	if slices.ContainsFunc(g.members, func(m member) bool { return m.on != nil && m.on.Why == handover.Failover }) {
-		if b := preferring(p.bins, g.hasWork, (*bin).open); b != nil {
+		if b := preferring(g.bins, g.hasWork, (*bin).open); b != nil {
 			return b
 		}
 	}
-	return preferring(p.bins, g.hasWork, (*bin).openOrExpected)
+	return preferring(g.bins, g.hasWork, (*bin).openOrExpected)
 }
 
 func (p *planner) currentHome(g *group) (*bin, handover.Reason) {
@@ -72,7 +72,7 @@ func (p *planner) currentHome(g *group) (*bin, handover.Reason) {
 		return g.pin, ""
 	}
 	if intent, ok := p.Intents[g.name]; ok {
-		if b := p.byKey[intent.To]; b != nil && b.openOrExpected() {
+		if b := find(g.bins, intent.To); b != nil && b.openOrExpected() {
 			return b, intent.Reason
 		}
 	}

@@ -8,7 +8,7 @@ const fullShare = 0.9999
 // weigh returns a group's load. One that holds all of a shard's workers weighs
 // twice the mean shard, so that even with two shards the other looks no heavier.
 func (p *planner) weigh(g *group) int {
-	return len(g.members) + int(g.Share*2*float64(p.plan.Objects)/float64(max(len(p.bins), 1)))
+	return len(g.members) + int(g.Share*2*float64(p.plan.Pools[g.pool].Objects)/float64(max(len(g.bins), 1)))
 }
 
 // isolate sends the neighbours of whoever saturates a shard to shards with free workers,
@@ -18,9 +18,9 @@ func (p *planner) isolate() {
 		if !g.mustFlee() {
 			continue
 		}
-		to := preferring(p.bins, true, func(b *bin) bool { return b.open() && !b.Full && b.Demand < fullShare })
+		to := preferring(g.bins, true, func(b *bin) bool { return b.open() && !b.Full && b.Demand < fullShare })
 		if to == nil {
-			p.plan.Trapped++
+			p.plan.Pools[g.pool].Trapped++
 			continue
 		}
 		to.Demand += g.Wanted

@@ -15,8 +15,8 @@ func (p *planner) finish() {
 	plan.Homes, plan.Groups = make(map[string]string, len(p.groups)), len(p.groups)
 	plan.Moves = slices.Grow(plan.Moves, p.countAway())
 	for _, g := range p.groups {
-		if len(g.members) > plan.LargestSize {
-			plan.Largest, plan.LargestSize = g.name, len(g.members)
+		if load := plan.Pools[g.pool]; len(g.members) > load.LargestSize {
+			load.Largest, load.LargestSize = g.name, len(g.members)
 		}
 		if g.home != nil {
 			plan.Homes[g.name] = g.home.Key
@@ -57,10 +57,10 @@ func (p *planner) route(g *group) {
 		case m.ending, g.home != nil && g.home == m.on:
 		case g.home != nil && g.home.openOrExpected():
 			if unfinished = true; g.home.open() {
-				plan.Moves = append(plan.Moves, handover.Move{Object: m.object, To: g.home.Key, Reason: reasonToMove(g, m)})
+				plan.Moves = append(plan.Moves, handover.Move{Object: m.object, To: g.home.Key, Reason: reasonToMove(g, m), Group: g.name})
 			}
-		case p.mayReturn(m):
-			plan.Moves = append(plan.Moves, handover.Move{Object: m.object, Reason: p.ToMain})
+		case p.mayReturn(g, m):
+			plan.Moves = append(plan.Moves, handover.Move{Object: m.object, Reason: p.ToMain[g.pool], Group: g.name})
 			// Under a profile it may be the key that puts an object in scope.
 			claim = claim || p.Scope.GroupBy.Profile != nil
 		}
@@ -90,8 +90,8 @@ func reasonToMove(g *group, m member) handover.Reason {
 }
 
 // mayReturn reports whether an object with no shard to go to goes back to the main controller.
-func (p *planner) mayReturn(m member) bool {
-	if key := m.object.Key; p.ToMain == "" || key == "" || p.Scope.Adopts(key) && p.MainWatches(key) {
+func (p *planner) mayReturn(g *group, m member) bool {
+	if key := m.object.Key; p.ToMain[g.pool] == "" || key == "" || p.Scope.Adopts(key) && p.MainWatches(key) {
 		return false
 	}
 	return m.on == nil || m.on.Role == shardstate.Leaving

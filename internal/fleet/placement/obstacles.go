@@ -23,7 +23,7 @@ func (r *Result) report(in Input) {
 	main := inv.MainDeployment()
 	r.reportPins(in)
 	for _, pin := range r.BadPins[:min(len(r.BadPins), 20, inv.Count*20)] {
-		r.Events = append(r.Events, inv.Say.PinIgnored(main, pin.Group, pin.Key, inv.Count))
+		r.Events = append(r.Events, inv.Say.PinIgnored(main, pin.Group, pin.Key))
 	}
 	r.reportUnusedPins(in)
 	for _, o := range r.Contested[:min(len(r.Contested), 20)] {
@@ -55,7 +55,7 @@ func (r *Result) reportUnusedPins(in Input) {
 	unused := maps.Clone(r.Scope.Pins)
 	for i := 0; len(unused) > 0 && i < len(in.Objects); i++ {
 		if o := in.Objects[i]; r.Scope.Exclusion(o) == "" {
-			if delete(unused, r.Scope.GroupBy.Group(o)); r.Scope.GroupBy.Profile == nil {
+			if delete(unused, r.Scope.Group(o)); r.Scope.GroupBy.Profile == nil {
 				delete(unused, o.Namespace)
 			}
 		}

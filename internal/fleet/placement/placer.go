@@ -29,8 +29,8 @@ type Input struct {
 	Holds     map[object.ID]string
 	Scope     *Scope
 	Objects   []*object.Object
-	// Emptying means that a shard is being emptied for a roll.
-	Emptying bool
+	// Emptying holds the pools in which a shard is being emptied for a roll.
+	Emptying map[object.Pool]bool
 	// StoredClaims returns the claims that a restart would find.
 	StoredClaims func() []string
 }
@@ -49,8 +49,8 @@ type Result struct {
 	Claimed []string
 	// Unproven holds the keys with an object that can leave but for not being at rest.
 	Unproven map[string]bool
-	// Held says why an uneven load is not being evened out, or is "".
-	Held string
+	// Held says why a pool's uneven load is not being evened out.
+	Held map[object.Pool]string
 	// Restless means that a move waits for its claim to be stored.
 	Restless bool
 	Events   []events.Event
@@ -97,7 +97,7 @@ func (p *Placer) Scope(policy Policy, inv *inventory.Inventory, snap *snapshot.S
 
 // Place makes a plan, and narrows its moves to what the install, a pause and a drain of one shard permit.
 func (p *Placer) Place(now time.Time, in Input) *Result {
-	inv, held := in.Inventory, p.rebalanceHeld(now, in)
+	inv, held := in.Inventory, map[object.Pool]string{}
 	if inv.Drained || p.drained {
 		// A drain runs beside us, and may have taken keys off before we saw why.
 		for _, name := range in.StoredClaims() {
@@ -106,17 +106,25 @@ func (p *Placer) Place(now time.Time, in Input) *Result {
 	}
 	p.drained = inv.Drained
 	problem := &Problem{
-		Scope: in.Scope, Objects: in.Objects, ToMain: in.States.ToMain, MainWatches: inv.MainWatches, Holds: in.Holds, Conduct: in.Pressure.Groups,
-		Rebalance: held == "", Isolate: !inv.Paused && inv.Mode >= inventory.ShardsOnly, Homes: p.Last.Homes, Intents: p.Last.Intents,
+		Scope: in.Scope, Objects: in.Objects, MainWatches: inv.MainWatches, Holds: in.Holds, Conduct: in.Pressure.Groups,
+		ToMain: map[object.Pool]handover.Reason{}, Rebalance: map[object.Pool]bool{},
+		Isolate: !inv.Paused && inv.Mode >= inventory.ShardsOnly, Homes: p.Last.Homes, Intents: p.Last.Intents,
+	}
+	for _, one := range inv.All() {
+		pool := one.Pool()
+		held[pool] = p.rebalanceHeld(now, in, pool)
+		problem.ToMain[pool], problem.Rebalance[pool] = in.States.Of(pool).ToMain, held[pool] == ""
 	}
 	for _, sh := range in.States.Shards {
 		if !sh.Foreign() {
 			problem.Shards = append(problem.Shards, Shard{sh.Key, sh.Role, sh.Why, in.Pressure.Shards[sh.Key]})
 		}
 	}
-	r := &Result{Plan: *Compute(problem), Scope: in.Scope}
-	if r.Uneven {
-		r.Held = cmp.Or(held, "no move would even it out, as the groups are too large, are pinned, or have lately fled or held a shard's workers, or the lighter shards have been stuck")
+	r := &Result{Plan: *Compute(problem), Scope: in.Scope, Held: map[object.Pool]string{}}
+	for pool, load := range r.Pools {
+		if load.Uneven {
+			r.Held[pool] = cmp.Or(held[pool], "no move would even it out, as the groups are too large, are pinned, or have lately fled or held a shard's workers, or the lighter shards have been stuck")
+		}
 	}
 	r.Moves = slices.DeleteFunc(slices.Clone(r.Plan.Moves), func(m handover.Move) bool { return !in.allows(m) })
 	for group, intent := range r.Intents {
@@ -142,17 +150,17 @@ const WarmingUp = "worker time is measured for five minutes after the operator s
 
 // rebalanceHeld says why settled groups may not move, or is "". While any shard's fate is open, its load would be
 // missing from the mean. After a start, worker time must be measured again, unless a shard is new or empty.
-func (p *Placer) rebalanceHeld(now time.Time, in Input) string {
+func (p *Placer) rebalanceHeld(now time.Time, in Input, pool object.Pool) string {
 	const warmUp = 5 * time.Minute
-	shards := in.States.Shards
+	shards := in.States.Of(pool).Shards
 	switch open := slices.IndexFunc(shards, func(sh *shardstate.Shard) bool { return sh.Role == shardstate.Holding && !sh.Foreign() }); {
-	case in.Inventory.Mode != inventory.Normal:
+	case in.Inventory.Of(pool).Mode != inventory.Normal:
 		return "the install is not in order"
 	case in.Inventory.Paused:
 		return "flux-sharder is paused"
 	case open >= 0:
 		return fmt.Sprintf("%s is %s, and takes no work yet", shards[open].Key, shards[open].State)
-	case in.Emptying:
+	case in.Emptying[pool]:
 		return "a shard is being emptied for its roll"
 	case now.Sub(p.Started) < warmUp && !slices.ContainsFunc(shards, func(sh *shardstate.Shard) bool {
 		return sh.Role != shardstate.Leaving && !sh.Foreign() &&
@@ -165,7 +173,7 @@ func (p *Placer) rebalanceHeld(now time.Time, in Input) string {
 }
 
 func (in *Input) allows(m handover.Move) bool {
-	mode := in.Inventory.Mode
+	mode := in.Inventory.Of(object.PoolOf(cmp.Or(m.To, m.Object.Key))).Mode
 	return Permits(in.Inventory, m.Object, m.Reason) && (mode == inventory.Normal ||
 		mode >= inventory.ShardsOnly && (m.To != "" || m.Reason == handover.Fallback) || mode == inventory.Overlapping && in.Scope.Owns(m.Object.Key))
 }

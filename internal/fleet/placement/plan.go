@@ -3,6 +3,8 @@
 package placement
 
 import (
+	"k8s.io/utils/ptr"
+
 	"flux-sharder/internal/fleet/isolation"
 	"flux-sharder/internal/fleet/shardstate"
 	"flux-sharder/internal/handover"
@@ -34,14 +36,15 @@ type Intent struct {
 type Problem struct {
 	Scope   *Scope
 	Objects []*object.Object
-	Shards  []Shard
-	// ToMain, unless "", lets objects with no shard to go to return to the main
+	// Shards of one pool lie together.
+	Shards []Shard
+	// ToMain, unless "", lets a pool's objects with no shard to go to return to the main
 	// controller, and is the reason for which those on no shard do.
-	ToMain handover.Reason
+	ToMain map[object.Pool]handover.Reason
 	// MainWatches reports whether the main controller selects a key.
 	MainWatches func(key string) bool
-	// Rebalance allows settled groups to move for an even load.
-	Rebalance bool
+	// Rebalance allows a pool's settled groups to move for an even load.
+	Rebalance map[object.Pool]bool
 	// Isolate allows groups to flee a saturated shard.
 	Isolate bool
 	// Conduct is by group.
@@ -61,6 +64,21 @@ type Load struct {
 	Groups, Objects int
 }
 
+// PoolLoad is what belongs to one pool.
+type PoolLoad struct {
+	Load
+	// Trapped counts the groups that would flee a saturated shard and have nowhere to go.
+	Trapped int
+	// Uneven means that the load, worker time included, stays further apart than the threshold.
+	Uneven bool
+	// Largest is the group with the most objects.
+	Largest     string
+	LargestSize int
+}
+
+// Of returns what belongs to a pool.
+func (p *Plan) Of(pool object.Pool) PoolLoad { return ptr.Deref(p.Pools[pool], PoolLoad{}) }
+
 // Plan is the outcome. Moves lists only what can be done now: a group that waits
 // for its shard has a home and no moves.
 type Plan struct {
@@ -69,16 +87,14 @@ type Plan struct {
 	Homes     map[string]string
 	Intents   map[string]Intent
 	Transfers []Transfer
-	// Trapped counts the groups that would flee a saturated shard and have nowhere to go.
-	Trapped int
+	// Pools holds what there is to say of each that has objects.
+	Pools map[object.Pool]*PoolLoad
 	// Loads are by key, once all groups are home.
 	Loads map[string]Load
 	// Pins are the objects whose shard key is not ours to change.
 	Pins []*object.Object
 	// Contested are the objects whose key someone keeps changing back.
 	Contested []*object.Object
-	// Uneven means that the load, worker time included, stays further apart than the threshold.
-	Uneven bool
 	// BadPins are the user's pins that name no shard.
 	BadPins  []BadPin
 	Excluded map[Exclusion]int
@@ -86,9 +102,6 @@ type Plan struct {
 	Claims []object.ID
 	// Objects and Groups count what is in scope.
 	Objects, Groups int
-	// Largest is the group with the most objects.
-	Largest     string
-	LargestSize int
 
 	bins []bin
 }
@@ -99,13 +112,13 @@ func (p *Plan) Admit(scope *Scope, o *object.Object) (handover.Move, bool) {
 	if o.Key != "" && !scope.Adopts(o.Key) || o.Terminating() || scope.Exclusion(o) != "" {
 		return handover.Move{}, false
 	}
-	name := scope.GroupBy.Group(o)
+	name, bins := scope.Group(o), within(p.bins, scope.PoolOf(o))
 	home, settled := p.Homes[name]
 	var to *bin
 	if settled {
-		to = find(p.bins, home)
-	} else if to = find(p.bins, scope.PinOf(name, o)); to == nil || !to.openOrExpected() {
-		to = preferring(p.bins, true, (*bin).open)
+		to = find(bins, home)
+	} else if to = find(bins, scope.PinOf(name, o)); to == nil || !to.openOrExpected() {
+		to = preferring(bins, true, (*bin).open)
 	}
 	if to == nil || to.Role != shardstate.Open || scope.needsClaim(o) {
 		return handover.Move{}, false
@@ -114,5 +127,5 @@ func (p *Plan) Admit(scope *Scope, o *object.Object) (handover.Move, bool) {
 	if !settled {
 		p.Homes[name], p.Intents[name] = to.Key, Intent{To: to.Key, Reason: handover.Place}
 	}
-	return handover.Move{Object: o, To: to.Key, Reason: handover.Place, Admitted: !o.HasHistory}, true
+	return handover.Move{Object: o, To: to.Key, Reason: handover.Place, Group: name, Admitted: !o.HasHistory}, true
 }

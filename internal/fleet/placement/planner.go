@@ -14,6 +14,7 @@ import (
 type bin struct {
 	Shard
 	Load
+	pool   object.Pool
 	weight int
 }
 
@@ -63,10 +64,14 @@ func (m member) stranded() bool {
 // group is the objects that stay together.
 type group struct {
 	name string
+	pool object.Pool
+	// bins are those of its pool.
+	bins []bin
 	// members are the objects that may be moved.
 	members []member
-	weight  int
-	hasWork bool
+	// size counts the pinned ones too.
+	size, weight int
+	hasWork      bool
 	isolation.Conduct
 	// pin is the shard that a pinned object ties the group to.
 	pin *bin
@@ -98,12 +103,12 @@ type planner struct {
 func Compute(in *Problem) *Plan {
 	p := planner{
 		Problem: in,
-		plan:    &Plan{Intents: map[string]Intent{}, Loads: map[string]Load{}, Excluded: map[Exclusion]int{}},
+		plan:    &Plan{Intents: map[string]Intent{}, Loads: map[string]Load{}, Excluded: map[Exclusion]int{}, Pools: map[object.Pool]*PoolLoad{}},
 		bins:    make([]bin, len(in.Shards)),
 		byKey:   make(map[string]*bin, len(in.Shards)),
 	}
 	for i, s := range in.Shards {
-		p.bins[i].Shard = s
+		p.bins[i].Shard, p.bins[i].pool = s, object.PoolOf(s.Key)
 		p.byKey[s.Key] = &p.bins[i]
 	}
 	p.gather()
@@ -111,7 +116,9 @@ func Compute(in *Problem) *Plan {
 	if in.Isolate {
 		p.isolate()
 	}
-	p.rebalance()
+	for pool := range p.plan.Pools {
+		p.rebalance(pool)
+	}
 	p.finish()
 	return p.plan
 }
@@ -143,8 +150,11 @@ func (p *planner) gather() {
 			p.hold(o, to)
 			continue
 		}
-		g = p.groupNamed(byName, p.Scope.GroupBy.Group(o), g)
+		g = p.groupOf(byName, o, g)
 		p.join(g, o, pinned)
+	}
+	for _, g := range p.groups {
+		p.plan.Pools[g.pool].Objects += g.size
 	}
 	slices.SortFunc(p.groups, func(a, b *group) int { return cmp.Compare(a.name, b.name) })
 	slices.SortFunc(p.plan.Pins, func(a, b *object.Object) int { return object.Compare(a.ID, b.ID) })
@@ -152,24 +162,32 @@ func (p *planner) gather() {
 }
 
 func (p *planner) join(g *group, o *object.Object, pinned bool) {
-	if pinned {
-		g.pinTo(p.byKey[o.Key])
+	on := p.byKey[o.Key]
+	if on != nil && on.pool != g.pool && on.Role != shardstate.Leaving {
+		on = elsewhere
+	}
+	if g.size++; pinned {
+		g.pinTo(on)
 		return
 	}
 	g.hasWork = g.hasWork || o.HasWork
 	g.members = append(g.members, member{
-		object: o, on: p.byKey[o.Key], written: o.KeyWritten,
+		object: o, on: on, written: o.KeyWritten,
 		owned: p.Scope.Owns(o.Key), claim: p.Scope.needsClaim(o), ending: o.Key == "" && o.Terminating(),
 	})
 }
 
-func (p *planner) groupNamed(byName map[string]*group, name string, last *group) *group {
+func (p *planner) groupOf(byName map[string]*group, o *object.Object, last *group) *group {
+	name := p.Scope.Group(o)
 	if last != nil && last.name == name {
 		return last
 	}
 	g := byName[name]
 	if g == nil {
-		g = &group{name: name}
+		pool := p.Scope.PoolOf(o)
+		g = &group{name: name, pool: pool, bins: within(p.bins, pool)}
+		p.plan.Pools[pool] = cmp.Or(p.plan.Pools[pool], &PoolLoad{})
+		p.plan.Pools[pool].Groups++
 		if n := len(p.groups); n > 0 {
 			// Tenants tend to be alike, so this mostly saves growing the slice.
 			g.members = make([]member, 0, len(p.groups[n-1].members))

@@ -26,6 +26,8 @@ type Policy struct {
 	// Pins maps a group or a namespace to the key of its shard.
 	Pins      map[string]string
 	Threshold float64
+	// Rules are those of the named pools, in order.
+	Rules []Rule
 }
 
 // GroupBy says which objects stay together. Its zero value is by namespace.
@@ -183,7 +185,7 @@ func (s *Scope) hasPins() bool {
 // "". A flag outranks an annotation. Unlike a declared key, such a pin gives way
 // while its shard takes no work.
 func (s *Scope) PinOf(group string, o *object.Object) string {
-	if s.GroupBy.Profile != nil {
+	if s.GroupBy.Profile != nil && !strings.Contains(group, ":") {
 		return cmp.Or(s.Pins[group], strings.TrimSpace(s.Namespaces[group].Pin))
 	}
 	return cmp.Or(s.Pins[group], s.Pins[o.Namespace], strings.TrimSpace(s.Namespaces[o.Namespace].Pin))
@@ -196,6 +198,8 @@ func (s *Scope) Exclusion(o *object.Object) Exclusion {
 		return ForeignKey
 	case s.unwatched(o) != "":
 		return s.unwatched(o)
+	case s.undecided(o):
+		return NamespaceUnknown
 	case o.Key == "" && o.Contested():
 		return KeyRemoved
 	case s.Adopts(o.Key) || s.Claimed[o.ID]:

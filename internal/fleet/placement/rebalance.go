@@ -7,6 +7,7 @@ import (
 
 	"flux-sharder/internal/fleet/shardstate"
 	"flux-sharder/internal/handover"
+	"flux-sharder/internal/object"
 )
 
 // balancer evens out the load of the shards that take work.
@@ -20,12 +21,12 @@ type balancer struct {
 // rebalance leaves the groups alone until a move could narrow a spread that is
 // past the threshold. Then it goes on until no move helps, so that the result is
 // far from the threshold and planning it again moves nothing.
-func (p *planner) rebalance() {
+func (p *planner) rebalance(pool object.Pool) {
 	b := balancer{movable: map[*bin][]*group{}}
 	total := 0
 	for i := range p.bins {
 		// A shard that takes no work yet stops all rebalancing, and may be why the load is uneven.
-		if s := &p.bins[i]; s.openOrExpected() || !p.Rebalance && s.Role == shardstate.Holding && !p.Scope.Foreign[s.Key] {
+		if s := &p.bins[i]; s.pool == pool && (s.openOrExpected() || !p.Rebalance[pool] && s.Role == shardstate.Holding && !p.Scope.Foreign[s.Key]) {
 			b.bins, total = append(b.bins, s), total+s.weight
 		}
 	}
@@ -37,11 +38,11 @@ func (p *planner) rebalance() {
 	if heaviest := slices.MaxFunc(b.bins, byWeight); float64(heaviest.weight-slices.MinFunc(b.bins, byWeight).weight) <= threshold {
 		return
 	}
-	if p.plan.Uneven = true; !p.Rebalance {
+	if p.plan.Pools[pool].Uneven = true; !p.Rebalance[pool] {
 		return
 	}
 	for _, g := range p.groups {
-		if g.home != nil && g.pin == nil && len(g.members) > 0 && !g.Settled && g.reason != handover.Isolation {
+		if g.pool == pool && g.home != nil && g.pin == nil && len(g.members) > 0 && !g.Settled && g.reason != handover.Isolation {
 			b.movable[g.home] = append(b.movable[g.home], g)
 		}
 	}
@@ -54,7 +55,7 @@ func (p *planner) rebalance() {
 	for from, to := b.pair(); from != nil; from, to = b.pair() {
 		b.move(from, to)
 	}
-	p.plan.Uneven = float64(slices.MaxFunc(b.bins, byWeight).weight-slices.MinFunc(b.bins, byWeight).weight) > threshold
+	p.plan.Pools[pool].Uneven = float64(slices.MaxFunc(b.bins, byWeight).weight-slices.MinFunc(b.bins, byWeight).weight) > threshold
 }
 
 func byWeight(a, b *bin) int { return cmp.Compare(a.weight, b.weight) }

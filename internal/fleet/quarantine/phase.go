@@ -74,6 +74,7 @@ type Input struct {
 	States    *shardstate.States
 	Objects   *object.Store
 	Pinned    func(*object.Object) bool
+	PoolOf    func(*object.Object) object.Pool
 	Load      func(key string) int
 }
 
@@ -94,6 +95,7 @@ func (t *Tracker) Hold(now time.Time, in Input) (h Holds) {
 	for _, sh := range in.States.Shards {
 		s := describe(sh.Key, sh.Health)
 		s.Open, s.Load = sh.Accepting(), in.Load(sh.Key)
+		s.Refuses = func(o *object.Object) bool { return in.PoolOf(o) != object.PoolOf(sh.Key) }
 		shards[sh.Key] = s
 	}
 	h.Keys, h.Leaving = t.Keys(now, in.Objects, shards, inv.Timing().Retry, in.Pinned)
@@ -101,7 +103,7 @@ func (t *Tracker) Hold(now time.Time, in Input) (h Holds) {
 		return inv.Paused || inv.Settings.Only != "" && inv.Settings.Only != key || in.States.Count(shardstate.Open) == 0
 	})
 	for o, s := range inOrder(t.Suspects, in.Objects) {
-		if to, held := h.Keys[o.ID]; in.States.ToMain == handover.HandBack && s.StaysOn == "" {
+		if to, held := h.Keys[o.ID]; in.States.Of(in.PoolOf(o)).ToMain == handover.HandBack && s.StaysOn == "" {
 			delete(h.Keys, o.ID)
 		} else if held && o.Key != to && !inv.Paused {
 			h.Events = append(h.Events, inv.Say.SuspectMoving(o, s.Killed, to))

@@ -34,6 +34,8 @@ type Shard struct {
 	// Heard is its last sign of life, or zero unless it is alive now.
 	Heard time.Time
 	Load  int
+	// Refuses reports whether an object is not for its pool. It is nil if all are.
+	Refuses func(*object.Object) bool
 }
 
 // Tracker holds the suspects. Its zero value has none.
@@ -149,22 +151,23 @@ func (t *Tracker) turn(now time.Time, queue, onTrial []*object.Object, shards ma
 	if found && shards[t.next.to].Open && now.Sub(t.next.since) < 6*retry {
 		return queue[i]
 	}
-	to := trialShard(onTrial, shards, retry)
-	if to == "" {
-		return nil
-	}
 	if found {
 		i++
 	}
-	o := queue[i%len(queue)]
-	t.next.id, t.next.to, t.next.since = o.ID, to, now
-	return o
+	for n := range queue {
+		o := queue[(i+n)%len(queue)]
+		if to := trialShard(o, onTrial, shards, retry); to != "" {
+			t.next.id, t.next.to, t.next.since = o.ID, to, now
+			return o
+		}
+	}
+	return nil
 }
 
 // trialShard returns the shard for the next trial, or "" if it is too early. Each trial
 // under way must have left its shard alive for a renewal, and for six before that
 // shard gets a second suspect.
-func trialShard(onTrial []*object.Object, shards map[string]Shard, retry time.Duration) string {
+func trialShard(next *object.Object, onTrial []*object.Object, shards map[string]Shard, retry time.Duration) string {
 	survived := map[string]time.Duration{}
 	for _, o := range onTrial {
 		arrived := o.Moved
@@ -181,7 +184,7 @@ func trialShard(onTrial []*object.Object, shards map[string]Shard, retry time.Du
 	}
 	var open []Shard
 	for _, s := range shards {
-		if lasted, taken := survived[s.Key]; s.Open && (!taken || lasted >= 6*retry) {
+		if lasted, taken := survived[s.Key]; s.Open && (s.Refuses == nil || !s.Refuses(next)) && (!taken || lasted >= 6*retry) {
 			open = append(open, s)
 		}
 	}

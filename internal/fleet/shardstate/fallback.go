@@ -26,7 +26,7 @@ func (a *Assigner) considerFallback(now time.Time, in Input, s *States) {
 	case inv.Mode == inventory.Normal && inv.Count == 0:
 		s.ToMain = handover.HandBack
 	case s.Fallback:
-		s.ToMain, s.Events = handover.Fallback, append(s.Events, inv.Say.FallbackToMain(inv.Main.Deployment))
+		s.ToMain, s.Events = handover.Fallback, append(s.Events, inv.Say.FallbackToMain(inv.Main.Deployment, inv.Pool().Name()))
 	}
 }
 

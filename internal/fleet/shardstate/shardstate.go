@@ -10,6 +10,7 @@ import (
 	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/internal/fleet/liveness"
 	"flux-sharder/internal/handover"
+	"flux-sharder/internal/object"
 	"flux-sharder/internal/snapshot"
 )
 
@@ -84,6 +85,8 @@ type States struct {
 	Fallback bool
 	View     handover.View
 	Events   []events.Event
+	// pools is set on the result of Join.
+	pools map[object.Pool]*States
 }
 
 // Shard returns the shard with a key, or nil.
@@ -251,6 +254,6 @@ func (a *Assigner) reportRecoveries(inv *inventory.Inventory, s *States) {
 		}
 	}
 	if a.last.Fallback && !s.Fallback && inv.Count > 0 && inv.Main != nil {
-		s.Events = append(s.Events, inv.Say.FallbackEnded(inv.Main.Deployment))
+		s.Events = append(s.Events, inv.Say.FallbackEnded(inv.Main.Deployment, inv.Pool().Name()))
 	}
 }

@@ -1,0 +1,83 @@
+package placement
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/handover"
+	"flux-sharder/internal/object"
+)
+
+// Rule says which objects a named pool takes, and how it groups them. A nil selector selects everything.
+type Rule struct {
+	Pool                object.Pool
+	Namespaces, Objects labels.Selector
+	GroupBy             GroupBy
+}
+
+// String says what the rule asks, for people.
+func (r *Rule) String() string {
+	var terms []string
+	if r.Namespaces != nil {
+		terms = append(terms, "namespaceSelector "+strconv.Quote(r.Namespaces.String()))
+	}
+	if r.Objects != nil {
+		terms = append(terms, "selector "+strconv.Quote(r.Objects.String()))
+	}
+	return strings.Join(terms, " and ")
+}
+
+// RuleOf returns the first rule that takes an object, or nil if the default pool does.
+func (s *Scope) RuleOf(o *object.Object) *Rule {
+	for i := range s.Rules {
+		if r := &s.Rules[i]; (r.Objects == nil || r.Objects.Matches(o.Labels)) && (r.Namespaces == nil || r.Namespaces.Matches(s.Namespaces[o.Namespace].Labels)) {
+			return r
+		}
+	}
+	return nil
+}
+
+// PoolOf returns the pool that an object belongs to.
+func (s *Scope) PoolOf(o *object.Object) object.Pool {
+	if r := s.RuleOf(o); r != nil {
+		return r.Pool
+	}
+	return object.DefaultPool
+}
+
+// Group names the group of an object. In a named pool that starts with the pool's name and a colon.
+func (s *Scope) Group(o *object.Object) string {
+	if r := s.RuleOf(o); r != nil {
+		return r.Pool.Name() + ":" + r.GroupBy.Group(o)
+	}
+	return s.GroupBy.Group(o)
+}
+
+// undecided reports whether an object's pool depends on a namespace that has not been seen yet.
+func (s *Scope) undecided(o *object.Object) bool {
+	if len(s.Rules) == 0 {
+		return false
+	}
+	_, known := s.Namespaces[o.Namespace]
+	return !known && slices.ContainsFunc(s.Rules, func(r Rule) bool { return r.Namespaces != nil })
+}
+
+// within returns the bins of one pool, which lie together.
+func within(bins []bin, pool object.Pool) []bin {
+	from := slices.IndexFunc(bins, func(b bin) bool { return b.pool == pool })
+	if from < 0 {
+		return nil
+	}
+	to := from
+	for to < len(bins) && bins[to].pool == pool {
+		to++
+	}
+	return bins[from:to]
+}
+
+// elsewhere stands for a shard of another pool than an object's.
+var elsewhere = &bin{Shard: Shard{Role: shardstate.Leaving, Why: handover.Repool}}
