@@ -25,11 +25,11 @@ func recalled(entry string) fleet.Memory {
 
 func TestStoredMemoryOpensWhole(t *testing.T) {
 	want := fleet.Memory{
-		Claimed:  []string{"cozy-system/app"},
-		Suspects: map[string]quarantine.Suspect{"a/poison": {UID: "u1", Killed: "shard0", StaysOn: "shard1", Generation: 3}},
-		Fallen:   map[string]liveness.State{"shard0": liveness.Recovering, "shard1": liveness.Dead, "shard2": liveness.Flapping},
-		Faults:   map[string]liveness.Fault{"shard3": {Address: "http://source-controller", Revision: "667afd09c4"}},
-		Halted:   "shard3", Fallback: true, Drained: true, Unasked: map[string]string{"": "refused", "shard0": "timeout"},
+		Claimed:    []string{"cozy-system/app"},
+		Suspects:   map[string]quarantine.Suspect{"a/poison": {UID: "u1", Killed: "shard0", StaysOn: "shard1", Generation: 3}},
+		Fallen:     map[string]liveness.State{"shard0": liveness.Recovering, "shard1": liveness.Dead, "shard2": liveness.Flapping},
+		Faults:     map[string]liveness.Fault{"shard3": {Address: "http://source-controller", Revision: "667afd09c4"}},
+		PoolMemory: fleet.PoolMemory{Halted: "shard3", Fallback: true}, Drained: true, Unasked: map[string]string{"": "refused", "shard0": "timeout"},
 	}
 	if diff := cmp.Diff(want, recalled(storedMemory)); diff != "" {
 		t.Errorf("read (-want +got):\n%s", diff)
@@ -40,7 +40,7 @@ func TestStoredMemoryOpensWhole(t *testing.T) {
 }
 
 func TestMemoryOfALaterVersionKeepsTheFieldsThatWeKnow(t *testing.T) {
-	if diff := cmp.Diff(fleet.Memory{Halted: "shard1"}, recalled(`{"halted":"shard1","later":{"a":1}}`)); diff != "" {
+	if diff := cmp.Diff(fleet.Memory{PoolMemory: fleet.PoolMemory{Halted: "shard1"}}, recalled(`{"halted":"shard1","later":{"a":1}}`)); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }

@@ -84,7 +84,7 @@ func TestCountersStartAtZeroAndGaugesWaitForADecision(t *testing.T) {
 	for _, proof := range []string{"lock", "answer", "absence"} {
 		want["move_proofs_total "+proof] = 0
 	}
-	if diff := cmp.Diff(want, scrape(t, metrics.New())); diff != "" {
+	if diff := cmp.Diff(want, scrape(t, metrics.New(helm.Kind.Say))); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
@@ -98,7 +98,7 @@ func TestGaugesShowTheLatestDecision(t *testing.T) {
 	put("a/waiting", "shard0", object.Status{Activity: object.AtRest, HasWork: true})
 	put("a/new", "", object.Status{Activity: object.AtRest})
 	put("b/stray", "elsewhere", object.Status{Activity: object.AtRest})
-	m := metrics.New()
+	m := metrics.New(helm.Kind.Say)
 	m.Decided(decider.Step(now, snap))
 	wantSeries(t, m, map[string]float64{
 		"shard_alive shard0": 1, "shard_accepting shard0": 1, "shard_alive shard1": 0, "shard_accepting shard1": 0,
@@ -115,7 +115,7 @@ func TestGaugesShowTheLatestDecision(t *testing.T) {
 }
 
 func TestShardThatIsGoneLeavesNoSeries(t *testing.T) {
-	m := metrics.New()
+	m := metrics.New(helm.Kind.Say)
 	for _, shards := range []int{2, 1} {
 		decider, snap := cluster(shards)
 		m.Decided(decider.Step(now, snap))
@@ -126,7 +126,7 @@ func TestShardThatIsGoneLeavesNoSeries(t *testing.T) {
 }
 
 func TestOnlyAStepThatPlansIsCounted(t *testing.T) {
-	m := metrics.New(metrics.PerPlan("more_total", "A profile's.", func(*fleet.Decision) int { return 3 }))
+	m := metrics.New(helm.Kind.Say, metrics.PerPlan("more_total", "A profile's.", func(*fleet.Decision) int { return 3 }))
 	decider, snap := cluster(1)
 	for range 3 {
 		m.Decided(decider.Step(now, snap))
@@ -135,7 +135,7 @@ func TestOnlyAStepThatPlansIsCounted(t *testing.T) {
 }
 
 func TestMovesAreCountedByReasonAndOnlyNewObjectsAreTimed(t *testing.T) {
-	m, o := metrics.New(), &object.Object{Seen: object.Seen{Changed: now}}
+	m, o := metrics.New(helm.Kind.Say), &object.Object{Seen: object.Seen{Changed: now}}
 	m.Moved(handover.Move{Object: o, Reason: handover.Place, Admitted: true}, handover.ByLock, now.Add(time.Second/4))
 	m.Moved(handover.Move{Object: o, Reason: handover.Place}, handover.ByLock, now.Add(time.Hour))
 	m.Moved(handover.Move{Object: o, Reason: handover.Drain}, handover.ByLock, now.Add(time.Hour))
@@ -148,7 +148,7 @@ func TestMovesAreCountedByReasonAndOnlyNewObjectsAreTimed(t *testing.T) {
 }
 
 func TestMovesAreCountedByProofAndAPutBackHasNone(t *testing.T) {
-	m := metrics.New()
+	m := metrics.New(helm.Kind.Say)
 	m.Moved(handover.Move{Reason: handover.Shrink}, handover.ByAnswer, now)
 	m.Moved(handover.Move{Reason: handover.PutBack}, "", now)
 	wantSeries(t, m, map[string]float64{"move_proofs_total answer": 1, "move_proofs_total lock": 0, "move_proofs_total absence": 0, "moves_total put-back": 1})
@@ -158,7 +158,7 @@ func TestMovesAreCountedByProofAndAPutBackHasNone(t *testing.T) {
 }
 
 func TestSilentControllerAndStrandedReleaseShowAfter30Seconds(t *testing.T) {
-	m := metrics.New()
+	m := metrics.New(helm.Kind.Say)
 	decider, snap := cluster(1)
 	snap.Objects.Put(&object.Object{ID: fixture.ObjectKey("a/app"), Placement: object.Placement{InTransit: true, KeyWritten: now.Unix()}}, now)
 	for late, after := range []time.Duration{0, 31 * time.Second} {
@@ -170,13 +170,13 @@ func TestSilentControllerAndStrandedReleaseShowAfter30Seconds(t *testing.T) {
 }
 
 func TestBlindOrStalledOperatorShowsWithoutADecision(t *testing.T) {
-	m := metrics.New()
+	m := metrics.New(helm.Kind.Say)
 	m.Checked(2, true)
 	wantSeries(t, m, map[string]float64{"watches_failing": 2, "stalled": 1})
 }
 
 func TestNoMoreReleasesAreBusyThanThereAreWorkers(t *testing.T) {
-	m := metrics.New()
+	m := metrics.New(helm.Kind.Say)
 	decider, snap := cluster(1)
 	for _, name := range strings.Fields("a b c d e f") {
 		snap.Objects.Put(&object.Object{ID: object.ID{Name: name}, Placement: object.Placement{Key: "shard0"}}, now)

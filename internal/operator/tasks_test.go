@@ -193,7 +193,7 @@ func TestReportIsWrittenOnlyWhenSomethingHappens(t *testing.T) {
 	c.put(app0, "shard1", upgrading)
 	c.put(app1, "shard1", upgrading)
 	c.setTag("v1.6.6")
-	c.until("the wait for a busy shard is reported", func() bool { return c.report().Waiting == "shard1" })
+	c.until("the wait for a busy shard is reported", func() bool { return c.report().Pools["default"].Waiting == "shard1" })
 	c.run(10 * time.Second)
 	c.writes = nil
 	c.run(time.Minute)

@@ -29,8 +29,9 @@ func (c *cluster) told(r fleet.Report, ago time.Duration) *cluster {
 
 func TestStatusShowsWhatTheOperatorToldOnlyWhileItRuns(t *testing.T) {
 	r := fleet.Report{
-		Version: "v9", Revision: "next", Waiting: "shard0", Emptying: "shard0", Held: "it is warming up", Probations: map[string]time.Time{"shard1": now.Add(40 * time.Second)},
-		Troubles: []fleet.Trouble{{Severity: events.Error, Text: events.Text{Message: "denied by a policy"}}},
+		Version: "v9", Pools: map[string]fleet.PoolReport{"default": {Revision: "next", Waiting: "shard0", Emptying: "shard0", Held: "it is warming up"}},
+		Probations: map[string]time.Time{"shard1": now.Add(40 * time.Second)},
+		Troubles:   []fleet.Trouble{{Severity: events.Error, Text: events.Text{Message: "denied by a policy"}}},
 	}
 	running, gone := newCluster(unkeyed, 2).told(r, 0).status(), newCluster(unkeyed, 2).told(r, time.Hour).status()
 	for _, part := range []string{
@@ -60,7 +61,7 @@ func TestExplainGivesTheLastMoveAndWhatHoldsTheNextBack(t *testing.T) {
 	}{
 		"from shard1 to shard0 at 2029-12-31T23:59:00Z (60s ago), for rebalance": {report: fleet.Report{Moves: moved(handover.Rebalance)}},
 		"left out of rebalancing until 2030-01-01T00:09:00Z":                     {report: fleet.Report{Moves: moved(handover.Isolation)}},
-		"the load is uneven, but it is warming up":                               {report: fleet.Report{Held: "it is warming up"}},
+		"the load is uneven, but it is warming up":                               {report: fleet.Report{Pools: map[string]fleet.PoolReport{"default": {Held: "it is warming up"}}}},
 		"within --rebalance-threshold":                                           {},
 		"unknown: no running operator":                                           {ago: time.Hour},
 	} {
@@ -146,7 +147,7 @@ func TestEveryPageCopesWithoutAMainControllerOrAShardsDeployment(t *testing.T) {
 		"cannot read helm-controller's arguments": func(c *cluster) { fixture.SetFlag(&c.Deployments[0], "concurrent", "many") },
 		"shard1 is run by a pod that is not ours": func(c *cluster) { c.Deployments, c.Leases = c.Deployments[:2], nil },
 	} {
-		c, queued := newCluster(unkeyed, 2).withPods().told(fleet.Report{Revision: "next"}, 0), idle
+		c, queued := newCluster(unkeyed, 2).withPods().told(fleet.Report{Pools: map[string]fleet.PoolReport{"default": {Revision: "next"}}}, 0), idle
 		change(c)
 		queued.HasWork = true
 		for _, key := range []string{"", "shard0", "shard1", "shard7", "blue"} {

@@ -35,7 +35,7 @@ func measurePlan(size int) (time.Duration, float64) {
 	const runs = 11
 	in := &placement.Problem{
 		Scope:       &placement.Scope{Policy: placement.Policy{Threshold: placement.DefaultThreshold}, FluxNamespace: namespace},
-		MainWatches: func(key string) bool { return key == "" }, Rebalance: true,
+		MainWatches: func(key string) bool { return key == "" }, Rebalance: map[object.Pool]bool{object.DefaultPool: true},
 	}
 	for i := range 64 {
 		in.Shards = append(in.Shards, placement.Shard{Key: shardKey(i), Role: shardstate.Open})

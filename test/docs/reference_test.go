@@ -18,6 +18,8 @@ import (
 	"flux-sharder/internal/cli"
 	"flux-sharder/internal/cozystack"
 	"flux-sharder/internal/handover"
+	"flux-sharder/internal/kinds/helm"
+	"flux-sharder/internal/kinds/kustomize"
 	"flux-sharder/internal/metrics"
 )
 
@@ -125,10 +127,14 @@ func metricsPage() string {
 	b.WriteString("# Metrics\n\nThe operator serves these at `/metrics` on `--metrics-addr`, beside those of the Go runtime and controller-runtime. " +
 		"Only the leader has the gauges. [Monitoring](monitoring.md) has the alerts and the dashboard.\n\n" +
 		"| Metric | Type | Labels | Meaning |\n| --- | --- | --- | --- |\n")
-	for _, d := range metrics.New(cozystack.Metrics...).All {
+	for _, d := range metrics.New(helm.Kind.Say, cozystack.Metrics...).All {
 		fmt.Fprintf(&b, "| `%s` | %s | %s | %s |\n", d.Name, d.Type, codeList(d.Labels), prose(d.Help))
 	}
 	fmt.Fprintf(&b, "\nThe reasons for a move are %s.\n", codeList(handover.Reasons))
+	b.WriteString("\n## Kustomizations\n\nThe series above count releases alone. With `--kustomize-shards`, each `flux_sharder_` series has a twin that means the same of Kustomizations:\n\n")
+	for _, d := range metrics.New(kustomize.Kind.Say).All {
+		fmt.Fprintf(&b, "- `%s`\n", d.Name)
+	}
 	return b.String()
 }
 

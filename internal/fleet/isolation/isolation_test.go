@@ -13,6 +13,7 @@ import (
 	"flux-sharder/internal/fleet/liveness"
 	"flux-sharder/internal/fleet/shardstate"
 	"flux-sharder/internal/fleet/survey"
+	"flux-sharder/internal/object"
 )
 
 // period is a time during which the group "team" holds some of shard0's four workers.
@@ -134,7 +135,7 @@ func TestZeroSurveyHealthOrWorkersPressNoShard(t *testing.T) {
 		inv, states, now := &inventory.Inventory{Main: &clone.Main{}}, &shardstate.States{Shards: []*shardstate.Shard{sh}}, time.Unix(1e9, 0)
 		m.Measure(now, inv, states, surveyed)
 		r, want := m.Measure(now.Add(time.Hour), inv, states, surveyed), name == "nothing"
-		if p := r.Shards["shard0"]; p.Saturated != want || p.Choked != want || r.Saturated != want {
+		if p := r.Shards["shard0"]; p.Saturated != want || p.Choked != want || r.Saturated[object.DefaultPool] != want {
 			t.Errorf("with zero %s: %+v", name, r)
 		}
 	}

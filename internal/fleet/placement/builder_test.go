@@ -36,7 +36,7 @@ func newWorld(roles ...shardstate.Role) *world {
 			FluxNamespace: "flux-system",
 		},
 		MainWatches: func(key string) bool { return key == "" },
-		Rebalance:   true,
+		Rebalance:   map[object.Pool]bool{object.DefaultPool: true}, ToMain: map[object.Pool]handover.Reason{},
 	}}
 	for i, role := range roles {
 		w.Shards = append(w.Shards, placement.Shard{Key: object.DefaultPool.Key(i), Role: role, Why: handover.Shrink})

@@ -26,7 +26,7 @@ func drawWorld(t *rapid.T, roles []shardstate.Role) *world {
 	drawn := rapid.SliceOfN(rapid.SampledFrom(roles), 1, 6).Draw(t, "roles")
 	drawn[rapid.IntRange(0, len(drawn)-1).Draw(t, "open")] = shardstate.Open
 	w := newWorld(drawn...)
-	w.Rebalance = rapid.Bool().Draw(t, "rebalance")
+	w.Rebalance[object.DefaultPool] = rapid.Bool().Draw(t, "rebalance")
 	w.Scope.GroupBy, _ = placement.ParseGroupBy(rapid.SampledFrom([]string{"namespace", "release", "label:team"}).Draw(t, "groupBy"))
 	keys := []string{"", placeholder, "theirs", object.EmptyKey}
 	for i := range len(drawn) + 1 {
@@ -101,7 +101,7 @@ func TestGroupsEndWhole(t *testing.T) {
 func TestPinsAndForeignKeysHold(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := drawWorld(t, anyRole)
-		w.ToMain = rapid.SampledFrom([]handover.Reason{"", handover.HandBack}).Draw(t, "toMain")
+		w.ToMain[object.DefaultPool] = rapid.SampledFrom([]handover.Reason{"", handover.HandBack}).Draw(t, "toMain")
 		for _, m := range w.plan().Moves {
 			if pinned(m.Object) || foreign(m.Object) {
 				t.Fatalf("moves %+v", m.Object.Placement)
@@ -180,7 +180,7 @@ func TestAdmitAgreesWithTheNextPlan(t *testing.T) {
 			}
 		}
 		// Arrivals may tip the load, and evening it out is then no disagreement.
-		w.Intents, w.Rebalance = plan.Intents, false
+		w.Intents, w.Rebalance[object.DefaultPool] = plan.Intents, false
 		w.settle()
 		for _, r := range w.Objects {
 			if to, ok := admitted[r.ID]; ok && to != r.Key {
@@ -196,7 +196,7 @@ func TestHandBackLeavesOnlyPinsAndForeignKeys(t *testing.T) {
 		for i := range w.Shards {
 			w.Shards[i].Role = shardstate.Leaving
 		}
-		w.ToMain = handover.HandBack
+		w.ToMain[object.DefaultPool] = handover.HandBack
 		w.settle()
 		for _, r := range w.Objects {
 			if r.Key != "" && !pinned(r) && !foreign(r) {
