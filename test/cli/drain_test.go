@@ -95,11 +95,11 @@ func TestUninstallMovesNothingWhileAPinWouldStopIt(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.LeasesOnly())
 	l.Fleet(2, 1)
-	declareKey(t, l, l.CreateRelease("git/app"), "shard1", "kustomize-controller")
+	declareKey(t, l, l.CreateRelease("git/app"), "shard1", "argocd-controller")
 	sharded(l, 2)
 	keys := l.Keys()
 
-	lab.ExpectMentions(t, run(t, l, 3, "drain", "--all", "--uninstall").Stderr, "git/app", "kustomize-controller", "nothing was changed")
+	lab.ExpectMentions(t, run(t, l, 3, "drain", "--all", "--uninstall").Stderr, "git/app", "argocd-controller", "nothing was changed")
 	lab.ExpectEqual(t, "keys", keys, l.Keys())
 	lab.ExpectEqual(t, "the mark", "", record(t, l).Data["drained"])
 	run(t, l, 2, "drain", "shard1", "--uninstall")
