@@ -91,7 +91,7 @@ linters:
           files: ["**/internal/fleet/shardstate/*.go", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [flux-sharder/internal/events, flux-sharder/internal/handover, flux-sharder/internal/fleet/inventory, flux-sharder/internal/fleet/liveness]
+          allow: [flux-sharder/internal/events, flux-sharder/internal/snapshot, flux-sharder/internal/handover, flux-sharder/internal/fleet/inventory, flux-sharder/internal/fleet/liveness]
         quarantine:
           files: ["**/internal/fleet/quarantine/*.go", "!$test"]
           list-mode: lax
@@ -111,7 +111,7 @@ linters:
           files: ["**/internal/fleet/placement/*.go", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [flux-sharder/internal/object, flux-sharder/internal/events, flux-sharder/internal/snapshot, flux-sharder/internal/handover, flux-sharder/internal/fleet/inventory, flux-sharder/internal/fleet/shardstate, flux-sharder/internal/fleet/survey, flux-sharder/internal/fleet/isolation]
+          allow: [flux-sharder/internal/object, flux-sharder/internal/events, flux-sharder/internal/clone, flux-sharder/internal/snapshot, flux-sharder/internal/handover, flux-sharder/internal/fleet/inventory, flux-sharder/internal/fleet/shardstate, flux-sharder/internal/fleet/survey, flux-sharder/internal/fleet/isolation]
         idle:
           files: ["**/internal/fleet/idle/*.go", "!$test"]
           list-mode: lax

@@ -178,7 +178,7 @@ func TestBlindOrStalledOperatorShowsWithoutADecision(t *testing.T) {
 func TestNoMoreReleasesAreBusyThanThereAreWorkers(t *testing.T) {
 	m := metrics.New()
 	decider, snap := cluster(1)
-	for _, name := range strings.Fields("a b c d e f") {
+	for name := range strings.FieldsSeq("a b c d e f") {
 		snap.Objects.Put(&object.Object{ID: object.ID{Name: name}, Placement: object.Placement{Key: "shard0"}}, now)
 	}
 	m.Decided(decider.Step(now, snap))

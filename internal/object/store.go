@@ -90,21 +90,31 @@ func (o *Object) followKey(old *Object, now time.Time) {
 	if now.Sub(old.Moved) >= lately && (old.Key == "" || !old.Contested()) {
 		o.Undone = 0
 	}
-	if old.Key != o.Key {
-		switch o.Moved, o.Left = now, old.Key; {
-		case o.KeyWritten == 0 && old.KeyWritten != 0 && o.Key == old.Left && o.Key != "" && o.DeclaredBy == "",
-			o.Key == "" && old.KeyWritten != 0 && o.Writer != Manager:
-			o.Undone++
-		case o.KeyWritten == 0:
-			o.Undone = 0
-		}
-	}
-	if old.InTransit && !o.InTransit && o.Key == old.Key && o.Key != "" && o.KeyWritten == 0 {
-		// It was written back before the move had got further than the transit key.
+	switch {
+	case o.undoes(old):
 		o.Undone, o.Moved = o.Undone+1, now
+	case old.Key != o.Key && o.KeyWritten == 0:
+		o.Undone = 0
+	}
+	if old.Key != o.Key {
+		o.Moved, o.Left = now, old.Key
 	}
 	if o.Contested() && o.Key != "" {
 		o.DeclaredBy = cmp.Or(o.DeclaredBy, o.Writer, "unknown")
+	}
+}
+
+// undoes reports whether someone else has taken back our last write of the key.
+func (o *Object) undoes(old *Object) bool {
+	switch {
+	case o.Key == "":
+		return old.Key != "" && old.KeyWritten != 0 && o.Writer != Manager
+	case o.KeyWritten != 0:
+		return false
+	case o.Key == old.Key:
+		return old.InTransit && !o.InTransit // before the move had got further than the transit key
+	default:
+		return old.KeyWritten != 0 && o.Key == old.Left && o.DeclaredBy == ""
 	}
 }
 

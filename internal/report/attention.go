@@ -115,20 +115,28 @@ func (v view) noController(key string, pinned bool) (what, fix string) {
 		return "there is no main controller", "install Flux, or pass --flux-namespace"
 	case key == "":
 		return strings.TrimSuffix("the main controller is not Ready, or does not lead: "+v.Inventory.MainTrouble, ": "), "see " + events.Describe(v.Inventory.Main.Deployment)
-	case sh != nil && sh.Foreign() && sh.Deployment == nil:
-		return key + " is run by a pod that is not ours, and shows no sign of life", "see the pods in namespace " + v.Settings.Namespace
-	case sh != nil && sh.Foreign():
-		return key + " is not ours, and shows no sign of life", "see " + events.Describe(sh.Deployment)
-	case sh != nil && sh.Deployment != nil && sh.State == shardstate.Quarantine:
-		return v.say.Sprintf("%s holds a quarantined {object}, and shows no sign of life", key), v.say.Sprintf("that {object} stays until its spec changes; see %s", events.Describe(sh.Deployment))
-	case sh != nil && sh.Deployment != nil && sh.Holder() == snapshot.FenceHolder:
-		return key + " was found dead, and is fenced until it has been emptied", move + "; see " + events.Describe(sh.Deployment)
-	case sh != nil && sh.Deployment != nil:
-		return key + " shows no sign of life", move + "; see " + events.Describe(sh.Deployment)
+	case sh != nil && (sh.Foreign() || sh.Deployment != nil):
+		return v.lifeless(sh, move)
 	case v.Placement.Scope.Owns(key) || v.Placement.Scope.Adopts(key):
 		return fmt.Sprintf("nothing watches the key %q", key), move
 	default:
 		return fmt.Sprintf("nothing watches the key %q", key), "remove their label " + object.KeyLabel + ", or name that key in --adopt-keys"
+	}
+}
+
+// lifeless is noController for a shard that has a Deployment, or is someone else's.
+func (v view) lifeless(sh *shardstate.Shard, move string) (what, fix string) {
+	switch key := sh.Key; {
+	case sh.Foreign() && sh.Deployment == nil:
+		return key + " is run by a pod that is not ours, and shows no sign of life", "see the pods in namespace " + v.Settings.Namespace
+	case sh.Foreign():
+		return key + " is not ours, and shows no sign of life", "see " + events.Describe(sh.Deployment)
+	case sh.State == shardstate.Quarantine:
+		return v.say.Sprintf("%s holds a quarantined {object}, and shows no sign of life", key), v.say.Sprintf("that {object} stays until its spec changes; see %s", events.Describe(sh.Deployment))
+	case sh.Holder() == snapshot.FenceHolder:
+		return key + " was found dead, and is fenced until it has been emptied", move + "; see " + events.Describe(sh.Deployment)
+	default:
+		return key + " shows no sign of life", move + "; see " + events.Describe(sh.Deployment)
 	}
 }
 

@@ -40,23 +40,22 @@ func (t *Taker) judgeMain(now time.Time, inv *Inventory, snap *snapshot.Snapshot
 		return
 	}
 	// While a new selector is rolled out, the old pod leads under a Lease of its own.
-	for _, p := range inv.workloads.pods {
-		if c := p.controller; isMain(p) && p.DeletionTimestamp == nil {
-			lease := snap.Lease(c.LeaseName)
-			holder := snapshot.Holder(lease)
-			named := strings.HasPrefix(holder, p.Name+"_") || (p.Spec.HostNetwork || p.Spec.Hostname != "") && !inv.namesAPod(holder)
-			if !c.LeaderElection || named && holder != snapshot.FenceHolder && holder != "" && t.silence(now, snap, c.LeaseName) <= c.Timing.Duration {
-				inv.MainReady = true
-				return
-			}
-		}
+	inv.MainReady = !main.LeaderElection || slices.ContainsFunc(inv.workloads.pods, func(p process) bool { return isMain(p) && t.leads(now, inv, snap, p) })
+	if inv.MainReady {
+		return
 	}
-	if inv.MainReady = !main.LeaderElection; !inv.MainReady {
-		inv.MainTrouble = leaseTrouble(inv.MainLease)
-	}
-	if !inv.MainReady && inv.MainLease.Holder() != snapshot.FenceHolder {
+	if inv.MainTrouble = leaseTrouble(inv.MainLease); inv.MainLease.Holder() != snapshot.FenceHolder {
 		inv.Events = append(inv.Events, inv.Say.MainNotLeading(main.Deployment, inv.MainTrouble))
 	}
+}
+
+// leads reports whether a pod that is not being deleted holds and renews its Lease, or needs none.
+func (t *Taker) leads(now time.Time, inv *Inventory, snap *snapshot.Snapshot, p process) bool {
+	c := p.controller
+	holder := snapshot.Holder(snap.Lease(c.LeaseName))
+	named := strings.HasPrefix(holder, p.Name+"_") || (p.Spec.HostNetwork || p.Spec.Hostname != "") && !inv.namesAPod(holder)
+	return p.DeletionTimestamp == nil &&
+		(!c.LeaderElection || named && holder != snapshot.FenceHolder && holder != "" && t.silence(now, snap, c.LeaseName) <= c.Timing.Duration)
 }
 
 // namesAPod reports whether a holder is a pod's name, and so no node's.

@@ -81,22 +81,30 @@ func (inv *Inventory) keysBlockedBy(w workload) []string {
 
 // reportForeign names each controller that we leave alone and might not have to.
 func (inv *Inventory) reportForeign() {
+	if inv.Count == 0 {
+		return
+	}
 	for _, w := range inv.workloads.deployments {
-		blocks := slices.ContainsFunc(inv.Shards, func(sh *Shard) bool { return sh.Foreign() && sh.Wanted && sh.Deployment == w.Deployment })
-		if w.overrides != "" && inv.Count > 0 {
+		if w.overrides != "" {
 			inv.Events = append(inv.Events, inv.Say.KeyOverridden(w.Deployment, w.overrides))
 		}
-		switch by, isShard := clone.DeclaredBy(w.Deployment), len(w.keys) > 0; {
-		case inv.Main == nil || inv.Count == 0 || w.UID == inv.Main.Deployment.UID:
-		case w.unreadable != "":
-			inv.Events = append(inv.Events, inv.Say.UnreadableController(w.Deployment, w.unreadable, w.selects()))
-		case blocks && !isShard && w.controller != nil:
-			inv.Events = append(inv.Events, inv.Say.OverlappingController(w.Deployment, w.controller.SelectorText))
-		case by != "" && (blocks || isShard && inv.Settings.AdoptShards):
-			inv.Events = append(inv.Events, inv.Say.ShardDeclared(w.Deployment, by))
-		case blocks:
-			inv.Events = append(inv.Events, inv.Say.ForeignShard(w.Deployment, isShard && !inv.Settings.AdoptShards))
+		if inv.Main != nil && w.UID != inv.Main.Deployment.UID {
+			inv.reportController(w)
 		}
+	}
+}
+
+func (inv *Inventory) reportController(w workload) {
+	blocks := slices.ContainsFunc(inv.Shards, func(sh *Shard) bool { return sh.Foreign() && sh.Wanted && sh.Deployment == w.Deployment })
+	switch by, isShard := clone.DeclaredBy(w.Deployment), len(w.keys) > 0; {
+	case w.unreadable != "":
+		inv.Events = append(inv.Events, inv.Say.UnreadableController(w.Deployment, w.unreadable, w.selects()))
+	case blocks && !isShard && w.controller != nil:
+		inv.Events = append(inv.Events, inv.Say.OverlappingController(w.Deployment, w.controller.SelectorText))
+	case by != "" && (blocks || isShard && inv.Settings.AdoptShards):
+		inv.Events = append(inv.Events, inv.Say.ShardDeclared(w.Deployment, by))
+	case blocks:
+		inv.Events = append(inv.Events, inv.Say.ForeignShard(w.Deployment, isShard && !inv.Settings.AdoptShards))
 	}
 }
 

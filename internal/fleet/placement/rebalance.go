@@ -40,14 +40,7 @@ func (p *planner) rebalance() {
 	if p.plan.Uneven = true; !p.Rebalance {
 		return
 	}
-	for _, g := range p.groups {
-		if g.home != nil && g.pin == nil && len(g.members) > 0 && !g.Settled && g.reason != handover.Isolation {
-			b.movable[g.home] = append(b.movable[g.home], g)
-		}
-	}
-	for _, groups := range b.movable {
-		slices.SortStableFunc(groups, func(x, y *group) int { return cmp.Compare(x.weight, y.weight) })
-	}
+	b.findMovable(p.groups)
 	if from, to := b.pair(); from == nil || float64(from.weight-to.weight) <= threshold {
 		return
 	}
@@ -55,6 +48,17 @@ func (p *planner) rebalance() {
 		b.move(from, to)
 	}
 	p.plan.Uneven = float64(slices.MaxFunc(b.bins, byWeight).weight-slices.MinFunc(b.bins, byWeight).weight) > threshold
+}
+
+func (b *balancer) findMovable(all []*group) {
+	for _, g := range all {
+		if g.home != nil && g.pin == nil && len(g.members) > 0 && !g.Settled && g.reason != handover.Isolation {
+			b.movable[g.home] = append(b.movable[g.home], g)
+		}
+	}
+	for _, groups := range b.movable {
+		slices.SortStableFunc(groups, func(x, y *group) int { return cmp.Compare(x.weight, y.weight) })
+	}
 }
 
 func byWeight(a, b *bin) int { return cmp.Compare(a.weight, b.weight) }
