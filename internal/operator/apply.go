@@ -99,7 +99,7 @@ func (l *Loop) named(name string) metav1.ObjectMeta {
 }
 
 func (l *Loop) change(ctx context.Context, d *fleet.Decision, c provision.Change) error {
-	if ok, err := l.preconditionMet(ctx, d, c); !ok {
+	if ok, err := l.preconditionMet(ctx, d, c); !ok || !l.stillWanted(c) {
 		return cmp.Or(err, errNotNow)
 	}
 	if err := l.opts.API.ChangeDeployment(ctx, c.Shard.Deployment, c.To); err != nil {
@@ -115,6 +115,14 @@ func (l *Loop) change(ctx context.Context, d *fleet.Decision, c provision.Change
 		}
 	}
 	return nil
+}
+
+// stillWanted reports whether the latest decision has the change too. While its precondition was read,
+// the shard may have answered that it is at work, which no object need show, or the user may have paused.
+func (l *Loop) stillWanted(c provision.Change) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.ContainsFunc(l.last.Provision.Changes, func(other provision.Change) bool { return other.Task() == c.Task() && other.Only == c.Only })
 }
 
 // preconditionMet checks a change's precondition against the API server, not the cache.

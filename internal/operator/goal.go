@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/kube"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/snapshot"
 )
@@ -42,7 +43,7 @@ func (g Shard) save(l *Loop, d *fleet.Decision, allowed bool) {
 		return
 	}
 	l.published = d.Now
-	l.beside("record", task{writes: true}, func(ctx context.Context) error {
+	l.write("record", "writing ConfigMap "+kube.RecordName, func(ctx context.Context) error {
 		if err := l.opts.API.WriteRecord(ctx, entries); err != nil || !finished {
 			return err
 		}
@@ -121,7 +122,7 @@ func withClaims(d *fleet.Decision) (_ fleet.Memory, unstored bool) {
 // save adds the drain's claims to what the operator remembers, which may not be running.
 func (*Drain) save(l *Loop, d *fleet.Decision, allowed bool) {
 	if memory, unstored := withClaims(d); allowed && unstored {
-		l.beside("record", task{writes: true}, func(ctx context.Context) error {
+		l.write("record", "writing ConfigMap "+kube.RecordName, func(ctx context.Context) error {
 			return l.opts.API.WriteRecord(ctx, map[string]string{snapshot.MemoryEntry: memory.Entry()})
 		})
 	}

@@ -95,7 +95,8 @@ type Loop struct {
 	// allowed means that our permissions were checked.
 	allowed                 bool
 	webhooksRead, published time.Time
-	last                    *fleet.Decision
+	// last is set under mu, which a task needs to read it.
+	last *fleet.Decision
 }
 
 // New returns a Loop that has made no request yet.
@@ -188,7 +189,6 @@ func (l *Loop) Step(parent context.Context) bool {
 	}
 	snap.Refusals = refusals
 	d, reached := l.decide(snap)
-	l.last = d
 	l.health.set(func() { l.health.decided, l.health.main = d.Now, cmp.Or(d.Inventory.MainDeployment(), l.health.main) })
 	l.reporter.decided(d)
 	l.ask(d)
@@ -253,7 +253,7 @@ func (l *Loop) decide(snap *snapshot.Snapshot) (_ *fleet.Decision, reached bool)
 	snap.Namespaces, snap.NamespacesVersion = l.seen.Namespaces, l.seen.NamespacesVersion
 	snap.Readings = maps.Clone(l.seen.Readings)
 	d := l.decider.Step(l.opts.Clock.Now(), snap)
-	reached = l.opts.Goal.reached(d)
+	l.last, reached = d, l.opts.Goal.reached(d)
 	if d.Replanned {
 		if d.Inventory.Drained {
 			l.store.Forgive()

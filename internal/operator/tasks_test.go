@@ -9,6 +9,7 @@ import (
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
+	"flux-sharder/internal/snapshot"
 	"flux-sharder/test/fixture"
 	"flux-sharder/test/lab"
 )
@@ -135,6 +136,7 @@ func TestRollThatHangsHoldsUpNoFailoverAndNoSecondRollBegins(t *testing.T) {
 			equal(t, "the new object is on the shard that is about to stop", false, c.key("tenant-0/new") == "shard0")
 
 			c.put(app0, "shard0", idle)
+			c.run(3 * time.Second)
 			c.stale = c.snapshot()
 			clear(c.hang)
 			c.run(3 * time.Second)
@@ -143,15 +145,24 @@ func TestRollThatHangsHoldsUpNoFailoverAndNoSecondRollBegins(t *testing.T) {
 	}
 }
 
-func TestActionThatBeginsWhileTheReadBeforeARollHangsStopsIt(t *testing.T) {
-	c := sharded(t, 1)
-	c.hang["list"] = true
-	c.setTag("v1.6.6")
-	c.until("the read hangs", func() bool { return len(c.hanging) > 0 })
-	c.put(app0, "shard0", upgrading)
-	clear(c.hang)
-	c.run(10 * time.Second)
-	equal(t, "writes", nil, c.written("deployment"))
+func TestWhatHappensWhileTheReadBeforeARollHangsCanStopIt(t *testing.T) {
+	for name, happen := range map[string]func(*cluster){
+		"an action that the watch has not shown": func(c *cluster) { c.storeUnseen(newObject(app0, "shard0", upgrading)) },
+		"work that only the shard tells of":      func(c *cluster) { c.workers["shard0"] = object.Workers{Active: 1} },
+		"a pause":                                func(c *cluster) { c.setEntries(map[string]string{snapshot.PausedEntry: "true"}) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := sharded(t, 1)
+			c.hang["list"] = true
+			c.setTag("v1.6.6")
+			c.until("the read hangs", func() bool { return len(c.hanging) > 0 })
+			happen(c)
+			c.run(5 * time.Second)
+			clear(c.hang)
+			c.run(10 * time.Second)
+			equal(t, "writes", nil, c.written("deployment"))
+		})
+	}
 }
 
 func TestHangingRecordHoldsUpNoFailover(t *testing.T) {

@@ -1,7 +1,8 @@
 // Package simulation drives the real operator.Loop, with its mover, its fence and the
 // HelmRelease classifier, through seeded random histories. The API server, the kubelet
 // and helm-controller are small models in memory, and time is a variable. The API server
-// loses, delays and rejects writes of every kind, and its watches stall.
+// loses, delays and rejects writes of every kind, and its watches stall. Others delete Leases,
+// refuse writes to Deployments and put keys back, and the chart server fails for all.
 //
 //	go test ./test/simulation                        # 1,750 histories
 //	go test ./test/simulation -histories 20000       # that many of each kind
@@ -18,9 +19,10 @@
 //   - A stop or a roll may abort an uninstall that nothing shows: one that still runs a timeout
 //     after the release last changed, one for a new chart behind a chartRef with no new
 //     generation, and one that began in the seconds since its shard said that it was idle.
+//   - A fence that someone deletes, and a key that someone else changes during an action.
 //   - Downloads that fail for ever can halt a rollout as a bad template would: if they first fail on
 //     its new pod, or have made their shard seem unable to fetch.
 //
-// Not modelled: pins, the shards' Service, actions other than install, upgrade and uninstall, a pod
+// Not modelled: declared keys, the shards' Service, actions other than install, upgrade and uninstall, a pod
 // that is slow to stop, time passing within a step, and a frozen process that thaws after its Lease has been taken.
 package simulation

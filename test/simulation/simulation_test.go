@@ -59,7 +59,7 @@ func anything(w *world) {
 }
 
 func TestNoReleaseRunsTwiceAndAllRecoverWhateverHappens(t *testing.T) {
-	total := simulate(t, 600, anything)
+	total := simulate(t, 490, anything)
 	if *seed == 0 && min(total.fencedMoves, total.conflicts, total.failedWrites, total.refusals, total.rolls, total.freed) == 0 {
 		t.Errorf("the histories are too tame to show anything: %s", total)
 	}

@@ -53,10 +53,13 @@ func (t *Tracker) Crashed(now time.Time, key string, heard, at time.Time, object
 	if t.Suspects == nil {
 		t.Suspects = map[object.ID]Suspect{}
 	}
+	running := slices.DeleteFunc(slices.Clone(objects), func(o *object.Object) bool { return o.Key != key || !wasRunning(o, heard, at, now) })
 	var culprit *object.Object
-	for _, o := range objects {
-		if o.Key != key || !wasRunning(o, heard, at, now) || t.Suspects[o.ID].StaysOn == key {
-			continue
+	for _, o := range running {
+		// One that is quarantined here explains the crash.
+		if t.Suspects[o.ID].StaysOn == key {
+			culprit = nil
+			break
 		}
 		// Of several that were on trial here, the last to arrive is the likeliest.
 		if s, known := t.Suspects[o.ID]; known && s.Killed != key && (culprit == nil || later(o, culprit)) {
@@ -68,8 +71,8 @@ func (t *Tracker) Crashed(now time.Time, key string, heard, at time.Time, object
 		s.StaysOn, s.Generation = key, culprit.Generation
 		t.Suspects[culprit.ID] = s
 	}
-	for _, o := range objects {
-		if o.Key == key && wasRunning(o, heard, at, now) && t.Suspects[o.ID].StaysOn != key {
+	for _, o := range running {
+		if t.Suspects[o.ID].StaysOn != key {
 			t.Suspects[o.ID] = Suspect{UID: o.UID, Killed: key}
 		}
 	}

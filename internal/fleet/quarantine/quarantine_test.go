@@ -120,6 +120,18 @@ func TestSecondShardsCrashQuarantinesOnlyTheLastSuspectToArrive(t *testing.T) {
 	}
 }
 
+func TestCrashThatAQuarantinedReleaseExplainsQuarantinesNoOther(t *testing.T) {
+	c := afterCrash("poison", "late")
+	c.put("poison", "shard1", running)
+	c.crash("shard1")
+	c.put("late", "shard1", running)
+	c.crash("shard1")
+	want := map[object.ID]quarantine.Suspect{id("poison"): quarantined, id("late"): {UID: "uid", Killed: "shard1"}}
+	if diff := cmp.Diff(want, c.Suspects); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
 func TestSuspectsLeaveOneAtATime(t *testing.T) {
 	c := afterCrash("a", "b", "c")
 	c.wantMoves(t, 0, map[string]string{"a": "shard1"})
