@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"flux-sharder/internal/object"
 )
 
 // endpoint is an address to connect to: a URL, or a bare host and port.
@@ -56,10 +58,12 @@ func (e endpoint) serviceName(namespace string) string {
 	return ""
 }
 
-// installServices returns the Services that the install itself has, by name.
-func installServices(all []corev1.Service, namespace, ours string) []corev1.Service {
+// installServices returns the Services that the install itself has, by name. That of another pool or
+// kind is none of them: it comes and goes with those shards, and these would roll each time.
+func (p *Program) installServices(all []corev1.Service, namespace string) []corev1.Service {
 	services := slices.DeleteFunc(slices.Clone(all), func(s corev1.Service) bool {
-		return s.Name == ours || s.DeletionTimestamp != nil || (s.Namespace != "" && s.Namespace != namespace)
+		ours := s.Labels[ManagedByLabel] == object.Manager || strings.HasSuffix("-"+s.Name, "-"+p.Service)
+		return ours || s.DeletionTimestamp != nil || (s.Namespace != "" && s.Namespace != namespace)
 	})
 	slices.SortFunc(services, func(a, b corev1.Service) int { return strings.Compare(a.Name, b.Name) })
 	return services

@@ -34,7 +34,7 @@ type Options struct {
 
 // Surroundings is what cloning needs to know of the cluster.
 type Surroundings struct {
-	// Services are those of Flux's namespace. Ours is ignored.
+	// Services are those of Flux's namespace. Ours are ignored.
 	Services []corev1.Service
 	// APIServerIP is the cluster IP of the kubernetes Service. If it is "",
 	// the kubelet fills it in when a shard starts.
@@ -76,7 +76,7 @@ type Template struct {
 func Clone(m *Main, around Surroundings, opts Options) (*Template, []events.Event) {
 	original, _, line := m.container()
 	first, ours := opts.Pool.Key(0), m.program.ServiceName(opts.Pool)
-	services := installServices(around.Services, m.Deployment.Namespace, ours)
+	services := m.program.installServices(around.Services, m.Deployment.Namespace)
 	routes := newRouter(m, services, ours)
 	own := original.DeepCopy()
 	own.Env = routes.routeArtifacts(line.env)
