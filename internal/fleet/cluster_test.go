@@ -2,6 +2,7 @@ package fleet_test
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,6 +21,7 @@ import (
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/fleet/provision"
+	"flux-sharder/internal/handover"
 	"flux-sharder/internal/kinds/helm"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/snapshot"
@@ -46,7 +48,6 @@ var (
 // second, with helm-controller's default timings. Races are for test/simulation.
 type cluster struct {
 	*testing.T
-	*install
 	settings fleet.Settings
 	decider  *fleet.Decider
 	last     *fleet.Decision
@@ -59,11 +60,13 @@ type cluster struct {
 	// written names all that was changed or deleted in Flux's namespace, and said has every event.
 	written map[string]bool
 	said    map[events.Text]bool
-}
+	// moved has the reason of each object's last move.
+	moved map[object.ID]handover.Reason
 
-// install is Flux's namespace, which the Deciders of several pools share.
-type install struct {
-	version int
+	version    int
+	namespaces map[string]snapshot.Namespace
+	// edits counts the changes to namespaces.
+	edits uint64
 	// deployments starts with the main controller.
 	deployments []appsv1.Deployment
 	pods        []corev1.Pod
@@ -80,15 +83,14 @@ type install struct {
 	outage bool
 }
 
-func newInstall() *install {
-	return &install{leases: map[string]coordinationv1.Lease{}, silent: map[string]bool{}, restarts: map[string]int{}}
-}
-
-// join starts a Decider on an install.
-func (in *install) join(t *testing.T, settings fleet.Settings) *cluster {
+// start has a Decider look at an empty cluster.
+func start(t *testing.T, settings fleet.Settings) *cluster {
 	settings.Namespace, settings.IdleWait, settings.Policy.Threshold = "flux-system", 10*time.Minute, 0.25
 	cozystack.Adjust(&settings)
-	c := &cluster{T: t, install: in, settings: settings, now: epoch, written: map[string]bool{}, said: map[events.Text]bool{}}
+	c := &cluster{
+		T: t, settings: settings, now: epoch, written: map[string]bool{}, said: map[events.Text]bool{}, moved: map[object.ID]handover.Reason{},
+		namespaces: map[string]snapshot.Namespace{}, leases: map[string]coordinationv1.Lease{}, silent: map[string]bool{}, restarts: map[string]int{},
+	}
 	c.restart()
 	return c
 }
@@ -105,7 +107,7 @@ func withDefaultTimings(main *appsv1.Deployment) *appsv1.Deployment {
 // newCluster returns a settled cluster. A release is named "namespace" or "namespace/name".
 func newCluster(t *testing.T, settings fleet.Settings, releases ...string) *cluster {
 	settings.Program = helm.Kind.Program
-	c := newInstall().join(t, settings)
+	c := start(t, settings)
 	c.write(withDefaultTimings(fixture.Standard(c.settings.Namespace)))
 	for _, name := range releases {
 		c.put(name, "", atRest)
@@ -121,7 +123,16 @@ func id(name string) object.ID {
 
 func (c *cluster) restart() { c.decider = fleet.NewDecider(c.settings) }
 
+// label gives a namespace the label lane.
+func (c *cluster) label(namespace, lane string) {
+	c.namespaces[namespace], c.edits = snapshot.Namespace{Labels: object.NewLabels(map[string]string{"lane": lane})}, c.edits+1
+}
+
+// put gives a new namespace the lane that its name starts with, as data-a has data.
 func (c *cluster) put(name, key string, status object.Status) {
+	if namespace := id(name).Namespace; c.namespaces[namespace].Labels == nil {
+		c.label(namespace, strings.Split(namespace, "-")[0])
+	}
 	c.store.Put(&object.Object{ID: id(name), Placement: object.Placement{Key: key}, Status: status}, c.now)
 }
 
@@ -214,6 +225,7 @@ func (c *cluster) run(period time.Duration) {
 		}
 		snap := &snapshot.Snapshot{
 			Deployments: c.deployments, Pods: slices.Concat(c.mainPod, c.pods), Refusals: c.refusals, Services: c.services, Objects: &c.store, Uncached: true,
+			Namespaces: c.namespaces, NamespacesVersion: c.edits,
 			Record: snapshot.Record{Entries: map[string]string{snapshot.MemoryEntry: c.memory, snapshot.ReportEntry: c.report, snapshot.DrainedEntry: strconv.FormatBool(c.drained)}},
 		}
 		for _, lease := range c.leases {
@@ -242,10 +254,11 @@ func (c *cluster) apply(d *fleet.Decision) {
 		c.services = append(slices.DeleteFunc(slices.Clone(c.services), func(old corev1.Service) bool { return old.Name == s.Name }), *s)
 	}
 	if name := d.Provision.UnusedService; name != "" {
-		c.written[name] = true
+		c.written[name], c.services = true, slices.DeleteFunc(slices.Clone(c.services), func(s corev1.Service) bool { return s.Name == name })
 	}
 	for _, name := range d.Provision.UnusedLeases {
 		c.written[name] = true
+		maps.DeleteFunc(c.leases, func(_ string, l coordinationv1.Lease) bool { return l.Name == name })
 	}
 	for _, e := range d.Events {
 		c.said[e.Text] = true
@@ -274,6 +287,7 @@ func (c *cluster) move(d *fleet.Decision) {
 	for _, m := range d.Placement.Moves {
 		if r := c.store.Get(m.Object.ID); r != nil && r.SamePlacement(m.Object) && view.Accepting[m.To] && view.Check(r, m.To, c.now).Movable() {
 			c.store.Relabelled(r, m.To, c.nextVersion(), c.now)
+			c.moved[r.ID] = m.Reason
 		}
 	}
 }

@@ -13,11 +13,13 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"flux-sharder/internal/clone"
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/placement"
 	"flux-sharder/internal/fleet/shardstate"
 	"flux-sharder/internal/object"
 	"flux-sharder/test/fixture"
@@ -28,11 +30,16 @@ var widgets = &clone.Program{
 	Lease: "widget-lock", Service: "widget-depot",
 }
 
-// pools are the Deciders of the default pool and of "data-", each with its own objects.
-type pools struct{ plain, data *cluster }
+// withPool adds a pool that takes the namespaces whose label lane is its name.
+func withPool(s fleet.Settings, name string, p fleet.Pool) fleet.Settings {
+	p.Clone.Pool = object.NamedPool(name)
+	s.Named, s.Pools = append(s.Named, p), append(s.Pools, p.Clone.Pool)
+	s.Policy.Rules = append(s.Policy.Rules, placement.Rule{Pool: p.Clone.Pool, Namespaces: labels.SelectorFromSet(labels.Set{"lane": name})})
+	return s
+}
 
-// newPools returns two settled pools of two shards, cloned from a pod that runs all of Flux.
-func newPools(t *testing.T, adopt bool) pools {
+// newWidgets returns the default pool and data, settled with two shards each that are cloned from a pod that runs all of Flux.
+func newWidgets(t *testing.T, adopt bool) *cluster {
 	main := withDefaultTimings(fixture.FluxAIO("flux-system"))
 	fixture.SetFlag(main, "watch-label-selector", "!"+object.KeyLabel)
 	text, _ := json.Marshal(main)
@@ -40,41 +47,27 @@ func newPools(t *testing.T, adopt bool) pools {
 	if err := json.Unmarshal([]byte(strings.ReplaceAll(string(text), "helm", "widget")), main); err != nil {
 		t.Fatal(err)
 	}
-	in := newInstall()
-	join := func(pool object.Pool) *cluster {
-		c := in.join(t, fleet.Settings{Shards: 2, Settings: inventory.Settings{
-			Program: widgets, Clone: clone.Options{Pool: pool}, Pools: object.Pools{"data-"}, AdoptShards: adopt,
-		}})
-		c.put(string(pool)+"a", "", atRest)
-		c.put(string(pool)+"b", "", atRest)
-		return c
+	c := start(t, withPool(fleet.Settings{Shards: 2, Settings: inventory.Settings{Program: widgets, AdoptShards: adopt}}, "data", fleet.Pool{Shards: 2}))
+	for _, name := range []string{"a", "b", "data-a", "data-b"} {
+		c.put(name, "", atRest)
 	}
-	p := pools{join(object.DefaultPool), join("data-")}
-	p.plain.write(main)
-	p.run(20 * time.Second)
-	return p
-}
-
-func (p pools) run(period time.Duration) {
-	for range period / time.Second {
-		p.plain.run(time.Second)
-		p.data.run(time.Second)
-	}
+	c.write(main)
+	c.run(20 * time.Second)
+	return c
 }
 
 func (c *cluster) wantWritten(want ...string) {
 	c.Helper()
 	if diff := cmp.Diff(want, slices.Sorted(maps.Keys(c.written))); diff != "" {
-		c.Errorf("written by pool %q (-want +got):\n%s", c.settings.Clone.Pool, diff)
+		c.Errorf("written (-want +got):\n%s", diff)
 	}
 	clear(c.written)
 }
 
 func TestNamesKeysAndLeasesFollowTheProgramAndThePool(t *testing.T) {
-	p := newPools(t, false)
-	p.plain.wantWritten("widget-controller-shard0", "widget-controller-shard1", "widget-depot")
-	p.data.wantWritten("data-widget-depot", "widget-controller-data-shard0", "widget-controller-data-shard1")
-	for c, prefix := range map[*cluster]string{p.plain: "", p.data: "data-"} {
+	c := newWidgets(t, false)
+	c.wantWritten("data-widget-depot", "widget-controller-data-shard0", "widget-controller-data-shard1", "widget-controller-shard0", "widget-controller-shard1", "widget-depot")
+	for _, prefix := range []string{"", "data-"} {
 		for name, key := range map[string]string{prefix + "a": prefix + "shard0", prefix + "b": prefix + "shard1"} {
 			c.wantKey(name, key)
 			sh, selector := c.last.States.Shard(key), "sharding.fluxcd.io/key="+key
@@ -89,22 +82,21 @@ func TestNamesKeysAndLeasesFollowTheProgramAndThePool(t *testing.T) {
 }
 
 func TestEventsSpeakOfTheProgramAndNeverOfHelm(t *testing.T) {
-	p := newPools(t, false)
-	c := p.data
+	c := newWidgets(t, false)
 	c.put("data-a", "data-shard0", upgrading)
 	c.silent["data-shard0"] = true
-	p.run(time.Minute)
+	c.run(time.Minute)
 	c.wantKey("data-a", "data-shard1")
 	c.put("data-a", "data-shard1", atRest)
 	c.silent["data-shard0"] = false
-	p.run(2 * time.Minute)
+	c.run(2 * time.Minute)
 	c.edit(c.deployments[0].Name, func(d *appsv1.Deployment) { d.Spec.Template.Spec.PriorityClassName += "-changed" })
-	p.run(2 * time.Minute)
-	c.saturate("noisy", "data-shard0")
-	c.saturate("loud", "data-shard1")
-	p.run(10 * time.Second)
+	c.run(2 * time.Minute)
+	c.saturate("data-noisy", "data-shard0")
+	c.saturate("data-loud", "data-shard1")
+	c.run(10 * time.Second)
 	c.edit(c.deployments[0].Name, func(d *appsv1.Deployment) { d.Spec.Replicas = new(int32(0)) })
-	p.run(time.Second)
+	c.run(time.Second)
 	c.deleteMain()
 	c.settings.Namespace = "elsewhere"
 	c.restart()
@@ -132,36 +124,31 @@ func TestPoolNeitherTouchesNorAdoptsTheShardsOfAnother(t *testing.T) {
 	for _, adopt := range []bool{false, true} {
 		for _, leaving := range []object.Pool{object.DefaultPool, "data-"} {
 			t.Run(fmt.Sprintf("adopt=%t, %sshards leave", adopt, leaving), func(t *testing.T) {
-				p := newPools(t, adopt)
-				p.plain.wantWritten("widget-controller-shard0", "widget-controller-shard1", "widget-depot")
-				p.data.wantWritten("data-widget-depot", "widget-controller-data-shard0", "widget-controller-data-shard1")
-				goes, stays := p.plain, p.data
-				if leaving != object.DefaultPool {
-					goes, stays = stays, goes
+				c, stays := newWidgets(t, adopt), object.Pool("data-")
+				clear(c.written)
+				if leaving == stays {
+					stays, c.settings.Named[0].Shards = object.DefaultPool, 0
+				} else {
+					c.settings.Shards = 0
 				}
-
-				// Without our marks the other pool's shard looks made by hand.
-				theirs := widgets.ShardName(stays.settings.Clone.Pool.Key(1))
-				before := stays.deployments[stays.index(theirs)].DeepCopy()
-				stays.edit(theirs, func(d *appsv1.Deployment) { d.Labels, d.Annotations = nil, nil })
-				goes.run(time.Minute)
-				goes.wantWritten()
-				stays.write(before)
-				stays.now = goes.now
-
-				goes.settings.Shards = 0
-				goes.restart()
-				p.run(time.Minute)
+				c.restart()
+				c.run(time.Minute)
 				want := []string{widgets.ServiceName(leaving)}
 				for _, key := range []string{leaving.Key(0), leaving.Key(1)} {
 					want = append(want, widgets.ShardName(key), widgets.LeaseName(object.Selector(key)))
 				}
 				slices.Sort(want)
-				goes.wantWritten(want...)
-				stays.wantWritten()
-				if shards := stays.last.States; len(shards.Shards) != 2 || shards.Count(shardstate.Open) != 2 || len(goes.last.States.Shards) > 0 {
-					t.Errorf("%d of %d shards of the pool that stays are open, and the other has %d", shards.Count(shardstate.Open), len(shards.Shards), len(goes.last.States.Shards))
+				c.wantWritten(want...)
+				if shards := c.last.States.Of(stays); len(c.last.States.Shards) != 2 || shards.Count(shardstate.Open) != 2 {
+					t.Errorf("%d shards of the pool that stays are open, of %d in all", shards.Count(shardstate.Open), len(c.last.States.Shards))
 				}
+
+				// Without our marks a shard looks made by hand. Only its own pool may adopt it, and none retires it.
+				theirs := widgets.ShardName(stays.Key(1))
+				c.edit(theirs, func(d *appsv1.Deployment) { d.Labels, d.Annotations = nil, nil })
+				c.run(time.Minute)
+				c.wantWritten(map[bool][]string{true: {theirs}}[adopt]...)
+				c.wantKey(string(stays)+"b", stays.Key(1))
 			})
 		}
 	}

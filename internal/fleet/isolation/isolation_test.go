@@ -132,7 +132,7 @@ func TestZeroSurveyHealthOrWorkersPressNoShard(t *testing.T) {
 		surveyed := &survey.Survey{Activity: map[string]*survey.Activity{"shard0": {Busy: 4, Stuck: 4}}}
 		zero(sh, surveyed)
 		var m isolation.Monitor
-		inv, states, now := &inventory.Inventory{Main: &clone.Main{}}, &shardstate.States{Shards: []*shardstate.Shard{sh}}, time.Unix(1e9, 0)
+		inv, states, now := &inventory.Inventory{Settings: &inventory.Settings{}, Main: &clone.Main{}}, &shardstate.States{Shards: []*shardstate.Shard{sh}}, time.Unix(1e9, 0)
 		m.Measure(now, inv, states, surveyed)
 		r, want := m.Measure(now.Add(time.Hour), inv, states, surveyed), name == "nothing"
 		if p := r.Shards["shard0"]; p.Saturated != want || p.Choked != want || r.Saturated[object.DefaultPool] != want {

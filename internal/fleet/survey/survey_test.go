@@ -40,7 +40,7 @@ func TestObjectsAreCountedByKeyAndTheirWorkByGroup(t *testing.T) {
 			ID: object.ID{Namespace: namespace}, Placement: object.Placement{Key: key}, Status: status, Seen: object.Seen{Changed: epoch.Add(-age)},
 		})
 	}
-	add("a", "live", time.Minute, object.Status{Activity: object.Busy})
+	add("a", "live", time.Minute, object.Status{Activity: object.Busy, Action: "upgrade"})
 	add("a", "live", 5*time.Second, object.Status{Activity: object.Working})
 	add("b", "live", 0, object.Status{Activity: object.AtRest, HasWork: true})
 	add("c", "live", 0, object.Status{Activity: object.Busy, Deleted: 1})

@@ -40,8 +40,8 @@ func TestTargetAndOwnReleaseAreOfThisClusterOnly(t *testing.T) {
 		`"chart":{"spec":{"chart":"flux-sharder"}}`:          {Target: "team", Sharder: true},
 		`"chart":{"spec":{"chart":"./charts/flux-sharder"}}`: {Target: "team", Sharder: true},
 		`"chartRef":{"name":"flux-sharder"}`:                 {Target: "team", Sharder: true},
-		remote + `"targetNamespace":"kube-system"`:           {},
-		remote + `"chartRef":{"name":"flux-sharder"}`:        {},
+		remote + `"targetNamespace":"kube-system"`:           {Cluster: "team/secret/other"},
+		remote + `"chartRef":{"name":"flux-sharder"}`:        {Cluster: "team/secret/other"},
 	} {
 		if diff := cmp.Diff(want, decode(t, "", spec, "").Placement); diff != "" {
 			t.Errorf("spec {%s} (-want +got):\n%s", spec, diff)
