@@ -1,8 +1,8 @@
-# Required: how many shards, or auto. 0 hands every release back to the main controller.
+# The values down to logEncoding are the flags of `flux-sharder run` with the same names; null leaves one at its default.
+# Give shards, kustomize.shards or both. A kind without a count is neither watched nor touched, and is not in the RBAC.
+
+# How many shards of helm-controller, or auto. 0 hands every release back to the main controller.
 shards: null
-
-# Each of these is the flag of `flux-sharder run` with the same name; null leaves it at its default.
-
 # The Deployment to clone. Default: the one that runs helm-controller and is no shard.
 sourceDeployment: null
 # Workers and resources of each shard. Default: the main controller's. Memory needs its unit, as in 512Mi.
@@ -11,7 +11,7 @@ shardCpuRequest: null
 shardCpuLimit: null
 shardMemoryRequest: null
 shardMemoryLimit: null
-# What stays on one shard: namespace (the default), release, label:<key> or cozystack.
+# What stays on one shard: namespace (the default), release, cluster, label:<key> or cozystack.
 # cozystack also lets the operator set one label on namespaces.
 groupBy: null
 # Label selectors for what is sharded, such as "tier in (web,db)".
@@ -19,18 +19,50 @@ namespaceSelector: null
 releaseSelector: null
 # Placeholder values of sharding.fluxcd.io/key that mean "place me", such as [tenants].
 adoptKeys: []
-# Take over shard Deployments that another tool or a person made.
-adoptShards: false
 # Groups or namespaces to keep on one shard, such as {team-a: shard2}. Each becomes a --pin.
 pins: {}
-rebalanceThreshold: null
-idleWait: null
-# A duration, or never.
-fallbackAfter: null
 # With shards: auto.
 minShards: null
 maxShards: null
 releasesPerShard: null
+
+# The same for kustomize-controller and Kustomizations. Nothing here is inherited from above.
+kustomize:
+  shards: null
+  sourceDeployment: null
+  shardConcurrent: null
+  shardCpuRequest: null
+  shardCpuLimit: null
+  shardMemoryRequest: null
+  shardMemoryLimit: null
+  # namespace (the default), kustomization, cluster or label:<key>.
+  groupBy: null
+  namespaceSelector: null
+  selector: null
+  adoptKeys: []
+  pins: {}
+  minShards: null
+  maxShards: null
+  kustomizationsPerShard: null
+
+# Shards with settings of their own, and the objects that they take, as docs/pools.md describes.
+# The operator reads them from a mounted file, and is restarted when they change.
+#   - name: data
+#     shards: 2
+#     namespaceSelector: tier in (data,queue)
+#     resources:
+#       limits: {memory: 4Gi}
+pools: []
+
+# These hold for both kinds.
+
+# Take over shard Deployments that another tool or a person made.
+adoptShards: false
+rebalanceThreshold: null
+idleWait: null
+# A duration, or never.
+fallbackAfter: null
+# With a count of auto.
 shrinkAfter: null
 logLevel: null
 logEncoding: null
@@ -76,10 +108,12 @@ networkPolicy:
 
 # ValidatingAdmissionPolicies, which need Kubernetes 1.30.
 admission:
-  # The operator may change nothing on a HelmRelease but its key.
+  # The operator may change nothing on a HelmRelease or a Kustomization but its key.
   confineOperator: true
-  # Tenants may not choose a release's key.
+  # Tenants may not choose an object's key.
   protectKey: false
+  # Nobody, and so no commit to Git, may give an object a key of a pool that does not take its namespace.
+  protectPools: false
 
 monitoring:
   # These two need the Prometheus Operator's CRDs.

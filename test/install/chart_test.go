@@ -19,8 +19,10 @@ import (
 )
 
 const (
-	withMonitoring = "--set=monitoring.podMonitor=true,monitoring.alerts=true,monitoring.dashboard=true"
-	everyValue     = "--values=testdata/values.yaml"
+	withMonitoring     = "--set=monitoring.podMonitor=true,monitoring.alerts=true,monitoring.dashboard=true"
+	everyValue         = "--values=testdata/values.yaml"
+	bothKinds          = "--set=kustomize.shards=2"
+	onlyKustomizations = "--set=shards=null,kustomize.shards=2"
 )
 
 // flagsOf parses a container's arguments as the binary does, and returns the command's own flags.
@@ -63,7 +65,12 @@ func TestEveryFlagOfTheOperatorHasAValue(t *testing.T) {
 		"adopt-keys": "[tenants,other]", "adopt-shards": "true", "pin": "[team-a=shard2,team=b=shard0]",
 		"rebalance-threshold": "0", "idle-wait": "1h30m0s", "fallback-after": "never",
 		"min-shards": "2", "max-shards": "6", "releases-per-shard": "1000000", "shrink-after": "0s",
-		"log-level": "debug", "log-encoding": "console",
+		"kustomize-shards": "auto", "kustomize-source-deployment": "flux", "kustomize-shard-concurrent": "3",
+		"kustomize-shard-cpu-request": "100m", "kustomize-shard-cpu-limit": "1", "kustomize-shard-memory-request": "128Mi", "kustomize-shard-memory-limit": "2Gi",
+		"kustomize-group-by": "cluster", "kustomize-namespace-selector": "tier", "kustomize-selector": "app!=legacy",
+		"kustomize-adopt-keys": "[mine]", "kustomize-pin": "[team-b=data-shard0]",
+		"kustomize-min-shards": "3", "kustomize-max-shards": "5", "kustomizations-per-shard": "50",
+		"pools": "/etc/flux-sharder/pools.yaml", "log-level": "debug", "log-encoding": "console",
 		"flux-namespace": "$(RUNTIME_NAMESPACE)", "enable-leader-election": "true",
 	}
 	if diff := cmp.Diff(want, given(flags)); diff != "" {
@@ -99,6 +106,8 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		"shardMemoryLimit=512", "shardMemoryRequest=512m", "shardMemoryLimit=512Ki", "shardMemoryLimit=0.5Mi", "resources.limits.memory=256",
 		"sourceDeployment=deploy/flux", "groupBy=label:a b", "adoptKeys={shard1}", "fallbackAfter=0s", "maxShards=129", "releasesPerShard=1000001",
 		"releaseSelector=!sharding.fluxcd.io/key", "minShards=3,maxShards=2,shards=auto",
+		"kustomize.shards=many", "kustomize.shardz=2", "kustomize.groupBy=cozystack", "kustomize.shardMemoryLimit=512", "kustomize.selector=a b",
+		"kustomize.minShards=3,kustomize.maxShards=2,kustomize.shards=auto", "pins.team-a=data-shard0",
 	} {
 		key, _, _ := strings.Cut(strings.ReplaceAll(value, ".", "="), "=")
 		refuse(t, templateCommand(t, "--set=shards=4", "--set="+value), key)

@@ -18,10 +18,14 @@ const generatedHeader = "# Generated from config/chart by `go test ./test/instal
 func TestKustomizeManifestsAreGeneratedFromTheChart(t *testing.T) {
 	source := regexp.MustCompile(`(?m)^# Source: .*\n`)
 	for _, file := range []string{
-		"rbac/rbac.yaml", "rbac/confine-operator.yaml",
+		"rbac/rbac.yaml", "rbac/confine-operator.yaml", "kustomizations/confine-operator.yaml",
 		"manager/deployment.yaml", "manager/disruption-budget.yaml", "manager/network-policy.yaml", "manager/state.yaml",
 	} {
-		rendered := source.ReplaceAllString(template(t, "--show-only=templates/"+filepath.Base(file)), "")
+		args := []string{"--show-only=templates/" + filepath.Base(file)}
+		if filepath.Dir(file) == "kustomizations" {
+			args = append(args, onlyKustomizations)
+		}
+		rendered := source.ReplaceAllString(template(t, args...), "")
 		want := generatedHeader + strings.TrimSpace(strings.TrimPrefix(rendered, "---\n")) + "\n"
 		path := filepath.Join(config, file)
 		if *update {
@@ -50,6 +54,15 @@ func TestKustomizeInstallsWhatTheChartDoesInAnyNamespace(t *testing.T) {
 	t.Parallel()
 	want := parse(t, template(t, "--namespace=cozy-fluxcd", "--no-hooks", withMonitoring))
 	got := parse(t, overlay(t, "cozy-fluxcd", "", "default", "monitoring"))
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-chart +kustomize):\n%s", diff)
+	}
+}
+
+func TestComponentAddsKustomizationsAsTheChartDoes(t *testing.T) {
+	t.Parallel()
+	want := parse(t, template(t, "--namespace=cozy-fluxcd", "--no-hooks", bothKinds))
+	got := parse(t, overlay(t, "cozy-fluxcd", "components: [config/kustomizations]", "default"))
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("(-chart +kustomize):\n%s", diff)
 	}

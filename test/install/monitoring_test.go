@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"flux-sharder/internal/cozystack"
+	"flux-sharder/internal/kinds/helm"
 	"flux-sharder/internal/metrics"
 	"flux-sharder/test/lab"
 )
@@ -76,7 +77,7 @@ func shipped(t *testing.T) (alerts, queries []rule) {
 // exported returns the labels of each series by its name, with those that scraping adds.
 func exported() map[string][]string {
 	series := map[string][]string{}
-	for _, d := range metrics.New(cozystack.Metrics...).All {
+	for _, d := range metrics.New(helm.Kind.Say, cozystack.Metrics...).All {
 		own := append([]string{"namespace", "instance", "pod"}, d.Labels...)
 		if d.Type == "histogram" {
 			series[d.Name+"_bucket"], series[d.Name+"_sum"], series[d.Name+"_count"] = append(own, "le"), own, own

@@ -12,33 +12,79 @@ app.kubernetes.io/name: flux-sharder
 app.kubernetes.io/component: operator
 {{- end }}
 
-{{/* The arguments of `flux-sharder run`. toJson keeps a large number from printing as 1e+06. */}}
-{{- define "flux-sharder.args" -}}
-{{- $args := list "run" }}
-{{- $_ := required "set shards to a number or to auto, as in --set shards=4" .Values.shards }}
-{{- if and (eq (toString .Values.shards) "auto") .Values.maxShards (gt (int (.Values.minShards | default 1)) (int .Values.maxShards)) }}
-  {{- fail "minShards is above maxShards: lower the one or raise the other" }}
-{{- end }}
-{{- range $name := list
-  "shards" "sourceDeployment" "shardConcurrent" "shardCpuRequest" "shardCpuLimit" "shardMemoryRequest" "shardMemoryLimit"
-  "groupBy" "namespaceSelector" "releaseSelector" "rebalanceThreshold" "idleWait" "fallbackAfter"
-  "minShards" "maxShards" "releasesPerShard" "shrinkAfter" "logLevel" "logEncoding" }}
-  {{- $value := index $.Values $name }}
-  {{- if not (kindIs "invalid" $value) }}
-    {{- $args = append $args (printf "--%s=%s" (kebabcase $name) (ternary $value (toJson $value) (kindIs "string" $value))) }}
+{{/*
+The kinds that have a count, as JSON: {"HelmRelease": {...}, "Kustomization": {...}}.
+Each has its names, its values and its pools. An entry named default may give the count.
+*/}}
+{{- define "flux-sharder.kinds" -}}
+{{- $counted := dict }}
+{{- range $name, $kind := include "flux-sharder.allKinds" . | fromJson }}
+  {{- if not (kindIs "invalid" $kind.count) }}
+    {{- $_ := set $counted $name $kind }}
   {{- end }}
 {{- end }}
-{{- with .Values.adoptKeys }}
-  {{- $args = append $args (printf "--adopt-keys=%s" (join "," .)) }}
+{{- toJson $counted }}
 {{- end }}
+
+{{- define "flux-sharder.allKinds" -}}
+{{- $kinds := dict
+  "HelmRelease" (dict "group" "helm.toolkit.fluxcd.io" "resource" "helmreleases" "controller" "helm-controller"
+    "path" "" "prefix" "" "values" .Values)
+  "Kustomization" (dict "group" "kustomize.toolkit.fluxcd.io" "resource" "kustomizations" "controller" "kustomize-controller"
+    "path" "kustomize." "prefix" "kustomize-" "values" (.Values.kustomize | default dict)) }}
+{{- range $name, $kind := $kinds }}
+  {{- $_ := set (set $kind "count" $kind.values.shards) "pools" list }}
+  {{- range $.Values.pools }}
+    {{- if eq (.kind | default "HelmRelease") $name }}
+      {{- $_ := set $kind "pools" (append $kind.pools .) }}
+      {{- if and (eq .name "default") (not (kindIs "invalid" .shards)) }}
+        {{- $_ := set $kind "count" .shards }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- toJson $kinds }}
+{{- end }}
+
+{{/* The arguments of `flux-sharder run`. */}}
+{{- define "flux-sharder.args" -}}
+- run
+{{- range include "flux-sharder.kinds" . | fromJson }}
+  {{- include "flux-sharder.flags" (list .values .prefix
+    "shards" "sourceDeployment" "shardConcurrent" "shardCpuRequest" "shardCpuLimit" "shardMemoryRequest" "shardMemoryLimit"
+    "groupBy" "namespaceSelector" "releaseSelector" "selector" "minShards" "maxShards") }}
+  {{- include "flux-sharder.flags" (list .values "" "releasesPerShard" "kustomizationsPerShard") }}
+  {{- $prefix := .prefix }}
+  {{- with .values.adoptKeys }}
+{{ printf "--%sadopt-keys=%s" $prefix (join "," .) | list | toYaml }}
+  {{- end }}
+  {{- range $group, $shard := .values.pins }}
+{{ printf "--%spin=%s=%s" $prefix $group $shard | list | toYaml }}
+  {{- end }}
+{{- end }}
+{{- include "flux-sharder.flags" (list .Values "" "rebalanceThreshold" "idleWait" "fallbackAfter" "shrinkAfter" "logLevel" "logEncoding") }}
 {{- if .Values.adoptShards }}
-  {{- $args = append $args "--adopt-shards" }}
+- --adopt-shards
 {{- end }}
-{{- range $group, $shard := .Values.pins }}
-  {{- $args = append $args (printf "--pin=%s=%s" $group $shard) }}
+{{- if .Values.pools }}
+- --pools=/etc/flux-sharder/pools.yaml
 {{- end }}
-{{- toYaml (concat $args (list "--flux-namespace=$(RUNTIME_NAMESPACE)" "--enable-leader-election") (.Values.extraArgs | default list)) }}
+{{ toYaml (concat (list "--flux-namespace=$(RUNTIME_NAMESPACE)" "--enable-leader-election") (.Values.extraArgs | default list)) }}
 {{- end }}
+
+{{/* Takes values, a prefix and names, and lists a flag for each name that has a value. toJson keeps a large number from printing as 1e+06. */}}
+{{- define "flux-sharder.flags" -}}
+{{- range $name := slice . 2 }}
+  {{- $value := index (first $) $name }}
+  {{- if not (kindIs "invalid" $value) }}
+{{ printf "--%s%s=%s" (index $ 1) (kebabcase $name) (ternary $value (toJson $value) (kindIs "string" $value)) | list | toYaml }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{- define "flux-sharder.poolsFile" -}}
+{{ toYaml (pick .Values "pools") }}
+{{ end }}
 
 {{/* What the operator's pod and the hook's have in common. */}}
 {{- define "flux-sharder.pod" -}}
@@ -72,23 +118,4 @@ securityContext:
   capabilities:
     drop: [ALL]
 terminationMessagePolicy: FallbackToLogsOnError
-{{- end }}
-
-{{/*
-Refuses to install where there is nothing to shard. Without a cluster, as in
-`helm template`, lookup finds nothing, not even the kubernetes Service.
-*/}}
-{{- define "flux-sharder.checkNamespace" -}}
-{{- if and .Release.IsInstall (lookup "v1" "Service" "default" "kubernetes") }}
-  {{- $found := false }}
-  {{- range (lookup "apps/v1" "Deployment" .Release.Namespace "").items }}
-    {{- $found = or $found (eq .metadata.name ($.Values.sourceDeployment | default "helm-controller")) }}
-    {{- range .spec.template.spec.containers }}
-      {{- $found = or $found (contains "helm-controller" (print .name " " .image " " .command)) }}
-    {{- end }}
-  {{- end }}
-  {{- if not $found }}
-    {{- fail (printf "no Deployment in namespace %s runs helm-controller: install this chart into Flux's namespace, as in --namespace flux-system, or name the Deployment in sourceDeployment" .Release.Namespace) }}
-  {{- end }}
-{{- end }}
 {{- end }}

@@ -53,3 +53,31 @@ spec:
 ---
 {{ include "flux-sharder.binding" (print "flux-sharder-" .resource) }}
 {{- end }}
+
+{{/* The rules that match every write to the objects of the given kinds. */}}
+{{- define "flux-sharder.writes" -}}
+{{- $rules := list }}
+{{- range . }}
+  {{- $rules = append $rules (dict "apiGroups" (list .group) "apiVersions" (list "*") "resources" (list .resource) "operations" (list "CREATE" "UPDATE")) }}
+{{- end }}
+{{- toYaml $rules }}
+{{- end }}
+
+{{/* A label selector, which the schema has checked, as a CEL expression over variables.labels. */}}
+{{- define "flux-sharder.selects" -}}
+{{- $terms := list }}
+{{- range regexFindAll `([^,(]|\([^)]*\))+` (trim .) -1 }}
+  {{- $name := regexFind `\w[\w./-]*` . }}
+  {{- $test := regexReplaceAll `^[\s!]*[\w./-]+|\s` . "" }}
+  {{- $values := regexReplaceAll `^(in\(|notin\(|[=!<>]+)|\)$` $test "" }}
+  {{- $term := printf "'%s' in variables.labels" $name }}
+  {{- $value := printf "variables.labels['%s']" $name }}
+  {{- if regexMatch "^[<>]" $test }}
+    {{- $term = printf "%s && %s.matches('^[0-9]{1,18}$') && int(%s) %s int('%s')" $term $value $value (trunc 1 $test) $values }}
+  {{- else if $test }}
+    {{- $term = printf "%s && %s in %s" $term $value (splitList "," $values | toJson) }}
+  {{- end }}
+  {{- $terms = append $terms (printf "%s(%s)" (regexMatch `^\s*!|!=|\snotin\s*\(` . | ternary "!" "") $term) }}
+{{- end }}
+{{- join " && " $terms | default "true" }}
+{{- end }}

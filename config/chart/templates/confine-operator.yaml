@@ -1,5 +1,8 @@
-{{- if .Values.admission.confineOperator -}}
-{{ include "flux-sharder.confine" (dict "group" "helm.toolkit.fluxcd.io" "resource" "helmreleases" "label" "sharding.fluxcd.io/key") }}
+{{- if .Values.admission.confineOperator }}
+{{- range include "flux-sharder.kinds" . | fromJson }}
+---
+{{ include "flux-sharder.confine" (dict "group" .group "resource" .resource "label" "sharding.fluxcd.io/key") }}
+{{- end }}
 {{- if eq (toString .Values.groupBy) "cozystack" }}
 ---
 {{ include "flux-sharder.confine" (dict "group" "" "resource" "namespaces" "label" "internal.cozystack.io/flux-shard") }}

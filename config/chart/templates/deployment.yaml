@@ -1,4 +1,5 @@
-{{- include "flux-sharder.checkNamespace" . -}}
+{{- include "flux-sharder.checkValues" . -}}
+{{- include "flux-sharder.checkCluster" . -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -14,6 +15,10 @@ spec:
         {{- toYaml (merge (include "flux-sharder.selector" . | fromYaml) .Values.podLabels) | nindent 8 }}
       annotations:
         {{- toYaml (merge (dict) .Values.podAnnotations (dict "prometheus.io/scrape" "true" "prometheus.io/port" "8080")) | nindent 8 }}
+        {{- if .Values.pools }}
+        # The operator reads its pools once, so a change must restart it.
+        checksum/pools: {{ include "flux-sharder.poolsFile" . | sha256sum | quote }}
+        {{- end }}
     spec:
       {{- include "flux-sharder.pod" . | nindent 6 }}
       {{- if not .Values.affinity }}
@@ -45,3 +50,13 @@ spec:
             httpGet:
               path: /readyz
               port: healthz
+          {{- if .Values.pools }}
+          volumeMounts:
+            - name: pools
+              mountPath: /etc/flux-sharder
+              readOnly: true
+      volumes:
+        - name: pools
+          configMap:
+            name: flux-sharder-pools
+          {{- end }}

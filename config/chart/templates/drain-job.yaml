@@ -35,4 +35,8 @@ spec:
             - --uninstall
             - --flux-namespace={{ .Release.Namespace }}
             - --timeout={{ int .Values.uninstall.drainTimeoutSeconds }}s
+            {{- if not (include "flux-sharder.kinds" . | fromJson).HelmRelease }}
+            # If no operator ever stored its settings, a drain would look for HelmReleases, which this account may not.
+            - --kustomize-shards=0
+            {{- end }}
           {{- include "flux-sharder.container" . | nindent 10 }}

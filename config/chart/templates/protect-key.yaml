@@ -1,7 +1,12 @@
 {{- if .Values.admission.protectKey -}}
-{{- $adopted := .Values.adoptKeys | default list }}
-{{- if eq (toString .Values.groupBy) "cozystack" }}
-  {{- $adopted = append $adopted "tenants" | uniq }}
+{{- $kinds := include "flux-sharder.kinds" . | fromJson }}
+{{- $adopted := dict }}
+{{- range $kinds }}
+  {{- $keys := .values.adoptKeys | default list }}
+  {{- if eq (toString .values.groupBy) "cozystack" }}
+    {{- $keys = append $keys "tenants" | uniq }}
+  {{- end }}
+  {{- $_ := set $adopted .resource $keys }}
 {{- end -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -13,10 +18,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - apiGroups: [helm.toolkit.fluxcd.io]
-        apiVersions: ["*"]
-        resources: [helmreleases]
-        operations: [CREATE, UPDATE]
+      {{- include "flux-sharder.writes" $kinds | nindent 6 }}
   variables:
     - name: key
       expression: object.metadata.?labels[?'sharding.fluxcd.io/key']
@@ -25,7 +27,7 @@ spec:
     # Whoever can create Deployments beside Flux is no tenant: the operator, Flux and administrators.
     - expression: >-
         !variables.key.hasValue() ||
-        variables.key.value() in {{ toJson $adopted }} ||
+        variables.key.value() in {{ toJson $adopted }}[request.resource.resource] ||
         oldObject != null && variables.key == oldObject.metadata.?labels[?'sharding.fluxcd.io/key'] ||
         authorizer.group('apps').resource('deployments').namespace('{{ .Release.Namespace }}').check('create').allowed()
       message: "flux-sharder chooses the label sharding.fluxcd.io/key: leave it out"

@@ -11,9 +11,11 @@ metadata:
     app.kubernetes.io/name: flux-sharder
 rules:
   # The patch sets or removes the label sharding.fluxcd.io/key.
-  - apiGroups: [helm.toolkit.fluxcd.io]
-    resources: [helmreleases]
+  {{- range include "flux-sharder.kinds" . | fromJson }}
+  - apiGroups: [{{ .group }}]
+    resources: [{{ .resource }}]
     verbs: [list, watch, patch]
+  {{- end }}
   # Namespaces decide scope, groups and pins.
   - apiGroups: [""]
     resources: [namespaces]

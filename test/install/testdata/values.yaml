@@ -18,6 +18,24 @@ fallbackAfter: never
 minShards: 2
 maxShards: 6
 releasesPerShard: 1000000
+kustomize:
+  shards: auto
+  sourceDeployment: flux
+  shardConcurrent: 3
+  shardCpuRequest: 100m
+  shardCpuLimit: 1
+  shardMemoryRequest: 128Mi
+  shardMemoryLimit: 2Gi
+  groupBy: cluster
+  namespaceSelector: tier
+  selector: app!=legacy
+  adoptKeys: [mine]
+  pins: {team-b: data-shard0}
+  minShards: 3
+  maxShards: 5
+  kustomizationsPerShard: 50
+pools:
+  - {name: data, kind: Kustomization, shards: 1, namespaceSelector: tier=data}
 shrinkAfter: 0s
 logLevel: debug
 logEncoding: console
@@ -39,5 +57,5 @@ priorityClassName: system-cluster-critical
 podLabels: {team: platform, app.kubernetes.io/component: operator}
 podAnnotations: {prometheus.io/scrape: "false"}
 uninstall: {drainTimeoutSeconds: 1800}
-admission: {protectKey: true}
+admission: {protectKey: true, protectPools: true}
 monitoring: {podMonitor: true, alerts: true, dashboard: true, labels: {release: prometheus}}
