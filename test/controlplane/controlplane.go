@@ -1,5 +1,5 @@
-// Package controlplane runs a real etcd and kube-apiserver on loopback, with RBAC and the
-// HelmRelease CRD. It has no controllers, scheduler or kubelet, and does not depend on testing.
+// Package controlplane runs a real etcd and kube-apiserver on loopback, with RBAC and
+// Flux's CRDs. It has no controllers, scheduler or kubelet, and does not depend on testing.
 package controlplane
 
 import (
@@ -14,6 +14,7 @@ import (
 	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -150,7 +151,7 @@ func (c *ControlPlane) connect(ctx context.Context) (err error) {
 		return err
 	}
 	scheme := runtime.NewScheme()
-	if err := errors.Join(clientgoscheme.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme), helmv2.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(clientgoscheme.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme), helmv2.AddToScheme(scheme), kustomizev1.AddToScheme(scheme)); err != nil {
 		return err
 	}
 	if c.Client, err = client.NewWithWatch(c.Config, client.Options{Scheme: scheme}); err != nil {

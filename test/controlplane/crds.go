@@ -14,32 +14,40 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-const helmAPIModule = "github.com/fluxcd/helm-controller/api"
-
 // HelmReleaseCRD generates the CRD from the version of helm-controller's api module that go.mod
 // names. The result is cached under bin/.
 func HelmReleaseCRD(ctx context.Context) (*apiextensionsv1.CustomResourceDefinition, error) {
+	return generateCRD(ctx, "helm-controller", "v2", "helm.toolkit.fluxcd.io_helmreleases.yaml")
+}
+
+// KustomizationCRD does the same for kustomize-controller.
+func KustomizationCRD(ctx context.Context) (*apiextensionsv1.CustomResourceDefinition, error) {
+	return generateCRD(ctx, "kustomize-controller", "v1", "kustomize.toolkit.fluxcd.io_kustomizations.yaml")
+}
+
+func generateCRD(ctx context.Context, controller, apiVersion, file string) (*apiextensionsv1.CustomResourceDefinition, error) {
+	module := "github.com/fluxcd/" + controller + "/api"
 	root, err := RepositoryRoot()
 	if err != nil {
 		return nil, err
 	}
-	version, err := output(ctx, root, "go", "list", "-m", "-f", "{{.Version}}", helmAPIModule)
+	version, err := output(ctx, root, "go", "list", "-m", "-f", "{{.Version}}", module)
 	if err != nil {
 		return nil, err
 	}
-	dir := filepath.Join(root, "bin", "crds", version)
+	dir := filepath.Join(root, "bin", "crds", controller+"-"+version)
 	err = makeOnce(dir, func() error {
 		generator, err := goTool(ctx, "controller-gen")
 		if err != nil {
 			return err
 		}
-		_, err = output(ctx, root, generator, "crd:maxDescLen=0", "paths="+helmAPIModule+"/v2", "output:crd:dir="+dir)
+		_, err = output(ctx, root, generator, "crd:maxDescLen=0", "paths="+module+"/"+apiVersion, "output:crd:dir="+dir)
 		return err
 	})
 	if err != nil {
-		return nil, fmt.Errorf("generate the HelmRelease CRD: %w", err)
+		return nil, fmt.Errorf("generate %s: %w", file, err)
 	}
-	data, err := os.ReadFile(filepath.Join(dir, "helm.toolkit.fluxcd.io_helmreleases.yaml"))
+	data, err := os.ReadFile(filepath.Join(dir, file))
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +55,7 @@ func HelmReleaseCRD(ctx context.Context) (*apiextensionsv1.CustomResourceDefinit
 	return crd, yaml.Unmarshal(data, crd)
 }
 
-// sourceCRD is the least that lets a real helm-controller watch a kind of source. It has no status
+// sourceCRD is the least that lets a real controller watch a kind of source. It has no status
 // subresource, so a source is created together with its status.
 func sourceCRD(kind, plural string) *apiextensionsv1.CustomResourceDefinition {
 	const group = "source.toolkit.fluxcd.io"
@@ -67,10 +75,14 @@ func sourceCRD(kind, plural string) *apiextensionsv1.CustomResourceDefinition {
 	}
 }
 
-// InstallCRDs creates the HelmRelease and source CRDs that are missing and waits until they are
+// InstallCRDs creates the HelmRelease, Kustomization and source CRDs that are missing and waits until they are
 // served. Start calls it; call it again to bring back a CRD that a test deleted.
 func (c *ControlPlane) InstallCRDs(ctx context.Context) error {
 	helmRelease, err := HelmReleaseCRD(ctx)
+	if err != nil {
+		return err
+	}
+	kustomization, err := KustomizationCRD(ctx)
 	if err != nil {
 		return err
 	}
@@ -81,6 +93,9 @@ func (c *ControlPlane) InstallCRDs(ctx context.Context) error {
 	oci.Spec.Versions = append(oci.Spec.Versions, older)
 	crds := []*apiextensionsv1.CustomResourceDefinition{
 		helmRelease,
+		kustomization,
+		sourceCRD("GitRepository", "gitrepositories"),
+		sourceCRD("Bucket", "buckets"),
 		sourceCRD("HelmChart", "helmcharts"),
 		oci,
 		sourceCRD("ExternalArtifact", "externalartifacts"),

@@ -298,7 +298,11 @@ func (r *reconciliation) uninstall(ctx context.Context) error {
 
 // await lets an action take its time, and ends it. It fails on a timeout or if the process ends.
 func (r *reconciliation) await(ctx context.Context, running *run, duration time.Duration) error {
-	limited, cancel := context.WithTimeout(ctx, r.timeout(running.Name))
+	return r.awaitWithin(ctx, running, duration, r.timeout(running.Name))
+}
+
+func (r *patcher) awaitWithin(ctx context.Context, running *run, duration, limit time.Duration) error {
+	limited, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	select {
 	case <-time.After(duration):
@@ -312,9 +316,26 @@ func (r *reconciliation) await(ctx context.Context, running *run, duration time.
 	}
 	err := limited.Err()
 	if ended := r.gate.pass(ctx); ended != nil {
-		r.storage.harm(Aborted, r.container, r.name)
+		r.storage.harm(Aborted, r.container, running.Release)
 		err = ended
 	}
 	r.storage.end(running, err != nil)
 	return err
+}
+
+// summarize makes Ready repeat the outcome of the remediation, or else of the test, or else of the last release action.
+func (r *reconciliation) summarize() {
+	if !r.release.GetTest().Enable {
+		r.unset(helmv2.TestSuccessCondition)
+	}
+	for _, kind := range []string{helmv2.RemediatedCondition, helmv2.TestSuccessCondition, helmv2.ReleasedCondition} {
+		if c := meta.FindStatusCondition(r.release.Status.Conditions, kind); c != nil {
+			status := c.Status
+			if kind == helmv2.RemediatedCondition {
+				status = metav1.ConditionFalse
+			}
+			r.set(ready, status, c.Reason, "%s", c.Message)
+			return
+		}
+	}
 }

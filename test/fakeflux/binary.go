@@ -16,7 +16,19 @@ import (
 
 const gracePeriod = 10 * time.Second
 
-// runBinary runs the real helm-controller with the pod's arguments, and no listener but its
+// binaryPath returns the real controller that the container runs, or "" if it is simulated.
+func (c *container) binaryPath() string {
+	switch options := c.kubelet.options; {
+	case options.Mode != Real:
+		return ""
+	case c.program == helm:
+		return options.Binary
+	default:
+		return options.KustomizeBinary
+	}
+}
+
+// runBinary runs the real controller with the pod's arguments, and no listener but its
 // metrics. Outside a pod it cannot find the namespace for its Lease, so the caller holds that.
 func (c *container) runBinary(ctx context.Context) error {
 	// A server for each process lets a fault take the charts from one alone.
@@ -34,7 +46,7 @@ func (c *container) runBinary(ctx context.Context) error {
 	}
 	args := append(slices.Clone(c.flags.args), "--enable-leader-election=false", "--events-addr=", "--metrics-addr="+metrics,
 		"--health-addr=0", "--http-retry=0", "--log-encoding=json")
-	binary, err := process.Start(filepath.Join(options.Dir, c.deployment+logSuffix), env, options.Binary, args...)
+	binary, err := process.Start(filepath.Join(options.Dir, c.deployment+logSuffix), env, c.binaryPath(), args...)
 	if err != nil {
 		return err
 	}
@@ -68,7 +80,7 @@ func (c *container) signalBinary() {
 	}
 }
 
-const logSuffix = ".helm-controller.log"
+const logSuffix = ".controller.log"
 
 // ControllerLogs returns the output of the real controllers by Deployment, past pods included.
 func (k *Kubelet) ControllerLogs() map[string]string {

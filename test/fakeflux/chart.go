@@ -10,7 +10,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/http"
+	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -39,28 +42,33 @@ func chartPath(name string) string {
 
 // packChart returns the test chart under the given name. The bytes are the same on every call.
 func packChart(name string) ([]byte, error) {
-	var buffer bytes.Buffer
-	zipped := gzip.NewWriter(&buffer)
-	archive := tar.NewWriter(zipped)
-	add := func(path string, data []byte) error {
-		if err := archive.WriteHeader(&tar.Header{Name: path, Mode: 0o644, Size: int64(len(data))}); err != nil {
-			return err
-		}
-		_, err := archive.Write(data)
-		return err
-	}
-	metadataErr := add("chart/Chart.yaml", fmt.Appendf(nil, "apiVersion: v2\nname: %s\nversion: %s\n", name, chartVersion))
-	filesErr := fs.WalkDir(chartFiles, "chart", func(path string, entry fs.DirEntry, err error) error {
+	files := map[string]string{"chart/Chart.yaml": fmt.Sprintf("apiVersion: v2\nname: %s\nversion: %s\n", name, chartVersion)}
+	err := fs.WalkDir(chartFiles, "chart", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
 		data, err := chartFiles.ReadFile(path)
-		if err != nil {
-			return err
-		}
-		return add(path, data)
+		files[path] = string(data)
+		return err
 	})
-	err := errors.Join(metadataErr, filesErr, archive.Close(), zipped.Close())
+	if err != nil {
+		return nil, err
+	}
+	return pack(files)
+}
+
+// pack returns an artifact that holds files, by their paths.
+func pack(files map[string]string) ([]byte, error) {
+	var buffer bytes.Buffer
+	zipped := gzip.NewWriter(&buffer)
+	archive := tar.NewWriter(zipped)
+	var errs []error
+	for _, path := range slices.Sorted(maps.Keys(files)) {
+		headerErr := archive.WriteHeader(&tar.Header{Name: path, Mode: 0o644, Size: int64(len(files[path]))})
+		_, err := archive.Write([]byte(files[path]))
+		errs = append(errs, headerErr, err)
+	}
+	err := errors.Join(append(errs, archive.Close(), zipped.Close())...)
 	return buffer.Bytes(), err
 }
 
@@ -81,16 +89,14 @@ func (c *container) chartHandler() http.Handler {
 		})
 	}
 	mux.HandleFunc(chartPath(StuckChart), func(_ http.ResponseWriter, request *http.Request) { <-request.Context().Done() })
+	mux.HandleFunc(commitsPath, c.serveCommit)
 	return mux
 }
 
 // publishCharts creates the HelmCharts as source-controller would leave them. Each process replaces
 // the host in their URL with its own server's.
 func (k *Kubelet) publishCharts(ctx context.Context) error {
-	api, err := client.New(k.options.Config, client.Options{})
-	if err != nil {
-		return err
-	}
+	api := k.api
 	if err := api.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: ChartNamespace}}); client.IgnoreAlreadyExists(err) != nil {
 		return err
 	}
@@ -108,20 +114,27 @@ func PublishChart(ctx context.Context, api client.Client, name, chart string, do
 	if err != nil {
 		return err
 	}
+	source := sourceObject("HelmChart", ChartNamespace+"/"+name, chartPath(chart), downloads.query(), chartVersion, data)
+	source.Object["spec"] = map[string]any{"chart": chart, "interval": "1h"}
+	return client.IgnoreAlreadyExists(api.Create(ctx, source))
+}
+
+// sourceObject returns a source as source-controller would leave it, with an artifact at a path.
+func sourceObject(kind, name, path, query, revision string, artifact []byte) *unstructured.Unstructured {
 	type object = map[string]any
 	now := time.Now().UTC().Format(time.RFC3339)
-	return client.IgnoreAlreadyExists(api.Create(ctx, &unstructured.Unstructured{Object: object{
+	namespace, name, _ := strings.Cut(name, "/")
+	return &unstructured.Unstructured{Object: object{
 		"apiVersion": "source.toolkit.fluxcd.io/v1",
-		"kind":       "HelmChart",
-		"metadata":   object{"namespace": ChartNamespace, "name": name},
-		"spec":       object{"chart": chart, "interval": "1h"},
+		"kind":       kind,
+		"metadata":   object{"namespace": namespace, "name": name},
 		"status": object{
 			"observedGeneration": int64(1),
 			"conditions":         []any{object{"type": ready, "status": "True", "reason": "Succeeded", "lastTransitionTime": now}},
 			"artifact": object{
-				"url": "http://source-controller.invalid" + chartPath(chart) + downloads.query(), "path": chartPath(chart),
-				"revision": chartVersion, "digest": fmt.Sprintf("sha256:%x", sha256.Sum256(data)), "lastUpdateTime": now,
+				"url": "http://source-controller.invalid" + path + query, "path": path,
+				"revision": revision, "digest": fmt.Sprintf("sha256:%x", sha256.Sum256(artifact)), "lastUpdateTime": now,
 			},
 		},
-	}}))
+	}}
 }

@@ -18,9 +18,10 @@ var (
 	errKilled     = errors.New("SIGKILL")
 )
 
-// container is one life of a helm-controller process, from its start to its exit.
+// container is one life of a controller's process, from its start to its exit.
 type container struct {
 	kubelet                    *Kubelet
+	program                    *program
 	namespace, deployment, pod string
 	ip                         string
 	spec                       *corev1.Container
@@ -40,13 +41,13 @@ type container struct {
 	done chan struct{}
 }
 
-func (k *Kubelet) startContainer(ctx context.Context, p *pod, fault Fault) *container {
+func (k *Kubelet) startContainer(ctx context.Context, p *pod, s *slot, fault Fault) *container {
 	c := &container{
 		kubelet: k, namespace: p.object.Namespace, deployment: p.deployment, pod: p.object.Name, ip: p.ip,
-		spec: helmContainer(&p.object.Spec).DeepCopy(), config: rest.CopyConfig(k.options.Config),
+		program: s.program, spec: s.spec, config: rest.CopyConfig(k.options.Config),
 		neverLeads: fault.NeverLeads, done: make(chan struct{}),
 	}
-	c.config.UserAgent = "helm-controller"
+	c.config.UserAgent = s.program.name
 	c.config.Wrap(func(next http.RoundTripper) http.RoundTripper { return gatedTransport{&c.gate, next} })
 	c.suffer(fault)
 
@@ -55,7 +56,7 @@ func (k *Kubelet) startContainer(ctx context.Context, p *pod, fault Fault) *cont
 		defer k.wake()
 		defer close(c.done)
 		c.stop(c.run(ctx))
-		k.logf("pod %s: helm-controller exited: %v", c.pod, context.Cause(ctx))
+		k.logf("pod %s: %s exited: %v", c.pod, c.program.name, context.Cause(ctx))
 	})
 	return c
 }
@@ -97,10 +98,10 @@ func (c *container) run(ctx context.Context) (err error) {
 
 // work does what the leader does, until ctx ends.
 func (c *container) work(ctx context.Context) error {
-	switch c.kubelet.options.Mode {
-	case Real:
+	switch {
+	case c.binaryPath() != "":
 		return c.runBinary(ctx)
-	case LeasesOnly:
+	case c.kubelet.options.Mode == LeasesOnly:
 		c.gauges.keep(ctx, &c.gate, func() int { return 0 })
 		<-ctx.Done()
 		return nil

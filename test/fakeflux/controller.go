@@ -2,10 +2,12 @@ package fakeflux
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -15,13 +17,12 @@ import (
 )
 
 const (
-	helmReleases       = "helmreleases"
 	requestedAt        = "reconcile.fluxcd.io/requestedAt"
 	maxRetryDelay      = 15 * time.Minute
 	cacheCatchUpPeriod = 10 * time.Millisecond
 )
 
-// controller is the simulated helm-controller: a cache of the releases that match its selector, a
+// controller is a simulated controller: a cache of the objects that match its selector, a
 // queue and workers.
 type controller struct {
 	*container
@@ -29,14 +30,16 @@ type controller struct {
 	api     rest.Interface
 	cache   cache.Store
 	queue   workqueue.TypedRateLimitingInterface[string]
+	// building holds a token while kustomize-controller builds, which it does for one object at a time.
+	building chan struct{}
 }
 
 func (c *container) runController(ctx context.Context) error {
-	api, err := helmReleaseClient(c.config)
+	api, err := c.program.client(c.config)
 	if err != nil {
 		return err
 	}
-	h := &controller{container: c, storage: c.kubelet.Storage, api: api}
+	h := &controller{container: c, storage: c.kubelet.Storage, api: api, building: make(chan struct{}, 1)}
 	h.queue = workqueue.NewTypedRateLimitingQueue(
 		workqueue.NewTypedItemExponentialFailureRateLimiter[string](c.flags.minRetryDelay, maxRetryDelay))
 
@@ -46,14 +49,16 @@ func (c *container) runController(ctx context.Context) error {
 	}
 	var informer cache.Controller
 	h.cache, informer = cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewFilteredListWatchFromClient(api, helmReleases, namespace,
+		ListerWatcher: cache.NewFilteredListWatchFromClient(api, c.program.resource(), namespace,
 			func(options *metav1.ListOptions) { options.LabelSelector = c.flags.selector }),
-		ObjectType: &helmv2.HelmRelease{},
+		ObjectType: c.program.empty,
 		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc:    func(object any) { h.queue.Add(nameOf(object.(*helmv2.HelmRelease))) },
-			UpdateFunc: func(old, object any) { h.updated(old.(*helmv2.HelmRelease), object.(*helmv2.HelmRelease)) },
+			AddFunc:    func(object any) { h.queue.Add(nameOf(object.(document))) },
+			UpdateFunc: func(old, object any) { h.updated(old.(document), object.(document)) },
 		},
 	})
+	c.kubelet.sources.watchers.Store(h, true)
+	defer c.kubelet.sources.watchers.Delete(h)
 	c.gauges.keep(ctx, &c.gate, h.queue.Len)
 	var workers sync.WaitGroup
 	for range c.flags.concurrent {
@@ -66,9 +71,9 @@ func (c *container) runController(ctx context.Context) error {
 }
 
 // updated reacts to a new generation or a reconcile request, and to nothing else.
-func (h *controller) updated(old, release *helmv2.HelmRelease) {
-	if old.UID != release.UID || old.Generation != release.Generation || old.Annotations[requestedAt] != release.Annotations[requestedAt] {
-		h.queue.Add(nameOf(release))
+func (h *controller) updated(old, object document) {
+	if old.GetUID() != object.GetUID() || old.GetGeneration() != object.GetGeneration() || old.GetAnnotations()[requestedAt] != object.GetAnnotations()[requestedAt] {
+		h.queue.Add(nameOf(object))
 	}
 }
 
@@ -79,9 +84,9 @@ func (h *controller) worker(ctx context.Context) {
 			return
 		}
 		end := h.gauges.begin(name)
-		if release := h.cached(name); release == nil {
+		if object := h.cached(name); object == nil {
 			h.queue.Forget(name)
-		} else if after, err := h.reconcile(ctx, release); err != nil {
+		} else if after, err := h.program.reconcile(ctx, &patcher{h, name, object, copyOf(object)}); err != nil {
 			h.queue.AddRateLimited(name)
 		} else {
 			h.queue.Forget(name)
@@ -94,24 +99,24 @@ func (h *controller) worker(ctx context.Context) {
 	}
 }
 
-// cached returns a copy of the release, or nil if this controller does not see it.
-func (h *controller) cached(name string) *helmv2.HelmRelease {
+// cached returns a copy of the object, or nil if this controller does not see it.
+func (h *controller) cached(name string) document {
 	object, found, _ := h.cache.GetByKey(name)
 	if !found {
 		return nil
 	}
-	return object.(*helmv2.HelmRelease).DeepCopy()
+	return copyOf(object.(document))
 }
 
-func nameOf(release *helmv2.HelmRelease) string { return release.Namespace + "/" + release.Name }
+func nameOf(object document) string { return object.GetNamespace() + "/" + object.GetName() }
 
-func helmReleaseClient(base *rest.Config) (*rest.RESTClient, error) {
+func (p *program) client(base *rest.Config) (*rest.RESTClient, error) {
 	scheme := runtime.NewScheme()
-	if err := helmv2.AddToScheme(scheme); err != nil {
+	if err := errors.Join(helmv2.AddToScheme(scheme), kustomizev1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
 	config := rest.CopyConfig(base)
-	config.APIPath, config.GroupVersion = "/apis", &helmv2.GroupVersion
+	config.APIPath, config.GroupVersion = "/apis", &p.api
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	return rest.RESTClientFor(config)
 }

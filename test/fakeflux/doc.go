@@ -1,7 +1,7 @@
 // Package fakeflux simulates the parts of a Flux cluster that a bare control plane lacks.
 //
 // A [Kubelet] plays the Deployment controller and the kubelet for every Deployment that runs
-// helm-controller. What it runs in their pods depends on its [Mode]: a simulated helm-controller,
+// helm-controller or kustomize-controller. What it runs in their pods depends on its [Mode]: a simulated controller,
 // only that controller's leader election, or a real binary.
 //
 // The simulated helm-controller deploys nothing. It makes the real one's writes to a HelmRelease,
@@ -9,7 +9,11 @@
 // [Action] and every [Harm]. A release's [Values] say how its actions behave, and a [Fault] breaks a
 // pod. Remediation by uninstall, retry strategies, drift detection and valuesFrom are not simulated.
 //
+// The simulated kustomize-controller does the same for a Kustomization. It applies nothing, and keeps
+// in the Storage what it would have applied. The [Commit] that was last published for its source says how its
+// steps behave. Decryption, substitution, drift and the cancelling of health checks are not simulated.
+//
 // Each pod has a loopback address of its own, and serves the gauges of its workers there.
 //
-// Releases are named "namespace/name" throughout.
+// Releases are named "namespace/name" throughout, and Kustomizations "kustomization/namespace/name".
 package fakeflux

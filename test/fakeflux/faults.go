@@ -12,7 +12,7 @@ type Fault struct {
 	NeverLeads bool
 	// Frozen suspends the process. The pod stays Ready.
 	Frozen bool
-	// NoCharts fails every chart download, so releases turn ArtifactFailed when next reconciled.
+	// NoCharts fails every download of a chart or a commit, so objects turn ArtifactFailed when next reconciled.
 	NoCharts bool
 	// SlowCharts makes a simulated controller's downloads last until the fault is replaced.
 	SlowCharts bool
@@ -33,7 +33,9 @@ func (k *Kubelet) Inject(target string, fault Fault) {
 	}
 	for _, d := range k.deployments {
 		for _, p := range d.pods {
-			p.suffer(k.faultOf(p))
+			for _, s := range p.slots {
+				s.suffer(k.faultOf(p, s))
+			}
 		}
 	}
 	k.wake()
@@ -49,16 +51,18 @@ func (k *Kubelet) Kill(deployment string) {
 	defer k.mu.Unlock()
 	for _, d := range k.deployments {
 		for _, p := range d.pods {
-			if p.deployment == deployment && p.container != nil {
-				p.container.kill()
+			for _, s := range p.slots {
+				if p.deployment == deployment && s.container != nil {
+					s.container.kill()
+				}
 			}
 		}
 	}
 }
 
-func (k *Kubelet) faultOf(p *pod) Fault {
+func (k *Kubelet) faultOf(p *pod, s *slot) Fault {
 	if fault, ok := k.faults[p.deployment]; ok {
 		return fault
 	}
-	return k.faults[helmContainer(&p.object.Spec).Image]
+	return k.faults[s.spec.Image]
 }

@@ -1,8 +1,6 @@
 package fakeflux
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -13,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 )
 
-// flags is what helm-controller makes of its arguments. This shares no code with the operator's
+// flags is what a controller makes of its arguments. This shares no code with the operator's
 // reading of them, so that a mistake there shows.
 type flags struct {
 	args []string
@@ -43,7 +41,7 @@ func parseFlags(container *corev1.Container) (flags, error) {
 		}
 	}
 
-	set := pflag.NewFlagSet("helm-controller", pflag.ContinueOnError)
+	set := pflag.NewFlagSet(container.Name, pflag.ContinueOnError)
 	set.SetOutput(io.Discard)
 	set.ParseErrorsAllowlist.UnknownFlags = true
 	set.StringVar(&f.selector, "watch-label-selector", "", "")
@@ -61,24 +59,4 @@ func parseFlags(container *corev1.Container) (flags, error) {
 	}
 	_, err := labels.Parse(f.selector)
 	return f, err
-}
-
-// LeaseName returns the name of the Lease that helm-controller takes when it runs with a selector.
-func LeaseName(selector string) string {
-	const base = "helm-controller-leader-election"
-	if selector == "" {
-		return base
-	}
-	sum := sha256.Sum256([]byte(selector))
-	return fmt.Sprintf("%s-%x", base, sum[:4])
-}
-
-// helmContainer returns the container that runs helm-controller, or nil.
-func helmContainer(pod *corev1.PodSpec) *corev1.Container {
-	for i, c := range pod.Containers {
-		if c.Name == "helm-controller" || strings.Contains(c.Image, "helm-controller") {
-			return &pod.Containers[i]
-		}
-	}
-	return nil
 }

@@ -29,7 +29,7 @@ func (k *Kubelet) Downloading(release string) bool {
 // held knows that a real controller waits for the test chart's claim to be bound, or for its hook's
 // pod to succeed. Nothing else here would do either.
 func (k *Kubelet) held(ctx context.Context, release string, letGo bool) (bool, error) {
-	if k.options.Mode != Real {
+	if k.options.Mode != Real || k.options.Binary == "" || strings.HasPrefix(release, KustomizationPrefix) {
 		return k.Storage.held(release, letGo) > 0, nil
 	}
 	namespace, name, _ := strings.Cut(release, "/")

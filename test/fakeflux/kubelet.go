@@ -17,17 +17,18 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Mode says what runs in a helm-controller pod.
+// Mode says what runs in a controller's pod.
 type Mode int
 
 const (
-	// Simulated runs the simulated helm-controller.
+	// Simulated runs the simulated controllers.
 	Simulated Mode = iota
 	// LeasesOnly holds the Lease and reconciles nothing, which leaves statuses to the test.
 	LeasesOnly
-	// Real runs a helm-controller binary, and holds its Lease for it.
+	// Real runs a controller's binary, and holds its Lease for it. One without a binary is simulated.
 	Real
 )
 
@@ -35,18 +36,22 @@ const (
 type Options struct {
 	Config *rest.Config
 	Mode   Mode
-	// Binary is the real helm-controller, Kubeconfig its access, and Dir the place for its logs.
-	Binary, Kubeconfig, Dir string
+	// Binary is the real helm-controller, and KustomizeBinary the real kustomize-controller.
+	Binary, KustomizeBinary string
+	// Kubeconfig is their access, and Dir the place for their logs.
+	Kubeconfig, Dir string
 }
 
-// Kubelet is a simulated Deployment controller and kubelet. It leaves alone the Deployments that do
-// not run helm-controller.
+// Kubelet is a simulated Deployment controller and kubelet. It leaves alone the Deployments that run
+// neither helm-controller nor kustomize-controller.
 type Kubelet struct {
-	// Storage is the Helm storage that the simulated controllers share.
+	// Storage holds what the simulated controllers have deployed, and how.
 	Storage *Storage
 
 	options     Options
 	clientset   *kubernetes.Clientset
+	api         client.Client // only in mode Real
+	sources     sources
 	wanted      cache.Store // Deployments
 	deleted     sync.Map    // the UIDs of pods that are deleted or terminating
 	downloading sync.Map    // the names of releases
@@ -71,11 +76,14 @@ func StartKubelet(ctx context.Context, options Options) (*Kubelet, error) {
 	}
 	k := &Kubelet{
 		Storage: newStorage(), options: options, clientset: clientset, wakeups: make(chan struct{}, 1),
-		deployments: map[types.UID]*deployment{}, faults: map[string]Fault{},
+		deployments: map[types.UID]*deployment{}, faults: map[string]Fault{}, sources: sources{latest: map[string]*artifact{}},
 	}
 	if options.Mode == Real {
-		if options.Binary == "" || options.Kubeconfig == "" || options.Dir == "" {
-			return nil, errors.New("real controllers need Binary, Kubeconfig and Dir")
+		if options.Binary+options.KustomizeBinary == "" || options.Kubeconfig == "" || options.Dir == "" {
+			return nil, errors.New("real controllers need a binary, Kubeconfig and Dir")
+		}
+		if k.api, err = client.New(options.Config, client.Options{}); err != nil {
+			return nil, err
 		}
 		if err := k.publishCharts(ctx); err != nil {
 			return nil, fmt.Errorf("publish the test charts: %w", err)
@@ -155,7 +163,7 @@ func (k *Kubelet) sync(ctx context.Context) {
 	}
 	for _, item := range k.wanted.List() {
 		object := item.(*appsv1.Deployment)
-		if helmContainer(&object.Spec.Template.Spec) == nil {
+		if slotsOf(&object.Spec.Template.Spec) == nil {
 			continue
 		}
 		if k.deployments[object.UID] == nil {

@@ -17,7 +17,7 @@ var errLeaseLost = errors.New("leader election lost")
 func (c *container) newLock() (*resourcelock.LeaseLock, error) {
 	leases, err := coordinationclient.NewForConfig(c.config)
 	return &resourcelock.LeaseLock{
-		LeaseMeta:  metav1.ObjectMeta{Namespace: c.namespace, Name: LeaseName(c.flags.selector)},
+		LeaseMeta:  metav1.ObjectMeta{Namespace: c.namespace, Name: c.program.lease(c.flags.selector)},
 		Client:     leases,
 		LockConfig: resourcelock.ResourceLockConfig{Identity: c.pod + "_" + string(uuid.NewUUID())},
 	}, err

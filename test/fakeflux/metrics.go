@@ -96,7 +96,7 @@ func (g *gauges) begin(release string) (end func()) {
 // serveMetrics serves a simulated process's metrics until stop is called.
 func (c *container) serveMetrics() (stop func(), _ error) {
 	address := c.metricsAddress()
-	if address == "0" || c.kubelet.options.Mode == Real {
+	if address == "0" || c.binaryPath() != "" {
 		return func() {}, nil
 	}
 	listener, err := net.Listen("tcp", address)
@@ -121,7 +121,7 @@ func (c *container) writeMetrics(w http.ResponseWriter, request *http.Request) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if c.flags.leaderElection {
-		gauge("leader_election_master_status", fmt.Sprintf("name=%q", LeaseName(c.flags.selector)), map[bool]int{true: 1}[g.started != nil])
+		gauge("leader_election_master_status", fmt.Sprintf("name=%q", c.program.lease(c.flags.selector)), map[bool]int{true: 1}[g.started != nil])
 	}
 	if g.started == nil {
 		return
@@ -134,8 +134,9 @@ func (c *container) writeMetrics(w http.ResponseWriter, request *http.Request) {
 			total = oldest * time.Duration(active)
 		}
 	}
-	const queue = `controller="helmrelease",name="helmrelease"`
-	gauge("controller_runtime_active_workers", `controller="helmrelease"`, active)
+	name := fmt.Sprintf("controller=%q", c.program.kind)
+	queue := fmt.Sprintf("%s,name=%q", name, c.program.kind)
+	gauge("controller_runtime_active_workers", name, active)
 	gauge("workqueue_depth", queue, queued)
 	gauge("workqueue_longest_running_processor_seconds", queue, oldest.Seconds())
 	gauge("workqueue_unfinished_work_seconds", queue, total.Seconds())

@@ -3,6 +3,7 @@ package fakeflux
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -23,23 +24,32 @@ type pod struct {
 	ip               string
 	created          time.Time
 
-	container *container // nil while nothing runs
-	started   time.Time
-	crashed   time.Time
-	reported  podState
-	restarts  int32
+	slots []*slot
 
 	terminating, signalled, removed bool
 }
 
-// podState is what a Pod's status is made from.
-type podState struct {
+// slot is the place of one controller in a pod, through all its restarts.
+type slot struct {
+	program   *program
+	spec      *corev1.Container
+	container *container // nil while nothing runs
+	started   time.Time
+	crashed   time.Time
+
+	state, reported slotState
+}
+
+// slotState is what a container's status is made from.
+type slotState struct {
 	waiting  string // why nothing runs, or empty
 	restarts int32
 	known    bool
 }
 
-func (p *pod) ready() bool { return p.reported.known && p.reported.waiting == "" && !p.terminating }
+func (p *pod) ready() bool {
+	return !p.terminating && !slices.ContainsFunc(p.slots, func(s *slot) bool { return !s.reported.known || s.reported.waiting != "" })
+}
 
 func (k *Kubelet) createPod(ctx context.Context, d *deployment) error {
 	ip, err := claimAddress(ctx)
@@ -57,13 +67,13 @@ func (k *Kubelet) createPod(ctx context.Context, d *deployment) error {
 	object.Spec.NodeName = "simulated-node"
 	object, err = k.clientset.CoreV1().Pods(d.object.Namespace).Create(ctx, object, metav1.CreateOptions{})
 	if err == nil {
-		d.pods = append(d.pods, &pod{object: object, deployment: d.object.Name, hash: d.hash, ip: ip, created: time.Now()})
+		d.pods = append(d.pods, &pod{object: object, deployment: d.object.Name, hash: d.hash, ip: ip, created: time.Now(), slots: slotsOf(&object.Spec)})
 	}
 	return err
 }
 
-func (p *pod) suffer(fault Fault) {
-	c := p.container
+func (s *slot) suffer(fault Fault) {
+	c := s.container
 	if c == nil {
 		return
 	}
@@ -78,32 +88,40 @@ func (k *Kubelet) syncPod(ctx context.Context, p *pod) error {
 		p.terminating = true
 		return k.removePod(ctx, p)
 	}
-	if p.container != nil && p.container.exited() {
-		p.container, p.crashed = nil, time.Now()
-		p.restarts++
+	changed := false
+	for _, s := range p.slots {
+		k.syncSlot(ctx, p, s)
+		changed = changed || s.state != s.reported
 	}
-	state := podState{restarts: p.restarts, known: true}
-	if p.container == nil {
-		fault := k.faultOf(p)
-		if state.waiting = p.obstacle(fault); state.waiting == "" {
-			k.logf("pod %s: starting helm-controller", p.object.Name)
-			p.container, p.started = k.startContainer(ctx, p, fault), time.Now()
-		}
-	}
-	if state == p.reported {
+	if !changed {
 		return nil
 	}
-	return k.reportPod(ctx, p, state)
+	return k.reportPod(ctx, p)
+}
+
+func (k *Kubelet) syncSlot(ctx context.Context, p *pod, s *slot) {
+	if s.container != nil && s.container.exited() {
+		s.container, s.crashed = nil, time.Now()
+		s.state.restarts++
+	}
+	if s.state.known = true; s.container != nil {
+		return
+	}
+	fault := k.faultOf(p, s)
+	if s.state.waiting = p.obstacle(s, fault); s.state.waiting == "" {
+		k.logf("pod %s: starting %s", p.object.Name, s.program.name)
+		s.container, s.started = k.startContainer(ctx, p, s, fault), time.Now()
+	}
 }
 
 // obstacle returns why the container cannot start now, in the kubelet's words.
-func (p *pod) obstacle(fault Fault) string {
+func (p *pod) obstacle(s *slot, fault Fault) string {
 	switch {
 	case fault.NeverStarts:
 		return "ImagePullBackOff"
 	case time.Since(p.created) < fault.StartDelay:
 		return "ContainerCreating"
-	case fault.CrashLoop, p.restarts > 1 && time.Since(p.crashed) < restartDelay:
+	case fault.CrashLoop, s.state.restarts > 1 && time.Since(s.crashed) < restartDelay:
 		return "CrashLoopBackOff"
 	default:
 		return ""
@@ -119,11 +137,16 @@ func (k *Kubelet) removePod(ctx context.Context, p *pod) error {
 		}
 		p.signalled = true
 	}
-	if c := p.container; c != nil && !c.exited() {
-		if c.gate.shut() {
-			c.stop(errKilled) // a frozen process outlasts its grace period
+	running := false
+	for _, s := range p.slots {
+		if c := s.container; c != nil && !c.exited() {
+			if running = true; c.gate.shut() {
+				c.stop(errKilled) // a frozen process outlasts its grace period
+			}
+			c.stop(errTerminated)
 		}
-		c.stop(errTerminated)
+	}
+	if running {
 		return nil
 	}
 	err := client.IgnoreNotFound(pods.Delete(ctx, p.object.Name, *metav1.NewDeleteOptions(0)))
@@ -131,35 +154,44 @@ func (k *Kubelet) removePod(ctx context.Context, p *pod) error {
 	return err
 }
 
-func (k *Kubelet) reportPod(ctx context.Context, p *pod, state podState) error {
+// status returns that of a container which shares the slot's fate.
+func (s *slot) status(c *corev1.Container) corev1.ContainerStatus {
+	status := corev1.ContainerStatus{Name: c.Name, Image: c.Image, Ready: s.state.waiting == "", RestartCount: s.state.restarts}
+	if status.Ready {
+		status.State.Running = &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(s.started)}
+	} else {
+		status.State.Waiting = &corev1.ContainerStateWaiting{Reason: s.state.waiting}
+	}
+	if s.state.restarts > 0 {
+		status.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{ExitCode: 137, Reason: "Error", FinishedAt: metav1.NewTime(s.crashed)}
+	}
+	return status
+}
+
+func (k *Kubelet) reportPod(ctx context.Context, p *pod) error {
 	status := corev1.PodStatus{Phase: corev1.PodRunning, PodIP: p.ip, PodIPs: []corev1.PodIP{{IP: p.ip}}}
 	ready := corev1.ConditionTrue
-	inner := corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(p.started)}}
-	if state.waiting != "" {
-		ready = corev1.ConditionFalse
-		inner = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: state.waiting}}
-		if p.started.IsZero() && state.waiting != "CrashLoopBackOff" {
-			status.Phase = corev1.PodPending
+	for _, c := range p.object.Spec.Containers {
+		// A container that runs no controller follows the first that does.
+		s := p.slots[max(0, slices.IndexFunc(p.slots, func(s *slot) bool { return s.spec.Name == c.Name }))]
+		status.ContainerStatuses = append(status.ContainerStatuses, s.status(&c))
+		if s.state.waiting != "" {
+			ready = corev1.ConditionFalse
+			if s.started.IsZero() && s.state.waiting != "CrashLoopBackOff" {
+				status.Phase = corev1.PodPending
+			}
 		}
 	}
-	var last corev1.ContainerState
-	if state.restarts > 0 {
-		last.Terminated = &corev1.ContainerStateTerminated{ExitCode: 137, Reason: "Error", FinishedAt: metav1.NewTime(p.crashed)}
-	}
 	status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: ready, LastTransitionTime: metav1.Now()}}
-	for _, c := range p.object.Spec.Containers {
-		status.ContainerStatuses = append(status.ContainerStatuses, corev1.ContainerStatus{
-			Name: c.Name, Image: c.Image, Ready: state.waiting == "", RestartCount: state.restarts,
-			State: inner, LastTerminationState: last,
-		})
-	}
 	patch, err := json.Marshal(map[string]any{"status": status})
 	if err != nil {
 		return err
 	}
 	_, err = k.clientset.CoreV1().Pods(p.object.Namespace).Patch(ctx, p.object.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
 	if err == nil {
-		p.reported = state
+		for _, s := range p.slots {
+			s.reported = s.state
+		}
 	}
 	return err
 }

@@ -27,15 +27,13 @@ var (
 
 // reconciliation is one pass of a controller over one release.
 type reconciliation struct {
-	*controller
-	name    string
+	*patcher
 	release *helmv2.HelmRelease
-	saved   *helmv2.HelmRelease // the release at the last save
 }
 
-// reconcile returns when to look at the release again; zero is never. An error means back off.
-func (h *controller) reconcile(ctx context.Context, release *helmv2.HelmRelease) (time.Duration, error) {
-	r := &reconciliation{controller: h, name: nameOf(release), release: release, saved: release.DeepCopy()}
+func reconcileRelease(ctx context.Context, p *patcher) (time.Duration, error) {
+	release := p.object.(*helmv2.HelmRelease)
+	r := &reconciliation{p, release}
 	after, err := r.converge(ctx)
 	if request, ok := release.Annotations[requestedAt]; ok {
 		release.Status.LastHandledReconcileAt = request
@@ -46,10 +44,10 @@ func (h *controller) reconcile(ctx context.Context, release *helmv2.HelmRelease)
 	if err == nil {
 		release.Status.ObservedGeneration = release.Generation
 	} else if errors.Is(err, errWaiting) {
-		after, err = h.flags.requeueDependency, nil
+		after, err = r.flags.requeueDependency, nil
 	}
 	saveErr := r.save(ctx)
-	r.awaitCache(ctx)
+	r.awaitCache(ctx, func(d document) any { return d.(*helmv2.HelmRelease).Status.History })
 	return after, errors.Join(err, saveErr)
 }
 
@@ -94,7 +92,7 @@ func (r *reconciliation) prerequisites(ctx context.Context) error {
 	for _, ref := range r.release.Spec.DependsOn {
 		namespace := cmp.Or(ref.Namespace, r.release.Namespace)
 		dependency := &helmv2.HelmRelease{}
-		err := r.api.Get().Namespace(namespace).Resource(helmReleases).Name(ref.Name).Do(ctx).Into(dependency)
+		err := r.api.Get().Namespace(namespace).Resource(r.program.resource()).Name(ref.Name).Do(ctx).Into(dependency)
 		if err != nil || dependency.Status.ObservedGeneration != dependency.Generation || !meta.IsStatusConditionTrue(dependency.Status.Conditions, ready) {
 			r.set(ready, metav1.ConditionFalse, helmv2.DependencyNotReadyReason, "dependency '%s/%s' is not ready", namespace, ref.Name)
 			return errWaiting
@@ -123,21 +121,21 @@ func (r *reconciliation) download(ctx context.Context) error {
 	if err := cmp.Or(r.downloads.pass(ctx), r.gate.pass(ctx)); err != nil || !r.noCharts.Load() {
 		return err
 	}
-	err := r.downloadError()
+	err := r.downloadError(chartPath(r.chartName()))
 	r.set(ready, metav1.ConditionFalse, helmv2.ArtifactFailedReason, "Could not load chart: %s", err)
 	return err
 }
 
 // downloadError is what the real controller's HTTP client says of a host that refuses connections.
 // Nothing is dialled.
-func (r *reconciliation) downloadError() error {
+func (r *patcher) downloadError(path string) error {
 	host := "source-controller." + r.namespace + ".svc.cluster.local."
 	for _, env := range r.spec.Env {
 		if env.Name == "SOURCE_CONTROLLER_LOCALHOST" && env.Value != "" {
 			host = env.Value
 		}
 	}
-	url := "http://" + host + chartPath(r.chartName())
+	url := "http://" + host + path
 	return fmt.Errorf("GET %s giving up after 10 attempt(s): Get %q: dial tcp %s: connect: connection refused", url, url, host)
 }
 

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -24,18 +23,26 @@ const (
 	progressing = "Progressing"
 )
 
-var errNotInCache = errors.New("the release has left this controller's cache")
+var errNotInCache = errors.New("the object has left this controller's cache")
 
-func (r *reconciliation) set(kind string, status metav1.ConditionStatus, reason, format string, args ...any) {
-	setCondition(r.release, metav1.Condition{Type: kind, Status: status, Reason: reason, Message: fmt.Sprintf(format, args...)})
+// patcher makes the writes of one reconciliation, as both controllers do.
+type patcher struct {
+	*controller
+	name   string
+	object document
+	saved  document // the object at the last save
+}
+
+func (r *patcher) set(kind string, status metav1.ConditionStatus, reason, format string, args ...any) {
+	setCondition(r.object, metav1.Condition{Type: kind, Status: status, Reason: reason, Message: fmt.Sprintf(format, args...)})
 }
 
 // setCondition follows Flux, not Kubernetes: a new reason or message is a transition too, and the generation is always the object's.
-func setCondition(release *helmv2.HelmRelease, c metav1.Condition) {
-	c.ObservedGeneration, c.LastTransitionTime = release.Generation, metav1.Now().Rfc3339Copy()
-	old := meta.FindStatusCondition(release.Status.Conditions, c.Type)
+func setCondition(object document, c metav1.Condition) {
+	c.ObservedGeneration, c.LastTransitionTime = object.GetGeneration(), metav1.Now().Rfc3339Copy()
+	old := meta.FindStatusCondition(object.GetConditions(), c.Type)
 	if old == nil {
-		release.Status.Conditions = append(release.Status.Conditions, c)
+		object.SetConditions(append(object.GetConditions(), c))
 		return
 	}
 	if old.Status == c.Status && old.Reason == c.Reason && old.Message == c.Message {
@@ -44,58 +51,45 @@ func setCondition(release *helmv2.HelmRelease, c metav1.Condition) {
 	*old = c
 }
 
-func (r *reconciliation) unset(kind string) {
-	meta.RemoveStatusCondition(&r.release.Status.Conditions, kind)
+func (r *patcher) unset(kind string) { removeCondition(r.object, kind) }
+
+func removeCondition(object document, kind string) {
+	conditions := object.GetConditions()
+	meta.RemoveStatusCondition(&conditions, kind)
+	object.SetConditions(conditions)
 }
 
-func (r *reconciliation) progress(message string) {
+func (r *patcher) progress(message string) {
 	r.unset(stalled)
 	r.set(reconciling, metav1.ConditionTrue, progressing, "%s", message)
 }
 
-// summarize makes Ready repeat the outcome of the remediation, or else of the test, or else of the last release action.
-func (r *reconciliation) summarize() {
-	if !r.release.GetTest().Enable {
-		r.unset(helmv2.TestSuccessCondition)
-	}
-	for _, kind := range []string{helmv2.RemediatedCondition, helmv2.TestSuccessCondition, helmv2.ReleasedCondition} {
-		if c := meta.FindStatusCondition(r.release.Status.Conditions, kind); c != nil {
-			status := c.Status
-			if kind == helmv2.RemediatedCondition {
-				status = metav1.ConditionFalse
-			}
-			r.set(ready, status, c.Reason, "%s", c.Message)
-			return
-		}
-	}
-}
-
 // save writes what changed since the last save: conditions under a lock, then finalizers, then the
-// rest of the status with no lock. As in helm-controller, a failed step does not stop the next, so
-// a controller that has lost a release can still write its history.
-func (r *reconciliation) save(ctx context.Context) error {
+// rest of the status with no lock. As in the real ones, a failed step does not stop the next, so
+// a controller that has lost an object can still write its history or its inventory.
+func (r *patcher) save(ctx context.Context) error {
 	conditionsErr := r.saveConditions(ctx)
 
-	after := r.saved.DeepCopy()
-	after.Finalizers = r.release.Finalizers
+	after := copyOf(r.saved)
+	after.SetFinalizers(r.object.GetFinalizers())
 	finalizersErr := r.patch(ctx, r.saved, after, nil)
 
-	after = r.saved.DeepCopy()
-	after.Status = *r.release.Status.DeepCopy()
-	after.Status.Conditions = r.saved.Status.Conditions
+	after = copyOf(r.object)
+	after.SetFinalizers(r.saved.GetFinalizers())
+	after.SetConditions(r.saved.GetConditions())
 	statusErr := r.patch(ctx, r.saved, after, []string{"status"})
 
 	err := errors.Join(conditionsErr, finalizersErr, statusErr)
 	if err == nil {
-		r.saved = r.release.DeepCopy()
+		r.saved = copyOf(r.object)
 	}
 	return err
 }
 
-// saveConditions takes the resourceVersion for its lock from the cache, which holds only releases
+// saveConditions takes the resourceVersion for its lock from the cache, which holds only objects
 // with this controller's key. The handover's guard relies on exactly that. With no change there is no write, and so no lock.
-func (r *reconciliation) saveConditions(ctx context.Context) error {
-	was, now := r.saved.Status.Conditions, r.release.Status.Conditions
+func (r *patcher) saveConditions(ctx context.Context) error {
+	was, now := r.saved.GetConditions(), r.object.GetConditions()
 	if equality.Semantic.DeepEqual(was, now) {
 		return nil
 	}
@@ -105,7 +99,7 @@ func (r *reconciliation) saveConditions(ctx context.Context) error {
 		if latest == nil {
 			return false, errNotInCache
 		}
-		after := latest.DeepCopy()
+		after := copyOf(latest)
 		replay(after, was, now)
 		err := r.patch(ctx, latest, after, []string{"status"}, client.MergeFromWithOptimisticLock{})
 		if apierrors.IsConflict(err) {
@@ -115,36 +109,36 @@ func (r *reconciliation) saveConditions(ctx context.Context) error {
 	})
 }
 
-// replay applies the difference between was and now to a release's conditions.
-func replay(release *helmv2.HelmRelease, was, now []metav1.Condition) {
+// replay applies the difference between was and now to an object's conditions.
+func replay(object document, was, now []metav1.Condition) {
 	for _, c := range was {
 		if meta.FindStatusCondition(now, c.Type) == nil {
-			meta.RemoveStatusCondition(&release.Status.Conditions, c.Type)
+			removeCondition(object, c.Type)
 		}
 	}
 	for _, c := range now {
 		if !slices.Contains(was, c) {
-			setCondition(release, c)
+			setCondition(object, c)
 		}
 	}
 }
 
-func (r *reconciliation) patch(ctx context.Context, before, after *helmv2.HelmRelease, subresource []string, lock ...client.MergeFromOption) error {
-	if len(lock) == 0 && slices.Equal(before.Finalizers, after.Finalizers) && equality.Semantic.DeepEqual(before.Status, after.Status) {
+func (r *patcher) patch(ctx context.Context, before, after document, subresource []string, lock ...client.MergeFromOption) error {
+	if len(lock) == 0 && equality.Semantic.DeepEqual(before, after) {
 		return nil
 	}
 	data, err := client.MergeFromWithOptions(before, lock...).Data(after)
 	if err != nil {
 		return err
 	}
-	return r.api.Patch(types.MergePatchType).Namespace(after.Namespace).Resource(helmReleases).Name(after.Name).
-		SubResource(subresource...).Param("fieldManager", "helm-controller").Body(data).Do(ctx).Error()
+	return r.api.Patch(types.MergePatchType).Namespace(after.GetNamespace()).Resource(r.program.resource()).Name(after.GetName()).
+		SubResource(subresource...).Param("fieldManager", r.program.name).Body(data).Do(ctx).Error()
 }
 
-// awaitCache keeps the next reconciliation from starting on a history older than the one just saved.
-func (r *reconciliation) awaitCache(ctx context.Context) {
+// awaitCache keeps the next reconciliation from starting on an older version of a part of what was just saved.
+func (r *patcher) awaitCache(ctx context.Context, part func(document) any) {
 	_ = wait.PollUntilContextTimeout(ctx, cacheCatchUpPeriod, 10*time.Second, true, func(context.Context) (bool, error) {
 		latest := r.cached(r.name)
-		return latest == nil || digest(latest.Status.History) == digest(r.release.Status.History), nil
+		return latest == nil || digest(part(latest)) == digest(part(r.object)), nil
 	})
 }

@@ -11,11 +11,11 @@ import (
 
 const clock = "15:04:05.000"
 
-// Action is one run of a Helm action by a simulated controller.
+// Action is one run of a Helm action, or one Step of a Kustomization, by a simulated controller.
 type Action struct {
 	Release    string
 	Controller string // the Deployment's name
-	Name       string // install, upgrade, test, rollback, unlock or uninstall
+	Name       string // install, upgrade, test, rollback, unlock, uninstall or a Step
 	Start, End time.Time
 	Failed     bool
 }
@@ -34,7 +34,7 @@ func (a Action) String() string {
 	return fmt.Sprintf("%s %s of %s on %s, %s", a.Start.Format(clock), a.Name, a.Release, a.Controller, outcome)
 }
 
-// HarmKind names a way to harm a release.
+// HarmKind names a way to harm an object.
 type HarmKind string
 
 const (
@@ -48,6 +48,12 @@ const (
 	HistoryLost HarmKind = "history lost"
 	// Uninstalled is the uninstall of a revision that the controller did not know of.
 	Uninstalled HarmKind = "uninstalled unseen"
+	// Outdated is the apply of a commit over a later one.
+	Outdated HarmKind = "old revision applied over a new one"
+	// Unpruned is an applied object that the inventory lacks, so that it will never be pruned.
+	Unpruned HarmKind = "lost from the inventory"
+	// FalseAlarm is the failure that kustomize-controller reports when it loses an object between two steps.
+	FalseAlarm HarmKind = "false failure alert"
 )
 
 // Harm is something that a move must never cause.
@@ -81,13 +87,14 @@ type run struct {
 type Storage struct {
 	mu        sync.Mutex
 	revisions map[string]revision // by storage namespace and Helm release name
+	applied   map[string]applied  // by Kustomization
 	runs      []*run
-	open      map[string][]*run // by HelmRelease
+	open      map[string][]*run // by object
 	harms     []Harm
 }
 
 func newStorage() *Storage {
-	return &Storage{revisions: map[string]revision{}, open: map[string][]*run{}}
+	return &Storage{revisions: map[string]revision{}, applied: map[string]applied{}, open: map[string][]*run{}}
 }
 
 // Actions returns the actions on the given releases, or on all if none is given, oldest first.

@@ -15,7 +15,8 @@
 //		l.AssertNoHarm()
 //	}
 //
-// Releases are named "namespace/name". A shard goes by its key, "shard0", except where a Deployment
+// Releases are named "namespace/name", and Kustomizations "kustomization/namespace/name", which
+// Key, WaitKey, WaitHeld, LetGo and Events take too. A shard goes by its key, "shard0", except where a Deployment
 // is asked for: that is ShardName(0). Methods fail the test on any error, so call them from the
 // test's goroutine; other goroutines use Client.
 package lab
@@ -44,6 +45,8 @@ type Lab struct {
 	Kubelet *fakeflux.Kubelet
 	// Namespace is Flux's namespace, and MainName the main Deployment in it.
 	Namespace, MainName string
+	// KustomizeMainName is the Deployment that runs the main kustomize-controller, if there is one.
+	KustomizeMainName string
 
 	t                  *testing.T
 	dir                string
@@ -60,9 +63,9 @@ func New(t *testing.T, options ...Option) *Lab {
 	for _, option := range options {
 		option(&s)
 	}
-	binary := os.Getenv("HELM_CONTROLLER")
-	if s.mode == fakeflux.Real && binary == "" {
-		t.Skip("set HELM_CONTROLLER to the absolute path of a helm-controller binary")
+	binaries := map[string]string{s.binary: os.Getenv(s.binary)}
+	if s.mode == fakeflux.Real && binaries[s.binary] == "" {
+		t.Skipf("set %s to the absolute path of that controller's binary", s.binary)
 	}
 
 	l := &Lab{t: t, dir: t.TempDir(), Namespace: s.namespace, Cluster: borrow(t, s.apiServerFlags)}
@@ -71,7 +74,8 @@ func New(t *testing.T, options ...Option) *Lab {
 	l.operatorKubeconfig, err = fixture.InstallRBAC(t.Context(), l.Cluster, l.Namespace)
 	l.Must(err)
 	l.Kubelet, err = fakeflux.StartKubelet(t.Context(), fakeflux.Options{
-		Config: l.Cluster.Config, Mode: s.mode, Binary: binary, Kubeconfig: l.Cluster.Kubeconfig, Dir: l.dir,
+		Config: l.Cluster.Config, Mode: s.mode, Kubeconfig: l.Cluster.Kubeconfig, Dir: l.dir,
+		Binary: binaries[helmBinary], KustomizeBinary: binaries[kustomizeBinary],
 	})
 	l.Must(err)
 	t.Cleanup(func() {
@@ -81,13 +85,16 @@ func New(t *testing.T, options ...Option) *Lab {
 		l.Kubelet.Stop()
 	})
 
-	main := s.main(l.Namespace)
-	for _, edit := range s.mainEdits {
-		edit(main)
+	mains := s.mains()
+	l.MainName = mains[0].Name
+	if s.kustomize {
+		l.KustomizeMainName = mains[len(mains)-1].Name
+		l.Must(fixture.AllowKustomizations(t.Context(), l.Cluster))
 	}
-	l.MainName = main.Name
 	if !s.noMain {
-		l.Create(main)
+		for _, main := range mains {
+			l.Create(main)
+		}
 		l.WaitMain()
 	}
 	return l
@@ -113,7 +120,7 @@ func (l *Lab) Delete(object client.Object) {
 	l.Must(l.Client.Delete(l.t.Context(), object))
 }
 
-// AssertNoHarm fails the test if any release was harmed so far.
+// AssertNoHarm fails the test if any object was harmed so far.
 func (l *Lab) AssertNoHarm() {
 	l.t.Helper()
 	for _, harm := range l.Kubelet.Harms() {
@@ -127,7 +134,7 @@ func (l *Lab) logControllers() {
 		actions.WriteString(action.String() + "\n")
 	}
 	l.t.Logf("simulated kubelet:\n%s", tail(l.Kubelet.Log()))
-	l.t.Logf("simulated Helm actions:\n%s", cmp.Or(tail(actions.String()), "none"))
+	l.t.Logf("simulated actions:\n%s", cmp.Or(tail(actions.String()), "none"))
 	for deployment, log := range l.Kubelet.ControllerLogs() {
 		l.t.Logf("%s:\n%s", deployment, tail(log))
 	}

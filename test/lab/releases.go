@@ -159,12 +159,15 @@ func (l *Lab) DeleteRelease(name string) {
 	l.Delete(fixture.Release(name))
 }
 
-// Key returns a release's shard key, which is "" on the main controller.
+// Key returns an object's shard key, which is "" on the main controller.
 func (l *Lab) Key(name string) string {
 	l.t.Helper()
-	release := &helmv2.HelmRelease{}
-	l.Must(l.Client.Get(l.t.Context(), fixture.ObjectKey(name), release))
-	return release.Labels[fixture.KeyLabel]
+	var object client.Object = &helmv2.HelmRelease{}
+	if strings.HasPrefix(name, fakeflux.KustomizationPrefix) {
+		object = fixture.Kustomization(name)
+	}
+	l.Must(l.Client.Get(l.t.Context(), fixture.ObjectKey(name), object))
+	return object.GetLabels()[fixture.KeyLabel]
 }
 
 // Keys returns the shard key of every release.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -40,11 +41,16 @@ func (l *Lab) EditDeployment(name string, edit func(*appsv1.Deployment)) {
 // Shards returns the Deployments that are named like shards, by key.
 func (l *Lab) Shards() map[string]*appsv1.Deployment {
 	l.t.Helper()
+	return l.shards(fixture.ShardPrefix)
+}
+
+func (l *Lab) shards(prefix string) map[string]*appsv1.Deployment {
+	l.t.Helper()
 	var list appsv1.DeploymentList
 	l.Must(l.Client.List(l.t.Context(), &list, client.InNamespace(l.Namespace)))
 	shards := map[string]*appsv1.Deployment{}
 	for i, d := range list.Items {
-		if number, ok := strings.CutPrefix(d.Name, fixture.ShardPrefix+"shard"); ok {
+		if number, ok := strings.CutPrefix(d.Name, prefix+"shard"); ok {
 			shards["shard"+number] = &list.Items[i]
 		}
 	}
@@ -54,8 +60,13 @@ func (l *Lab) Shards() map[string]*appsv1.Deployment {
 // Lease returns the Lease of the shard with a key, or nil if it does not exist.
 func (l *Lab) Lease(key string) *coordinationv1.Lease {
 	l.t.Helper()
+	return l.lease(fakeflux.LeaseName, key)
+}
+
+func (l *Lab) lease(name func(selector string) string, key string) *coordinationv1.Lease {
+	l.t.Helper()
 	lease := &coordinationv1.Lease{}
-	if !l.get(client.ObjectKey{Namespace: l.Namespace, Name: fakeflux.LeaseName(fixture.KeyLabel + "=" + key)}, lease) {
+	if !l.get(client.ObjectKey{Namespace: l.Namespace, Name: name(fixture.KeyLabel + "=" + key)}, lease) {
 		return nil
 	}
 	return lease
@@ -64,17 +75,24 @@ func (l *Lab) Lease(key string) *coordinationv1.Lease {
 // WaitMain waits until the main controller is rolled out and Ready.
 func (l *Lab) WaitMain() {
 	l.t.Helper()
-	l.Eventually("the main controller is Ready", func() bool { return rolledOut(l.Deployment(l.MainName)) })
+	l.Eventually("the main controller is Ready", func() bool {
+		return rolledOut(l.Deployment(l.MainName)) && (l.KustomizeMainName == "" || rolledOut(l.Deployment(l.KustomizeMainName)))
+	})
 }
 
 // WaitShards waits until there are exactly n shards, each rolled out and with a pod that has taken
 // its Lease.
 func (l *Lab) WaitShards(n int) {
 	l.t.Helper()
-	l.Eventually(fmt.Sprintf("there are %d working shards", n), func() bool {
-		shards := l.Shards()
+	l.waitShards(fixture.ShardPrefix, fakeflux.LeaseName, n)
+}
+
+func (l *Lab) waitShards(prefix string, leaseName func(string) string, n int) {
+	l.t.Helper()
+	l.Eventually(fmt.Sprintf("there are %d working shards %s*", n, prefix), func() bool {
+		shards := l.shards(prefix)
 		for key, shard := range shards {
-			lease := l.Lease(key)
+			lease := l.lease(leaseName, key)
 			if !rolledOut(shard) || lease == nil || lease.Spec.HolderIdentity == nil || !strings.HasPrefix(*lease.Spec.HolderIdentity, shard.Name+"-") {
 				return false
 			}
@@ -91,6 +109,9 @@ func (l *Lab) Events(object, reason string) []corev1.Event {
 	l.Must(l.Client.List(l.t.Context(), &list))
 	return slices.DeleteFunc(list.Items, func(e corev1.Event) bool {
 		about := e.InvolvedObject.Namespace + "/" + e.InvolvedObject.Name
+		if e.InvolvedObject.Kind == kustomizev1.KustomizationKind {
+			about = fakeflux.KustomizationPrefix + about
+		}
 		return object != "" && about != object || reason != "" && e.Reason != reason
 	})
 }
