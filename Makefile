@@ -5,10 +5,10 @@ IMAGE ?= flux-sharder
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 DIST ?= dist
 
-.PHONY: help build test demo lint docs dist dist-archives dist-manifests bench soak stress
+.PHONY: help build test demo lint docs dist dist-archives dist-image dist-manifests bench soak stress
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/flux-sharder
 	go build -ldflags "-X flux-sharder/internal/cli.Version=$(VERSION)" -o bin/flux-sharder ./cmd/flux-sharder
@@ -46,10 +46,10 @@ lint: ## Run golangci-lint
 docs: ## Generate docs/flags.md, docs/metrics.md and docs/events.md
 	go test -count=1 ./test/docs -update
 
-dist: ## Build archives, checksums, the chart and install.yaml in dist/; takes VERSION, IMAGE and PLATFORMS
+dist: ## Build the image, archives, checksums, the chart and install.yaml in dist/; takes VERSION, IMAGE and PLATFORMS
 	@case '$(notdir $(IMAGE))' in *[:@]*) echo 'IMAGE takes no tag or digest: the tag is VERSION' >&2; exit 2;; esac
 	rm -rf $(STAGE) $(DIST)/flux-sharder[-_]* $(DIST)/install.yaml $(DIST)/checksums.txt
-	@$(MAKE) --no-print-directory dist-manifests dist-archives VERSION='$(VERSION)'
+	@$(MAKE) --no-print-directory dist-manifests dist-archives $(if $(ARCHITECTURES),dist-image) VERSION='$(VERSION)'
 	rm -rf $(STAGE)
 	cd $(DIST) && $(SHA256) flux-sharder[-_]* install.yaml > checksums.txt
 
@@ -59,6 +59,8 @@ tool = $(or $(and $(KUBEBUILDER_ASSETS),$(wildcard $(KUBEBUILDER_ASSETS)/$(1))),
 # A chart's version must be semantic, and an image's tag cannot have a plus sign.
 CHART_VERSION = $(shell echo '$(VERSION)' | sed -E -e 's/^v?([0-9]+\.[0-9]+\.[0-9]+)/\1/' -e t -e 's/^/0.0.0-g/')
 TAG = $(subst +,_,$(VERSION))
+ARCHITECTURES = $(patsubst linux/%,%,$(filter linux/%,$(PLATFORMS)))
+RELEASE_BUILD = CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X flux-sharder/internal/cli.Version=$(VERSION)"
 
 dist-manifests:
 	mkdir -p $(STAGE)
@@ -68,6 +70,16 @@ dist-manifests:
 	printf 'resources: [config/default]\nimages: [{name: flux-sharder, newName: "%s", newTag: "%s"}]\n' '$(IMAGE)' '$(TAG)' > $(STAGE)/kustomization.yaml
 	$(call tool,kubectl) kustomize $(STAGE) > $(DIST)/install.yaml
 
+dist-image: ## Build only the image, as an OCI archive in dist/ for the Linux ones of PLATFORMS; needs no container engine
+	rm -rf $(STAGE)/image
+	@set -e; for arch in $(ARCHITECTURES); do \
+		echo "building the image for $$arch"; \
+		GOOS=linux GOARCH=$$arch $(RELEASE_BUILD) -o $(STAGE)/image/$$arch ./cmd/flux-sharder; \
+	done
+	go run ./tools/image '$(IMAGE):$(TAG)' $(STAGE)/image/layout $(foreach a,$(ARCHITECTURES),$(a)=$(STAGE)/image/$(a))
+	tar -cf '$(DIST)/flux-sharder_$(VERSION)_image.tar' -C $(STAGE)/image/layout oci-layout index.json blobs
+	rm -rf $(STAGE)/image
+
 # kubectl finds a plugin, and its completion, by the name of the file. A zip file cannot hold links.
 dist-archives:
 	@set -e; for platform in $(PLATFORMS); do \
@@ -75,8 +87,7 @@ dist-archives:
 		echo "building $$name"; \
 		mkdir -p $(STAGE)/$$name; \
 		cp LICENSE $(STAGE)/$$name/; \
-		CGO_ENABLED=0 GOOS=$$os GOARCH=$$arch go build -trimpath \
-			-ldflags "-s -w -X flux-sharder/internal/cli.Version=$(VERSION)" -o $(STAGE)/$$name/ ./cmd/flux-sharder; \
+		GOOS=$$os GOARCH=$$arch $(RELEASE_BUILD) -o $(STAGE)/$$name/ ./cmd/flux-sharder; \
 		(cd $(STAGE)/$$name; if [ $$os = windows ]; then \
 			cp flux-sharder.exe kubectl-flux_sharder.exe; \
 			zip -q ../../$$name.zip *; \
