@@ -101,7 +101,7 @@ func encode(t *testing.T, value any) string {
 func TestStatusShowsBusyWorkersAndExitsWith3ForAReleaseWithNoController(t *testing.T) {
 	c := newCluster(unkeyed, 1)
 	app := c.put("tenant/app", "shard0", running("upgrade"))
-	lab.ExpectEqual(t, "the rows", `[{"shard":"shard0","state":"Live","leaseAgeSeconds":1,"groups":1,"releases":1,"workers":4,"busy":1,"waiting":0},`+
+	lab.ExpectEqual(t, "the rows", `[{"shard":"shard0","pool":"default","state":"Live","leaseAgeSeconds":1,"groups":1,"releases":1,"workers":4,"busy":1,"waiting":0},`+
 		`{"shard":"main","state":"Ready","groups":0,"releases":0,"workers":4,"busy":0,"waiting":0}]`, encode(t, c.status().Shards))
 	lab.ExpectMentions(t, c.status().Text(), "[##--------] 1/4")
 	lab.ExpectMentions(t, encode(t, c.status()), `"blocked":false`, `"withoutController":0`)
