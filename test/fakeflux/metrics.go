@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"reflect"
+	"strings"
 	"sync"
 	"time"
 )
@@ -57,13 +59,20 @@ type gauges struct {
 	started       map[string]time.Time // by release; nil unless it leads
 	queued        func() int
 	oldest, total time.Duration
+	// ended has the reconciliations that have, by object.
+	ended map[string]histogram
+}
+
+type histogram struct {
+	count int
+	sum   time.Duration
 }
 
 // keep makes the gauges exist, and refreshes them until ctx ends.
 func (g *gauges) keep(ctx context.Context, gate *gate, queued func() int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.started, g.queued = map[string]time.Time{}, queued
+	g.started, g.ended, g.queued = map[string]time.Time{}, map[string]histogram{}, queued
 	go func() {
 		for tick := time.Tick(refreshPeriod); gate.pass(ctx) == nil; <-tick {
 			g.refresh()
@@ -89,6 +98,7 @@ func (g *gauges) begin(release string) (end func()) {
 	return func() {
 		g.mu.Lock()
 		defer g.mu.Unlock()
+		g.ended[release] = histogram{g.ended[release].count + 1, g.ended[release].sum + time.Since(g.started[release])}
 		delete(g.started, release)
 	}
 }
@@ -140,4 +150,12 @@ func (c *container) writeMetrics(w http.ResponseWriter, request *http.Request) {
 	gauge("workqueue_depth", queue, queued)
 	gauge("workqueue_longest_running_processor_seconds", queue, oldest.Seconds())
 	gauge("workqueue_unfinished_work_seconds", queue, total.Seconds())
+	var worked time.Duration
+	for object, h := range g.ended {
+		namespace, name, _ := strings.Cut(strings.TrimPrefix(object, KustomizationPrefix), "/")
+		labels := fmt.Sprintf("{kind=%q,name=%q,namespace=%q}", reflect.TypeOf(c.program.empty).Elem().Name(), name, namespace)
+		_, _ = fmt.Fprintf(w, "gotk_reconcile_duration_seconds_sum%s %v\ngotk_reconcile_duration_seconds_count%[1]s %[3]d\n", labels, h.sum.Seconds(), h.count)
+		worked += h.sum
+	}
+	_, _ = fmt.Fprintf(w, "workqueue_work_duration_seconds_sum{%s} %v\n", queue, worked.Seconds())
 }
