@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -20,6 +21,7 @@ const parallel = 8
 // serve runs a loop for each kind. One that cannot start holds up no other.
 func (a *app) serve(ctx context.Context, client *kube.Client, serving kube.Serving, choices []choice, goal operator.Shard) error {
 	var all loops
+	var accountants []*operator.Accountant
 	finished := make([]atomic.Bool, len(choices))
 	for i, c := range choices {
 		api, err := client.For(c.kind)
@@ -48,8 +50,10 @@ func (a *app) serve(ctx context.Context, client *kube.Client, serving kube.Servi
 		all = append(all, operator.New(operator.Options{
 			API: api, Clock: a.clock, Settings: c.settings, Pace: c.kind.Pace, Goal: goal, Log: log, Events: record, Counter: counter, Parallel: parallel,
 		}))
+		accountants = append(accountants, &operator.Accountant{Loop: all[i], Measure: api.Measure, Publish: counter.Used})
 	}
-	serving.Preflight, serving.Lead, serving.Ready, serving.Live = all.preflight, all.run, all.check((*operator.Loop).Ready), all.check((*operator.Loop).Live)
+	serving.Lead = func(ctx context.Context) error { return all.run(ctx, accountants) }
+	serving.Preflight, serving.Ready, serving.Live = all.preflight, all.check((*operator.Loop).Ready), all.check((*operator.Loop).Live)
 	return client.Serve(ctx, serving)
 }
 
@@ -59,10 +63,18 @@ func (all loops) preflight(ctx context.Context) bool {
 	return !slices.ContainsFunc(all, func(l *operator.Loop) bool { return !l.Preflight(ctx) })
 }
 
-func (all loops) run(ctx context.Context) error {
-	group, ctx := errgroup.WithContext(ctx)
+func (all loops) run(ctx context.Context, accountants []*operator.Accountant) error {
+	// A loop may finish by itself, and an accountant never does.
+	ctx, cancel := context.WithCancel(ctx)
+	var beside sync.WaitGroup
+	defer beside.Wait()
+	defer cancel()
+	for _, a := range accountants {
+		beside.Go(func() { a.Run(ctx) })
+	}
+	group, together := errgroup.WithContext(ctx)
 	for _, l := range all {
-		group.Go(func() error { return l.Run(ctx) })
+		group.Go(func() error { return l.Run(together) })
 	}
 	return group.Wait()
 }

@@ -39,74 +39,101 @@ const (
 	leadership    = "leader_election_master_status"
 )
 
+var workerSeries = []string{activeWorkers, queueDepth, oldestWork, totalWork, leadership}
+
 // podClient goes to a pod itself: through no proxy, with no credentials, and to no other place that a reply names.
 var podClient = &http.Client{
-	Transport:     &http.Transport{DisableKeepAlives: true, DisableCompression: true},
+	Transport:     &http.Transport{DisableKeepAlives: true, DisableCompression: true, DialContext: (&net.Dialer{Timeout: askTimeout}).DialContext},
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
-// Ask reads what a controller's metrics say of its workers. From outside the cluster it goes
-// through the API server, and to the pod's own address only if that does not work.
-func (c *Client) Ask(ctx context.Context, target snapshot.Target) (object.Workers, error) {
-	port := strconv.Itoa(int(target.Port))
-	if os.Getenv("KUBERNETES_SERVICE_HOST") == "" {
-		proxy := c.objects.Get().AbsPath("/api/v1/namespaces", c.Namespace, "pods", target.Pod+":"+port, "proxy/metrics").URL().String()
-		via := *c.http
-		via.CheckRedirect = podClient.CheckRedirect // it would send its credentials along
-		if workers, err := c.ask(ctx, &via, proxy, target.Lease); err == nil {
-			return workers, nil
-		}
-	}
-	return c.ask(ctx, podClient, "http://"+net.JoinHostPort(target.IP, port)+"/metrics", target.Lease)
+// route is one way to a controller's metrics.
+type route struct {
+	via *http.Client
+	url string
 }
 
-func (c *Client) ask(ctx context.Context, via *http.Client, url, lease string) (object.Workers, error) {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
-	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return object.Workers{}, err
+func (c *Client) routes(target snapshot.Target) (proxy, direct route) {
+	port, via := strconv.Itoa(int(target.Port)), *c.http
+	via.CheckRedirect = podClient.CheckRedirect // it would send its credentials along
+	return route{&via, c.objects.Get().AbsPath("/api/v1/namespaces", c.Namespace, "pods", target.Pod+":"+port, "proxy/metrics").URL().String()},
+		route{podClient, "http://" + net.JoinHostPort(target.IP, port) + "/metrics"}
+}
+
+func inPod() bool { return os.Getenv("KUBERNETES_SERVICE_HOST") != "" }
+
+// Ask reads what a controller's metrics say of its workers. From outside the cluster it goes
+// through the API server, and to the pod's own address only if that does not work.
+func (c *Client) Ask(ctx context.Context, target snapshot.Target) (w object.Workers, _ error) {
+	read := func(body io.Reader) error {
+		families, err := readFamilies(body, workerSeries, func([]byte) {})
+		if err == nil {
+			w, err = c.workers(families, target.Lease)
+		}
+		return err
 	}
-	reply, err := via.Do(req)
+	proxy, direct := c.routes(target)
+	if !inPod() && proxy.get(ctx, askTimeout, read) == nil {
+		return w, nil
+	}
+	err := direct.get(ctx, askTimeout, read)
+	return w, err
+}
+
+func (r route) get(ctx context.Context, timeout time.Duration, read func(io.Reader) error) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, r.url, nil)
 	if err != nil {
-		return object.Workers{}, err
+		return err
+	}
+	reply, err := r.via.Do(req)
+	if err != nil {
+		return err
 	}
 	defer func() { _ = reply.Body.Close() }()
 	if reply.StatusCode != http.StatusOK {
-		return object.Workers{}, fmt.Errorf("%s answers with the status %d", url, reply.StatusCode)
+		return fmt.Errorf("%s answers with the status %d", r.url, reply.StatusCode)
 	}
-	workers, err := readWorkers(http.MaxBytesReader(nil, reply.Body, askLimit), strings.ToLower(c.kind.Say.Kind), lease)
-	if err != nil {
-		return workers, fmt.Errorf("reading %s: %w", url, err)
+	if err := read(http.MaxBytesReader(nil, reply.Body, askLimit)); err != nil {
+		return fmt.Errorf("reading %s: %w", r.url, err)
 	}
-	return workers, nil
+	return nil
 }
 
-// readWorkers parses only the few lines that it needs, of what may be megabytes.
-func readWorkers(body io.Reader, controller, lease string) (w object.Workers, _ error) {
+type families = map[string]*dto.MetricFamily
+
+// readFamilies parses only the few lines of the named series, of what may be megabytes. It shows every other line to rest.
+func readFamilies(body io.Reader, names []string, rest func(line []byte)) (families, error) {
 	var kept bytes.Buffer
 	lines := bufio.NewScanner(body)
 	for lines.Scan() {
-		if name, _, _ := bytes.Cut(lines.Bytes(), []byte("{")); kept.Len() < 1<<20 &&
-			slices.Contains([]string{activeWorkers, queueDepth, oldestWork, totalWork, leadership}, string(name)) {
+		name := lines.Bytes()[:max(bytes.IndexAny(lines.Bytes(), "{ "), 0)]
+		if !slices.ContainsFunc(names, func(wanted string) bool { return wanted == string(name) }) {
+			rest(lines.Bytes())
+		} else if kept.Len() < 1<<20 {
 			kept.WriteString(lines.Text() + "\n")
 		}
 	}
 	parser := expfmt.NewTextParser(model.UTF8Validation)
-	families, err := parser.TextToMetricFamilies(&kept)
-	if err = errors.Join(lines.Err(), err); err != nil {
-		return w, err
-	}
-	if leads, _ := sum(families[leadership], lease); lease != "" && families[leadership] != nil && leads != 1 {
+	all, err := parser.TextToMetricFamilies(&kept)
+	return all, errors.Join(lines.Err(), err)
+}
+
+// queue is the name that the kind's controller has in its metrics.
+func (c *Client) queue() string { return strings.ToLower(c.kind.Say.Kind) }
+
+func (c *Client) workers(all families, lease string) (w object.Workers, _ error) {
+	if leads, _ := sum(all[leadership], lease); lease != "" && all[leadership] != nil && leads != 1 {
 		return w, errors.New("the process there does not hold the Lease " + lease)
 	}
 	// A priority queue has no depth until something has been in it.
-	depth, _ := sum(families[queueDepth], controller)
+	depth, _ := sum(all[queueDepth], c.queue())
 	var values [3]float64
 	for i, name := range []string{activeWorkers, oldestWork, totalWork} {
 		var found bool
-		if values[i], found = sum(families[name], controller); !found || !(values[i] >= 0 && values[i] < math.MaxInt32) {
-			return w, fmt.Errorf("it has no usable %s for %s", name, controller)
+		if values[i], found = sum(all[name], c.queue()); !found || !(values[i] >= 0 && values[i] < math.MaxInt32) {
+			return w, fmt.Errorf("it has no usable %s for %s", name, c.queue())
 		}
 	}
 	seconds := func(n float64) time.Duration { return time.Duration(n * float64(time.Second)) }

@@ -22,3 +22,20 @@ type Reading struct {
 	// Failure is why there was no answer, or "".
 	Failure string
 }
+
+// Usage is what a process's metrics say of all the work that it has done. Times are in seconds.
+type Usage struct {
+	Workers object.Workers
+	// Started is when the process did, or 0. Worked is the time of all the reconciles that have ended.
+	Started, Worked float64
+	// CPU is the time that it has used, and Memory the bytes that are resident.
+	CPU, Memory float64
+	Totals      []Total
+}
+
+// Total is the reconciles of one object that have ended in one process.
+type Total struct {
+	object.ID
+	Count   int
+	Seconds float64
+}

@@ -1,0 +1,112 @@
+package kube
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"time"
+
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/snapshot"
+)
+
+// measureTimeout allows for megabytes over a slow link.
+const measureTimeout = 30 * time.Second
+
+// The series that a Usage is made of, beside those of an answer.
+const (
+	endedWork    = "workqueue_work_duration_seconds_sum"
+	processStart = "process_start_time_seconds"
+	processCPU   = "process_cpu_seconds_total"
+	processRSS   = "process_resident_memory_bytes"
+	// durations is a histogram for each object. A controller adds a reconcile to it at its end, whether it failed or
+	// not. It drops the histogram when it has finalized the object, and keeps it when the object moves away.
+	durations = "gotk_reconcile_duration_seconds"
+)
+
+var usageSeries = slices.Concat(workerSeries, []string{endedWork, processStart, processCPU, processRSS})
+
+// Measure reads what a controller's metrics say of its work so far. It tries both the API server
+// and the pod's own address: inside the cluster the address first, and outside it the API server.
+func (c *Client) Measure(ctx context.Context, target snapshot.Target) (usage snapshot.Usage, _ error) {
+	read := func(body io.Reader) (err error) {
+		usage, err = c.readUsage(body, target.Lease)
+		return err
+	}
+	first, second := c.routes(target)
+	if inPod() {
+		first, second = second, first
+	}
+	if failure := first.get(ctx, measureTimeout, read); failure != nil {
+		if err := second.get(ctx, measureTimeout, read); err != nil {
+			return snapshot.Usage{}, fmt.Errorf("%w, and %w", failure, err)
+		}
+	}
+	return usage, nil
+}
+
+func (c *Client) readUsage(body io.Reader, lease string) (u snapshot.Usage, _ error) {
+	totals := totalsReader{kind: c.kind.Say.Kind}
+	all, err := readFamilies(body, usageSeries, totals.read)
+	if err != nil {
+		return u, err
+	}
+	single := func(name string) float64 {
+		if series := all[name].GetMetric(); len(series) == 1 {
+			return amount(series[0].GetUntyped().GetValue())
+		}
+		return 0
+	}
+	worked, _ := sum(all[endedWork], c.queue())
+	u = snapshot.Usage{Started: single(processStart), Worked: amount(worked), CPU: single(processCPU), Memory: single(processRSS), Totals: totals.all}
+	u.Workers, err = c.workers(all, lease)
+	return u, err
+}
+
+// amount takes what no counter can hold for zero.
+func amount(value float64) float64 {
+	if value > 0 && value < 1e15 {
+		return value
+	}
+	return 0
+}
+
+// totalsReader keeps two of the thirteen lines that each object has, and allocates nothing for the others.
+type totalsReader struct {
+	kind string
+	all  []snapshot.Total
+}
+
+func (t *totalsReader) read(line []byte) {
+	isSum := bytes.HasPrefix(line, []byte(durations+"_sum{"))
+	if !isSum && !bytes.HasPrefix(line, []byte(durations+"_count{")) || string(label(line, `kind="`)) != t.kind {
+		return
+	}
+	text, _, _ := bytes.Cut(bytes.TrimSpace(line[bytes.LastIndexByte(line, '}')+1:]), []byte(" "))
+	value, _ := strconv.ParseFloat(string(text), 64) // zero if it is no number
+	// The two lines of an object follow each other.
+	namespace, name, last := label(line, `namespace="`), label(line, `name="`), len(t.all)-1
+	if last < 0 || t.all[last].Name != string(name) || t.all[last].Namespace != string(namespace) {
+		t.all, last = append(t.all, snapshot.Total{ID: object.ID{Namespace: string(namespace), Name: string(name)}}), last+1
+	}
+	if isSum {
+		t.all[last].Seconds = amount(value)
+	} else {
+		t.all[last].Count = int(amount(value))
+	}
+}
+
+// label returns the value that follows a label's name and quote. No kind or name of an object needs escaping.
+func label(line []byte, opening string) []byte {
+	_, labels, _ := bytes.Cut(line, []byte("{"))
+	for pair := range bytes.SplitSeq(labels, []byte(",")) {
+		if rest, ok := bytes.CutPrefix(pair, []byte(opening)); ok {
+			value, _, _ := bytes.Cut(rest, []byte(`"`))
+			return value
+		}
+	}
+	return nil
+}

@@ -1,0 +1,72 @@
+package operator
+
+import (
+	"context"
+	"time"
+
+	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/snapshot"
+	"flux-sharder/internal/usage"
+)
+
+// accountEvery is seldom, as a controller's metrics have thirteen lines for each object.
+const accountEvery = time.Minute
+
+// Accountant keeps the worker time of each group, beside a Loop and with no part in its decisions.
+type Accountant struct {
+	Loop *Loop
+	// Measure is kube.Client's. Publish is given the totals after each round.
+	Measure func(context.Context, snapshot.Target) (snapshot.Usage, error)
+	Publish func(map[string]usage.Amount)
+
+	meter  usage.Meter
+	ledger usage.Ledger
+}
+
+// Run makes a round after the Loop's first decision, and then every minute until ctx ends.
+func (a *Accountant) Run(ctx context.Context) {
+	clock := a.Loop.opts.Clock
+	if Every(ctx, clock, time.Second, func() bool { return a.decision() != nil }) {
+		Every(ctx, clock, accountEvery, func() bool { a.Round(ctx); return false })
+	}
+}
+
+func (a *Accountant) decision() (d *fleet.Decision) {
+	a.Loop.locked(func() { d = a.Loop.last })
+	return d
+}
+
+// Round reads the controllers one after the other, so that only one's metrics are in memory.
+func (a *Accountant) Round(ctx context.Context) {
+	d, round := a.decision(), map[string]usage.Amount{}
+	all := d.Inventory.Controllers(d.Snapshot)
+	a.meter.Keep(all)
+	for _, c := range all {
+		// One that cannot be asked is reported already.
+		if key := map[bool]string{false: c.Name}[c.Main]; (c.Main || c.Ours) && c.Unreachable == "" && d.Answers.Unasked[key] == "" {
+			a.read(ctx, c, round)
+		}
+	}
+	a.Publish(a.ledger.Book(round))
+}
+
+func (a *Accountant) read(ctx context.Context, c inventory.Controller, round map[string]usage.Amount) {
+	l := a.Loop
+	used, err := a.Measure(ctx, c.Target)
+	if err != nil {
+		l.opts.Log.V(1).Info("cannot read the worker time", "controller", c.Name, "error", err.Error())
+		return
+	}
+	step := a.meter.Add(&usage.Sample{Controller: c, Usage: used, At: l.opts.Clock.Now(), Objects: l.store.List()})
+	if step == nil {
+		return
+	}
+	// A group depends on the namespaces, which change under the lock.
+	l.locked(func() {
+		for id, use := range step.Uses {
+			group := usage.GroupOf(l.last.Placement.Scope, &l.store, id)
+			round[group] = round[group].Plus(usage.Amount{Seconds: use.Seconds, Queued: use.Queued})
+		}
+	})
+}

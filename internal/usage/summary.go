@@ -1,0 +1,118 @@
+package usage
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"flux-sharder/internal/fleet/placement"
+	"flux-sharder/internal/object"
+)
+
+// Row is what a group or an object took.
+type Row struct {
+	Name string
+	// Seconds, Queued and Reconciles are as in a Use.
+	Seconds, Queued      float64
+	Reconciles, Failures int
+	// Running counts the reconciles that had not ended, and Longest is the age of the oldest.
+	Running int
+	Longest float64
+	// On is its Seconds by controller.
+	On map[string]float64
+	// Objects counts all that it has, Movable those that may be sharded, and Pool is theirs.
+	Objects, Movable int
+	Pool             object.Pool
+}
+
+// Summary is a Window by group and by object, the heaviest first. Both leave out what took nothing.
+type Summary struct {
+	Loads           []*Load
+	Groups, Objects []*Row
+	// Seconds is the longest that any controller was measured. Busy is the time of all workers, and
+	// Unnamed the part of it that no object is known for.
+	Seconds, Busy, Unnamed float64
+	// Tenants counts the groups that each controller has, by its name.
+	Tenants map[string]int
+}
+
+// GroupOf names an object's group. One that is gone counts as its namespace's.
+func GroupOf(scope *placement.Scope, store *object.Store, id object.ID) string {
+	if o := store.Get(id); o != nil {
+		return scope.Group(o)
+	}
+	return scope.Group(&object.Object{ID: id})
+}
+
+// Summarize ends the Window.
+func (w *Window) Summarize(scope *placement.Scope, store *object.Store) *Summary {
+	s, groups, objects := &Summary{Loads: w.Loads}, rows{}, rows{}
+	for _, l := range w.Loads {
+		named := 0.0
+		for id, use := range l.Uses {
+			named += use.Seconds
+			objects.get(id.String()).add(l.Name, use)
+			groups.get(GroupOf(scope, store, id)).add(l.Name, use)
+		}
+		l.Busy = max(min(l.Busy, float64(l.Workers)*l.Seconds), named)
+		s.Seconds, s.Busy, s.Unnamed = max(s.Seconds, l.Seconds), s.Busy+l.Busy, s.Unnamed+l.Busy-named
+	}
+	for name, row := range objects {
+		id := object.ParseID(name)
+		row.Failures = w.failed(id, store.Get(id), row.Reconciles)
+		groups.get(GroupOf(scope, store, id)).Failures += row.Failures
+	}
+	s.count(scope, store.List(), groups)
+	s.Groups, s.Objects = groups.ranked(), objects.ranked()
+	return s
+}
+
+// count adds what is known of the groups from all of their objects, the idle ones too.
+func (s *Summary) count(scope *placement.Scope, all []*object.Object, groups rows) {
+	type place struct{ group, controller string }
+	s.Tenants = map[string]int{}
+	seen := map[place]bool{}
+	for _, o := range all {
+		group := scope.Group(o)
+		if row := groups[group]; row != nil {
+			if row.Objects, row.Pool = row.Objects+1, scope.PoolOf(o); scope.Exclusion(o) == "" {
+				row.Movable++
+			}
+		}
+		if i := slices.IndexFunc(s.Loads, func(l *Load) bool { return l.Watches(o.Key) }); i >= 0 && !seen[place{group, s.Loads[i].Name}] {
+			seen[place{group, s.Loads[i].Name}] = true
+			s.Tenants[s.Loads[i].Name]++
+		}
+	}
+}
+
+// Share returns the part of all worker time that some seconds are.
+func (s *Summary) Share(seconds float64) float64 {
+	if s.Busy == 0 {
+		return 0
+	}
+	return seconds / s.Busy
+}
+
+type rows map[string]*Row
+
+func (all rows) get(name string) *Row {
+	if all[name] == nil {
+		all[name] = &Row{Name: name, On: map[string]float64{}}
+	}
+	return all[name]
+}
+
+func (all rows) ranked() []*Row {
+	return slices.SortedFunc(maps.Values(all), func(a, b *Row) int {
+		return cmp.Or(cmp.Compare(b.Seconds, a.Seconds), cmp.Compare(b.Queued, a.Queued), strings.Compare(a.Name, b.Name))
+	})
+}
+
+func (r *Row) add(controller string, use Use) {
+	r.Seconds, r.Queued, r.Reconciles, r.Longest = r.Seconds+use.Seconds, r.Queued+use.Queued, r.Reconciles+use.Reconciles, max(r.Longest, use.Running)
+	if r.On[controller] += use.Seconds; use.Running > 0 {
+		r.Running++
+	}
+}
