@@ -117,7 +117,8 @@ one stuck tenant or one crash does not stall the others.
 
 Exit codes: 0 done, 1 failed, 2 bad usage, 3 found something wrong in the
 cluster, 4 timed out.`,
-		Example: `  flux-sharder plan --shards=4
+		Example: `  flux-sharder top
+  flux-sharder plan --shards=4
   flux-sharder status
   flux-sharder explain team-a/podinfo`,
 		Version:       version(),
@@ -128,7 +129,7 @@ cluster, 4 timed out.`,
 	root.SetOut(streams.Out)
 	root.SetErr(streams.ErrOut)
 	a.flags = addKubeFlags(root)
-	root.AddCommand(a.runCommand(), a.statusCommand(), a.planCommand(), a.explainCommand(), a.drainCommand(),
+	root.AddCommand(a.runCommand(), a.statusCommand(), a.topCommand(), a.planCommand(), a.explainCommand(), a.drainCommand(),
 		a.renderCommand(), a.pauseCommand(), a.resumeCommand(), a.versionCommand())
 	root.AddCommand(&cobra.Command{
 		Use: "options", Short: "List the connection flags, which are kubectl's", Args: cobra.NoArgs,

@@ -41,7 +41,7 @@ func DeclaredBy(d *appsv1.Deployment) string {
 // It asks for the innermost owner first, as a FluxInstance or a chart may itself be applied from Git.
 func (m *Main) selectorFix() string {
 	d, flag := m.Deployment, "--"+flagSelector+"="+m.selectorWith("!"+object.KeyLabel)
-	patch := m.selectorPatch(flag)
+	patch := m.FlagPatch(flag)
 	entry := fmt.Sprintf("{target: {kind: Deployment, name: %s}, patch: '%s'}", d.Name, patch)
 	byHand := fmt.Sprintf("give container %s the argument '%s', after any other selector,", m.Container, flag)
 	owner := func(name string) string {
@@ -76,9 +76,9 @@ type patchOperation struct {
 	Value any    `json:"value"`
 }
 
-// selectorPatch returns a JSON patch that adds a selector after every flag that
+// FlagPatch returns a JSON patch that adds a flag after every one that
 // the controller reads, so that it wins over an earlier one.
-func (m *Main) selectorPatch(flag string) string {
+func (m *Main) FlagPatch(flag string) string {
 	c, index, line := m.container()
 	base := fmt.Sprintf("/spec/template/spec/containers/%d", index)
 	add := patchOperation{Op: "add", Path: base + "/args/-", Value: flag}

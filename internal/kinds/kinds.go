@@ -18,6 +18,8 @@ type Kind struct {
 	Pace Pace
 	// OwnGroups makes each object in Flux's namespace a group of its own.
 	OwnGroups bool
+	// Serial is the action that a process runs for one object at a time, however many workers it has, or "".
+	Serial string
 }
 
 // Pace is how fast the moves that are not urgent are made: those for an even load and, with Placements, those off the main controller.

@@ -19,6 +19,8 @@ var Kind = kinds.Kind{
 	Pace: kinds.Pace{PerSecond: 10, Placements: true},
 	// After flux bootstrap they are all in Flux's namespace.
 	OwnGroups: true,
+	// One lock guards every build in a process, the download of remote bases included.
+	Serial: "build",
 	Program: &clone.Program{
 		Say: events.Words{
 			Program: controller, Kind: "Kustomization", Resource: "kustomizations", Short: "ks",

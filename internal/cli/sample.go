@@ -1,0 +1,213 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	"golang.org/x/sync/errgroup"
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"flux-sharder/internal/events"
+	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/kube"
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/report"
+	"flux-sharder/internal/usage"
+)
+
+// An interval has up to mostSteps, so that the queue is seen more than once, but none shorter than leastStep.
+const (
+	mostSteps = 10
+	leastStep = 2 * time.Second
+)
+
+// sampler measures the controllers of one kind, interval after interval.
+type sampler struct {
+	*target
+	store object.Store
+	view  *fleet.Decision
+	// unread is why the objects or the controllers could not be listed, at some time in this interval.
+	unread error
+	// unlisted means that it could not even begin.
+	unlisted bool
+
+	// mu guards what the readings and the watch add to.
+	mu     sync.Mutex
+	meter  usage.Meter
+	window *usage.Window
+	// read means that a controller has answered.
+	read bool
+}
+
+func checkInterval(interval time.Duration) error {
+	if interval < time.Second {
+		return usagef("--interval=%s is too short to measure: give 1s or more, such as 30s", interval)
+	}
+	return nil
+}
+
+// startSamplers takes a first sample of each kind whose controller is installed, and keeps its objects current until ctx ends.
+// It fails if no controller at all can be read.
+func (a *app) startSamplers(ctx context.Context, targets []*target, interval time.Duration) (all []*sampler, _ error) {
+	deployments, _, err := targets[0].Install(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var absent []error
+	for _, t := range targets {
+		if main, problems := t.kind.FindMain(deployments, t.Namespace, t.settings.MainName); main == nil && problems[0].Reason == events.ReasonNoMain &&
+			!slices.ContainsFunc(deployments, func(d appsv1.Deployment) bool { return t.kind.IsShard(&d) }) {
+			absent = append(absent, fmt.Errorf("%s: %s", problems[0].Message, problems[0].Fix))
+			continue
+		}
+		s := &sampler{target: t, window: &usage.Window{}}
+		s.start(ctx)
+		all = append(all, s)
+	}
+	if len(all) == 0 {
+		return nil, errors.Join(absent...)
+	}
+	if sampleAll(ctx, all); !slices.ContainsFunc(all, func(s *sampler) bool { return s.read }) {
+		return nil, nothingRead(all)
+	}
+	a.sayf("measuring for %s", interval)
+	return all, nil
+}
+
+func nothingRead(all []*sampler) error {
+	var text strings.Builder
+	for _, s := range all {
+		if s.unread != nil {
+			fmt.Fprintf(&text, "\n  %ss: %s", s.kind.Say.Kind, report.Line(s.unread.Error()))
+		}
+		for _, l := range s.window.Loads {
+			fmt.Fprintf(&text, "\n  %s, %s: %s", s.kind.Say.Program, l.Name, report.Line(l.Unread))
+		}
+	}
+	return fmt.Errorf("no controller's metrics can be read. That needs a running controller, and either get on pods/proxy in namespace %s or a way to its pod:%s", all[0].Namespace, &text)
+}
+
+// start lists once by itself, as a watch would keep trying what is forbidden.
+func (s *sampler) start(ctx context.Context) {
+	if _, s.unread = s.ListObjects(ctx, metav1.ListOptions{Limit: 1}, func(*object.Object) {}); s.unread != nil {
+		s.unlisted = true
+		return
+	}
+	ctx = logr.NewContext(ctx, logr.Discard())
+	s.WatchObjects(ctx, kube.Watcher{
+		Objects: &s.store, Go: func(task func(context.Context)) { go task(ctx) },
+		ObjectChanged: func(old, o *object.Object) { s.locked(func() { s.window.Observe(old, o) }) },
+	})
+}
+
+func (s *sampler) locked(do func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	do()
+}
+
+func sampleAll(ctx context.Context, all []*sampler) {
+	var kinds sync.WaitGroup
+	for _, s := range all {
+		if !s.unlisted {
+			kinds.Go(func() { s.sample(ctx) })
+		}
+	}
+	kinds.Wait()
+}
+
+// sample reads each controller once. They are looked for again each time, as pods come and go.
+func (s *sampler) sample(ctx context.Context) {
+	if view, err := s.lookAt(ctx, &s.store); err == nil {
+		s.view = view
+	} else if s.unread = err; s.view == nil {
+		return
+	}
+	controllers := s.view.Inventory.Controllers(s.view.Snapshot)
+	var readings errgroup.Group
+	readings.SetLimit(parallel)
+	s.meter.Keep(controllers)
+	s.locked(func() { s.window.Expect(controllers) })
+	for _, c := range controllers {
+		readings.Go(func() error { s.measure(ctx, c); return nil })
+	}
+	_ = readings.Wait() // none returns an error
+}
+
+func (s *sampler) measure(ctx context.Context, c inventory.Controller) {
+	if c.Unreachable != "" {
+		s.locked(func() { s.window.Miss(c, c.Unreachable) })
+		return
+	}
+	used, err := s.Measure(ctx, c.Target)
+	sample := &usage.Sample{Controller: c, Usage: used, At: s.clock.Now(), Skew: s.skew, Objects: s.store.List()}
+	s.locked(func() {
+		if err != nil {
+			s.window.Miss(c, err.Error())
+			return
+		}
+		s.read = true
+		s.window.Add(sample, s.meter.Add(sample))
+	})
+}
+
+// sampleFor takes the samples of one interval, the last at its end. Slow readings make for fewer of them.
+func (a *app) sampleFor(ctx context.Context, all []*sampler, interval time.Duration) error {
+	step, end := interval/min(max(interval/leastStep, 1), mostSteps), a.clock.Now().Add(interval)
+	for last := false; !last; {
+		wait := end.Sub(a.clock.Now())
+		if last = wait < step*3/2; !last {
+			wait = step
+		}
+		select {
+		case <-ctx.Done():
+		case <-a.clock.After(wait):
+			sampleAll(ctx, all)
+		}
+		if ctx.Err() != nil {
+			return errors.New("interrupted before the end of the interval")
+		}
+	}
+	return nil
+}
+
+// finish ends an interval and begins the next.
+func (s *sampler) finish(by string, limit int) (*usage.Summary, *report.Top) {
+	summary, unread := &usage.Summary{}, []report.Unread(nil)
+	s.locked(func() {
+		if s.view != nil {
+			summary = s.window.Summarize(s.view.Placement.Scope, &s.store)
+		}
+		s.window = &usage.Window{}
+	})
+	if s.unread != nil {
+		unread = append(unread, report.Unread{What: s.kind.Say.Resource, Why: s.unread.Error()})
+	}
+	if !s.unlisted {
+		s.unread = nil
+	}
+	return summary, report.NewTop(s.kind.Say, summary, by, limit, append(unread, s.uncovered(summary)...)...)
+}
+
+// uncovered names the keys whose objects none of the controllers that were found selects.
+func (s *sampler) uncovered(summary *usage.Summary) (all []report.Unread) {
+	if s.view == nil {
+		return nil
+	}
+	for _, key := range slices.Sorted(maps.Keys(s.view.Survey.Activity)) {
+		if !slices.ContainsFunc(summary.Loads, func(l *usage.Load) bool { return l.Watches(key) }) {
+			all = append(all, report.Unread{What: object.Where(key), Why: s.kind.Say.Sprintf(
+				"no Deployment in namespace %s runs a {program} for its {object}s, of which there are %d", s.Namespace, s.view.Survey.On(key).Objects)})
+		}
+	}
+	return all
+}
