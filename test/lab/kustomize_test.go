@@ -9,7 +9,20 @@ import (
 	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
 	"flux-sharder/test/lab"
+	"flux-sharder/test/recorded"
+	"flux-sharder/test/recorded/play"
 )
+
+func TestSimulatedKustomizeControllerFollowsTheRecordings(t *testing.T) {
+	t.Parallel()
+	played := play.Kustomizations(t)
+	for _, scenario := range recorded.KustomizeScenarios {
+		for _, version := range recorded.KustomizeVersions {
+			lab.ExpectEqual(t, scenario.Name+" on "+version,
+				recorded.KustomizeSequence(recorded.Load(version, scenario.Name)), recorded.KustomizeSequence(played[scenario.Name]))
+		}
+	}
+}
 
 // Without this, a test that finds no harm would show nothing.
 func TestPlainRelabelHarmsASimulatedKustomization(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 	"flux-sharder/test/recorded"
 )
 
-var update = flag.Bool("update", false, "write testdata/states.golden instead of checking against it")
+var update = flag.Bool("update", false, "write the golden files instead of checking against them")
 
 func each(t *testing.T, check func(t *testing.T, steps []recorded.Step)) {
 	for _, version := range recorded.Versions {
@@ -102,21 +102,28 @@ func TestFinishedReleaseMovesByLock(t *testing.T) {
 }
 
 func TestEveryVersionGoesThroughTheSameStates(t *testing.T) {
-	const file = "testdata/states.golden"
+	var scenarios []string
+	for _, scenario := range recorded.Scenarios {
+		scenarios = append(scenarios, scenario.Name)
+	}
+	expectStates(t, "testdata/states.golden", recorded.Versions, scenarios, classify)
+}
+
+func expectStates(t *testing.T, file string, versions, scenarios []string, classify func(*testing.T, recorded.Step) *object.Object) {
 	activities := map[object.Activity]string{
 		object.Busy: "busy", object.Working: "unclear", object.Waiting: "unclear", object.Starting: "lock", object.AtRest: "lock",
 	}
-	for _, version := range recorded.Versions {
+	for _, version := range versions {
 		var got strings.Builder
-		for _, scenario := range recorded.Scenarios {
+		for _, scenario := range scenarios {
 			var states []string
-			for _, step := range recorded.Load(version, scenario.Name) {
+			for _, step := range recorded.Load(version, scenario) {
 				o := classify(t, step)
 				states = append(states, o.State+"/"+activities[o.Activity])
 			}
-			fmt.Fprintf(&got, "%s: %s\n", scenario.Name, strings.Join(slices.Compact(states), " "))
+			fmt.Fprintf(&got, "%s: %s\n", scenario, strings.Join(slices.Compact(states), " "))
 		}
-		if *update && version == recorded.Versions[0] {
+		if *update && version == versions[0] {
 			must(t, os.WriteFile(file, []byte(got.String()), 0o600))
 		}
 		want, err := os.ReadFile(file)

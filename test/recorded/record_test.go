@@ -6,6 +6,7 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"flux-sharder/test/lab"
@@ -13,7 +14,7 @@ import (
 	"flux-sharder/test/recorded/play"
 )
 
-var record = flag.String("record", "", "record HELM_CONTROLLER in testdata, as this `version`")
+var record = flag.String("record", "", "record HELM_CONTROLLER in testdata as this `version`, or KUSTOMIZE_CONTROLLER as kustomize-<version>")
 
 func TestMain(m *testing.M) { lab.Main(m) }
 
@@ -21,7 +22,11 @@ func TestRecord(t *testing.T) {
 	if *record == "" {
 		t.Skip("needs -record")
 	}
-	for scenario, steps := range play.All(t, lab.RealControllers()) {
+	all, controller := play.All, lab.RealControllers()
+	if strings.HasPrefix(*record, "kustomize-") {
+		all, controller = play.Kustomizations, lab.RealKustomize()
+	}
+	for scenario, steps := range all(t, controller) {
 		var lines bytes.Buffer
 		for _, step := range steps {
 			must(t, json.NewEncoder(&lines).Encode(step))
