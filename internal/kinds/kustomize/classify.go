@@ -58,6 +58,7 @@ func (k *Kustomization) classify(o *object.Object) {
 // runs marks a step that began at a time. An apply has no time limit, so that long after the timeout it is only unclear.
 func (k *Kustomization) runs(o *object.Object, state, action string, began int64) {
 	o.Activity, o.State, o.Action, o.WaitsFor = object.Busy, state, action, "its reconcile to finish"
+	o.Reconciling = began
 	o.ActionExpires, o.FailsUnseen, o.Hidden = began+int64((2*k.timeout()+2*time.Minute)/time.Second), true, k.timeout()
 }
 
