@@ -9,9 +9,10 @@ import (
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/kinds"
 	"flux-sharder/internal/kinds/helm"
+	"flux-sharder/internal/kinds/kustomize"
 )
 
-var all = []kinds.Kind{helm.Kind}
+var all = []kinds.Kind{helm.Kind, kustomize.Kind}
 
 func TestEveryKindHasAllItsNamesAndVersions(t *testing.T) {
 	for _, k := range all {
