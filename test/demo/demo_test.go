@@ -19,6 +19,7 @@ func TestDemoPrintsWhatTheReadmeShows(t *testing.T) {
 	if err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
+	lab.ExpectMentions(t, string(out), "kustomize-controller-shard1   12", bootstrap+" stays with the main controller")
 	readme, err := os.ReadFile("../../README.md")
 	if err != nil {
 		t.Fatal(err)

@@ -60,8 +60,11 @@ func run(ctx context.Context, operator string, keep bool) error {
 	if d.kubeconfig, err = fixture.InstallRBAC(ctx, cluster, namespace); err != nil {
 		return err
 	}
+	if err := fixture.AllowKustomizations(ctx, cluster); err != nil {
+		return err
+	}
 	defer d.stopOperator()
-	for _, part := range []func(context.Context) error{d.install, d.shard, d.resize} {
+	for _, part := range []func(context.Context) error{d.install, d.shard, d.resize, d.kustomize} {
 		if err := part(ctx); err != nil {
 			return err
 		}
@@ -73,7 +76,7 @@ func run(ctx context.Context, operator string, keep bool) error {
 		}
 		step("Running until Ctrl-C. In another terminal:")
 		say("export KUBECONFIG=%s", cluster.Kubeconfig)
-		say("%s get helmreleases -A -L %s", kubectl, fixture.KeyLabel)
+		say("%s get helmreleases,kustomizations -A -L %s", kubectl, fixture.KeyLabel)
 		say("%s get deployments,pods,leases -n %s", kubectl, namespace)
 		say("tail -f %s", d.log)
 		<-ctx.Done()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -28,7 +29,9 @@ type demo struct {
 
 func (d *demo) install(ctx context.Context) error {
 	step("Applying a flux-aio style Deployment, and %d releases of %d tenants", tenants*each, tenants)
-	if err := d.api.Create(ctx, fixture.FluxAIO(namespace)); err != nil {
+	flux := fixture.FluxAIO(namespace)
+	fixture.AddKustomize(flux)
+	if err := d.api.Create(ctx, flux); err != nil {
 		return err
 	}
 	if _, err := fixture.CreateFleet(ctx, d.api, tenants, each); err != nil {
@@ -38,8 +41,7 @@ func (d *demo) install(ctx context.Context) error {
 }
 
 func (d *demo) shard(ctx context.Context) error {
-	step("flux-sharder run --shards=4")
-	if err := d.startOperator(4); err != nil {
+	if err := d.startOperator("--shards=4"); err != nil {
 		return err
 	}
 	return d.showWhen(ctx, "the releases are on four shards", func(v view) bool {
@@ -53,8 +55,7 @@ func (d *demo) resize(ctx context.Context) error {
 		return err
 	}
 
-	step("flux-sharder run --shards=3")
-	if err := d.startOperator(3); err != nil {
+	if err := d.startOperator("--shards=3"); err != nil {
 		return err
 	}
 	tenant := fixture.ObjectKey(name).Namespace
@@ -74,10 +75,17 @@ func (d *demo) resize(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if harms := d.kubelet.Harms(); len(harms) > 0 {
-		return fmt.Errorf("releases were harmed: %v", harms)
+	if err := d.harmless(); err != nil {
+		return err
 	}
 	step("The simulated controllers ran %d Helm actions. None was interrupted or run twice.", len(d.kubelet.Storage.Actions()))
+	return nil
+}
+
+func (d *demo) harmless() error {
+	if harms := d.kubelet.Harms(); len(harms) > 0 {
+		return fmt.Errorf("objects were harmed: %v", harms)
+	}
 	return nil
 }
 
@@ -101,14 +109,16 @@ func (d *demo) startSlowUpgrade(ctx context.Context, key string) (string, error)
 }
 
 // startOperator replaces the running operator, as a change to its Deployment would.
-func (d *demo) startOperator(shards int) error {
+func (d *demo) startOperator(counts ...string) error {
+	step("flux-sharder run %s", strings.Join(counts, " "))
 	d.stopOperator()
 	health, err := process.FreeAddress()
 	if err != nil {
 		return err
 	}
-	d.operator, err = process.Start(d.log, []string{"KUBECONFIG=" + d.kubeconfig}, d.binary, "run", fmt.Sprintf("--shards=%d", shards),
-		"--flux-namespace="+namespace, "--metrics-addr=0", "--health-addr="+health, "--enable-leader-election=false")
+	d.operator, err = process.Start(d.log, []string{"KUBECONFIG=" + d.kubeconfig}, d.binary, append([]string{
+		"run", "--flux-namespace=" + namespace, "--metrics-addr=0", "--health-addr=" + health, "--enable-leader-election=false",
+	}, counts...)...)
 	return err
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,21 +19,24 @@ import (
 
 // view is the cluster at one moment, as kubectl would show it.
 type view struct {
-	shards   []string // keys
-	releases []helmv2.HelmRelease
-	waiting  map[string]string // the message of each release's MoveWaiting event
+	shards         []string // keys
+	releases       []helmv2.HelmRelease
+	kustomizations []kustomizev1.Kustomization
+	waiting        map[string]string // the message of each release's MoveWaiting event
 }
 
 func (d *demo) look(ctx context.Context) (view, error) {
 	var deployments appsv1.DeploymentList
 	var releases helmv2.HelmReleaseList
+	var kustomizations kustomizev1.KustomizationList
 	var events corev1.EventList
 	err := errors.Join(
 		d.api.List(ctx, &deployments),
 		d.api.List(ctx, &releases),
+		d.api.List(ctx, &kustomizations),
 		d.api.List(ctx, &events, client.MatchingFields{"reason": "MoveWaiting"}),
 	)
-	v := view{releases: releases.Items, waiting: map[string]string{}}
+	v := view{releases: releases.Items, kustomizations: kustomizations.Items, waiting: map[string]string{}}
 	for _, deployment := range deployments.Items {
 		if key, ok := strings.CutPrefix(deployment.Name, fixture.ShardPrefix); ok {
 			v.shards = append(v.shards, key)
@@ -59,14 +63,16 @@ func (v view) allReady() bool {
 	return !slices.ContainsFunc(v.releases, func(r helmv2.HelmRelease) bool { return !fixture.Ready(&r) })
 }
 
+func row(prefix, deployment string, n int) {
+	say("%-*s %2d%s", len(prefix+"shard0  "), deployment, n, strings.TrimRight(" "+strings.Repeat("#", n), " "))
+}
+
+const mainRow = "flux (main controller)"
+
 func (v view) print() {
-	row := func(deployment, key string) {
-		n := len(v.on(key))
-		say("%-24s %2d%s", deployment, n, strings.TrimRight(" "+strings.Repeat("#", n), " "))
-	}
-	row("flux (main controller)", "")
+	row(fixture.ShardPrefix, mainRow, len(v.on("")))
 	for _, key := range v.shards {
-		row(fixture.ShardPrefix+key, key)
+		row(fixture.ShardPrefix, fixture.ShardPrefix+key, len(v.on(key)))
 	}
 	for _, release := range v.releases {
 		if name := release.Namespace + "/" + release.Name; v.waiting[name] != "" && !fixture.Ready(&release) {
