@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"flux-sharder/internal/report"
 	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
 	"flux-sharder/test/lab"
@@ -105,7 +106,8 @@ func TestWhatTheClusterRepairsItselfWithStaysOnMainOrGoesBack(t *testing.T) {
 
 	startKustomizeShards(l, 2)
 	l.WaitKustomizationsPlaced(apps, dns, other)
-	lab.ExpectEqual(t, "two in Flux's namespace share a shard", false, l.Key(apps) == l.Key(other))
+	lab.ExpectEqual(t, "two in Flux's namespace share a group", false,
+		readJSON[report.Explanation](l, "explain", apps).Group == readJSON[report.Explanation](l, "explain", other).Group)
 	expectStay(l, "", slices.Collect(maps.Keys(staying))...)
 	for name, why := range staying {
 		lab.ExpectMentions(t, l.CLI("explain", name).Stdout, why)
