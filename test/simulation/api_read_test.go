@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -37,7 +38,7 @@ func (s *sharder) Gather(ctx context.Context) (*snapshot.Snapshot, error) {
 
 // Ask reads the gauges of whichever process leads in the pod now. A late answer has them from before its wait.
 func (s *sharder) Ask(_ context.Context, target snapshot.Target) (object.Workers, error) {
-	for _, slot := range s.slots() {
+	for _, slot := range s.slots {
 		p := slot.process()
 		if p == nil || !p.leading || p.pod.object.Status.PodIP != target.IP || s.during(s.unanswered) || s.during(p.lost) || !p.frozen.IsZero() {
 			continue
@@ -82,7 +83,7 @@ func (s *sharder) Cached(context.Context) (*snapshot.Snapshot, error) { return n
 
 // deliver lets each watch that is not stalled catch up.
 func (s *sharder) deliver() {
-	if s.deliverReleases(); s.during(s.outage) {
+	if s.deliverObjects(); s.during(s.outage) {
 		return
 	}
 	if !s.during(s.staleWorkload) {
@@ -91,22 +92,28 @@ func (s *sharder) deliver() {
 	if !s.during(s.staleLeases) {
 		s.cached.Leases = s.leaseObjects()
 	}
+	if !s.during(s.staleNamespaces) && !maps.Equal(s.tiers, s.layout.tiers) {
+		s.tiers = s.layout.tiers
+		for name, tier := range s.tiers {
+			s.watcher.NamespaceChanged(name, &snapshot.Namespace{Labels: object.NewLabels(map[string]string{tierLabel: tier})})
+		}
+	}
 }
 
-func (s *sharder) deliverReleases() {
-	for ; s.position < len(s.events) && !s.during(s.staleReleases) && !s.during(s.outage); s.position++ {
-		if e := s.events[s.position]; e.release == nil {
+func (s *sharder) deliverObjects() {
+	for ; s.position < len(s.events) && !s.during(s.staleObjects) && !s.during(s.outage); s.position++ {
+		if e := s.events[s.position]; e.version == nil {
 			s.watcher.Objects.Delete(e.id)
 		} else {
-			o := new(e.release.Object)
+			o := new(e.version.Object)
 			s.watcher.ObjectChanged(s.watcher.Objects.Put(o, s.clock.Now()), o)
 		}
 	}
 }
 
 func (w *world) leaseObjects() []coordinationv1.Lease {
-	leases := make([]coordinationv1.Lease, 0, maxShards+1)
-	for _, s := range w.slots() {
+	leases := make([]coordinationv1.Lease, 0, len(w.controllers))
+	for _, s := range w.controllers {
 		if l := s.lease; l.version != "" {
 			leases = append(leases, coordinationv1.Lease{
 				ObjectMeta: metav1.ObjectMeta{Name: s.leaseName, ResourceVersion: l.version},
@@ -121,8 +128,8 @@ func (w *world) leaseObjects() []coordinationv1.Lease {
 
 // podObjects lists the pods, and returns known itself if that is still right.
 func (w *world) podObjects(known []corev1.Pod) []corev1.Pod {
-	pods := make([]*pod, 0, maxShards+1)
-	for _, s := range w.slots() {
+	pods := make([]*pod, 0, len(w.controllers))
+	for _, s := range w.controllers {
 		if s.pod != nil {
 			pods = append(pods, s.pod)
 		}

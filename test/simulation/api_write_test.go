@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -18,7 +19,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"flux-sharder/internal/fleet/inventory"
-	"flux-sharder/internal/kinds/helm"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/operator"
 	"flux-sharder/internal/snapshot"
@@ -136,6 +136,10 @@ func (w *world) relabel(index int, key string) string {
 	case object.TransitKey(from):
 		r.departed = w.now
 	default:
+		// A drain beside the operator may look like someone who takes a key off during an action.
+		if !w.draining || key != r.left {
+			w.checkDestination(r, key)
+		}
 		r.left = from
 		if j := w.slot(from).process().job(index); j != nil {
 			j.overtaken = true
@@ -144,19 +148,17 @@ func (w *world) relabel(index int, key string) string {
 			w.tally.fencedMoves++
 		}
 	}
-	var set map[string]string
 	if r.keyWritten = 0; key != "" {
-		set, r.keyWritten = map[string]string{object.KeyLabel: key}, w.now.Unix()
+		r.keyWritten = w.now.Unix()
 	}
-	w.update(index, func(r *helm.Release) { r.Metadata.Labels = set })
+	w.setLabel(index, object.KeyLabel, key)
 	return r.current.ResourceVersion
 }
 
 // leaseSlot returns the controller that a Lease belongs to. Nothing else is written with Put or Remove,
 // since the main controller of these histories needs no Service.
 func (w *world) leaseSlot(o client.Object) *slot {
-	slots := w.slots()
-	return slots[slices.IndexFunc(slots[:], func(s *slot) bool { return s.leaseName == o.GetName() })]
+	return w.slots[slices.IndexFunc(w.slots, func(s *slot) bool { return s.leaseName == o.GetName() })]
 }
 
 func (s *sharder) Put(_ context.Context, o client.Object) error {
@@ -212,7 +214,7 @@ func verbOf(from, to *appsv1.Deployment) string {
 }
 
 func (s *sharder) ChangeDeployment(_ context.Context, from, to *appsv1.Deployment) error {
-	key, _ := helm.Kind.KeyOfName(object.DefaultPool, cmp.Or(from, to).Name)
+	key := strings.TrimPrefix(cmp.Or(from, to).Name, s.kind.ShardName(""))
 	verb, slot := verbOf(from, to), s.slot(key)
 	if s.during(slot.refused) {
 		s.logf("fault: the %s of %s is refused", verb, key)

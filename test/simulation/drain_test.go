@@ -79,7 +79,7 @@ func (w *world) checkDrained(key string) {
 			w.failf("%s is on %s after the drain", r.ID, r.label())
 		}
 	}
-	if key == "" && (len(w.deployments) > 1 || slices.ContainsFunc(w.shards[:], func(s *slot) bool { return s.pod != nil || s.lease.version != "" })) {
+	if key == "" && (len(w.deployments) > 1 || slices.ContainsFunc(w.shards, func(s *slot) bool { return s.pod != nil || s.lease.version != "" })) {
 		w.failf("a Deployment, pod or Lease is left after the drain")
 	}
 }

@@ -8,27 +8,20 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"flux-sharder/internal/fleet/autoscale"
-	"flux-sharder/internal/kinds/helm"
 	"flux-sharder/internal/object"
 )
 
 const groups = 5
 
-// populate makes a settled cluster with a few installed releases.
+// populate makes a settled cluster with a few installed objects.
 func (w *world) populate(shards int) {
 	w.settings.Shards = shards
 	for range 4 + w.rng.IntN(4) {
-		index := w.create()
-		o := w.objects[index]
-		o.applied, o.stored = 1, helm.Revision{Version: 1, ChartName: "app"}
-		w.update(index, func(r *helm.Release) {
-			r.Metadata.Finalizers, r.Status.History = []string{helmv2.HelmReleaseFinalizer}, []helm.Revision{o.stored}
-			r.Status.ObservedGeneration, r.Status.LastAttemptedGeneration = 1, 1
-			status{r, w.main.clock}.reconciled()
-		})
+		w.model.install(w, w.create())
 	}
 	w.settle(1)
 }
@@ -46,23 +39,22 @@ func (w *world) sometimes(n int, events ...func()) func() {
 
 func (w *world) create() int {
 	index := len(w.objects)
-	w.objects = append(w.objects, &release{takes: round, uninstallTakes: round, current: &version{}})
-	w.update(index, func(r *helm.Release) {
+	w.objects = append(w.objects, &item{takes: round, uninstallTakes: round, current: &version{}})
+	w.update(index, func(r *document) {
 		name := fmt.Sprint("r", index)
 		r.Metadata = object.Metadata{Namespace: fmt.Sprint("team", w.rng.IntN(groups)), Name: name, UID: types.UID(name), Generation: 1}
 		r.Status.ObservedGeneration = -1
-		if r.Spec.Uninstall.Timeout = uninstallTimeout.String(); w.oneIn(3) {
-			r.Spec.ChartRef.Name, w.objects[index].referred = name, "app"
-		} else {
-			r.Spec.Chart.Spec.Chart = "app"
-		}
+		w.model.fill(w, w.objects[index], r)
 	})
+	if namespace := w.objects[index].current.Namespace; !labels.Set(w.layout.tiers).Has(namespace) {
+		w.setTier(namespace, labelValues[index%len(labelValues)])
+	}
 	w.logf("user creates %s", w.objects[index].current.ID)
 	return index
 }
 
-// anyRelease returns the index of a release that a user may change, or -1.
-func (w *world) anyRelease() int {
+// anyObject returns the index of an object that a user may change, or -1.
+func (w *world) anyObject() int {
 	index := w.rng.IntN(len(w.objects))
 	if o := w.objects[index]; o.current == nil || o.current.Terminating() || o.poison {
 		return -1
@@ -70,19 +62,18 @@ func (w *world) anyRelease() int {
 	return index
 }
 
-// edit changes a release's spec.
+// edit changes what an object installs.
 func (w *world) edit(index int) {
 	o := w.objects[index]
 	if o.takes, o.fails = round, w.oneIn(10); w.oneIn(3) {
 		o.takes = w.upTo(time.Minute)
 	}
-	w.logf("user edits %s, whose action takes %s", o.current.ID, o.takes)
-	w.update(index, func(r *helm.Release) { r.Metadata.Generation++ })
+	w.model.edit(w, index)
 }
 
 // work is what users do in a round.
 func (w *world) work() {
-	index := w.anyRelease()
+	index := w.anyObject()
 	switch n := w.rng.IntN(12); {
 	case index < 0 || w.during(w.outage):
 	case n == 0, n == 1 && w.noDeletions:
@@ -100,7 +91,7 @@ func (w *world) delete(index int) {
 	o := w.objects[index]
 	o.uninstallTakes = w.uninstallTime()
 	w.logf("user deletes %s, whose uninstall takes %s", o.current.ID, o.uninstallTakes)
-	w.update(index, func(r *helm.Release) {
+	w.update(index, func(r *document) {
 		r.Metadata.Generation, r.Metadata.DeletionTimestamp = r.Metadata.Generation+1, new(metav1.NewTime(w.now))
 	})
 }
@@ -119,7 +110,7 @@ func (w *world) rename(index int) {
 	o.uninstallTakes = w.uninstallTime()
 	w.logf("user renames the chart of %s, whose uninstall takes %s", o.current.ID, o.uninstallTakes)
 	if o.referred == "" {
-		w.update(index, func(r *helm.Release) { r.Metadata.Generation, r.Spec.Chart.Spec.Chart = r.Metadata.Generation+1, name })
+		w.update(index, func(r *document) { r.Metadata.Generation, r.Spec.Chart.Spec.Chart = r.Metadata.Generation+1, name })
 		return
 	}
 	if o.referred = name; w.slot(o.current.Key).process() != nil {
@@ -129,7 +120,7 @@ func (w *world) rename(index int) {
 
 // obscure changes a release so that its status will not tell whether it is reconciled, for a while.
 func (w *world) obscure() {
-	if index := w.anyRelease(); index >= 0 && !w.during(w.outage) {
+	if index := w.anyObject(); index >= 0 && !w.during(w.outage) {
 		w.obscureUntil(index, w.until(2*time.Minute, w.objects[index].current.String()+" is in trouble"))
 	}
 }
@@ -163,7 +154,7 @@ func (w *world) obscureUntil(index int, end time.Time) {
 
 // poison gives a release on a shard a chart that kills whatever runs it.
 func (w *world) poison() {
-	if index := w.anyRelease(); index >= 0 && w.objects[index].current.Key != "" {
+	if index := w.anyObject(); index >= 0 && w.objects[index].current.Key != "" {
 		w.edit(index)
 		o := w.objects[index]
 		o.poison, o.takes = true, w.upTo(3*round)
@@ -171,7 +162,7 @@ func (w *world) poison() {
 	}
 }
 
-// repair corrects the poison charts and the main controller. The other faults end by themselves.
+// repair corrects the poison charts, the patches and the main controller. The other faults end by themselves.
 func (w *world) repair() {
 	for index, o := range w.objects {
 		if o.poison {
@@ -179,17 +170,18 @@ func (w *world) repair() {
 			w.edit(index)
 		}
 	}
-	if !good(imageOf(&w.deployments[0])) {
+	if !good(imageOf(w.deployment(w.main.name))) {
 		w.upgradeFlux()
 	}
+	w.repairPools()
 }
 
 func (w *world) setImage(image string) {
 	w.logf("the main controller gets the image %s", image)
-	w.putDeployment(mainDeployment(image))
+	w.putDeployment(w.mainDeployment(image))
 }
 
-func (w *world) upgradeFlux() { w.setImage("good" + w.nextVersion() + "/helm-controller:v1.6.0") }
+func (w *world) upgradeFlux() { w.setImage(goodImage + w.nextVersion()) }
 
 func (w *world) breakFlux() { w.setImage([]string{muteImage, blindImage}[w.rng.IntN(2)]) }
 
@@ -203,12 +195,16 @@ func (w *world) resize() {
 }
 
 func (w *world) restartOperator() {
-	if s := w.operator; s != nil && len(w.inFlight) == 0 && w.oneIn(3) {
-		w.logf("operator gets SIGTERM")
-		s.sent = w.now
-		s.loop.Stop(context.Background())
+	gently := w.operator != nil && len(w.inFlight) == 0 && w.oneIn(3)
+	for _, kind := range w.worlds {
+		if s := kind.operator; s != nil && gently {
+			s.logf("operator gets SIGTERM")
+			s.sent = w.now
+			s.loop.Stop(context.Background())
+		}
+		kind.operator = nil
 	}
-	if w.operator, w.operatorDown = nil, w.now; w.oneIn(3) {
+	if w.operatorDown = w.now; w.oneIn(3) {
 		w.operatorDown = w.until(90*time.Second, "no operator")
 	}
 }
@@ -235,7 +231,7 @@ func (w *world) stall(o *sharder) {
 	switch n := w.rng.IntN(3); {
 	case o == nil:
 	case n == 0:
-		o.staleReleases = w.until(time.Minute, o.name+"'s releases are stale")
+		o.staleObjects = w.until(time.Minute, o.name+"'s objects are stale")
 	case n == 1:
 		o.staleLeases = w.until(90*time.Second, o.name+"'s Leases are stale")
 	default:
@@ -245,7 +241,7 @@ func (w *world) stall(o *sharder) {
 
 // anyShard returns a shard that has a pod, if there is one.
 func (w *world) anyShard() *slot {
-	running := slices.DeleteFunc(slices.Clone(w.shards[:]), func(s *slot) bool { return s.pod == nil })
+	running := slices.DeleteFunc(slices.Clone(w.shards), func(s *slot) bool { return s.pod == nil })
 	if len(running) == 0 {
 		return w.shards[0]
 	}

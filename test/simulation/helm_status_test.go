@@ -2,21 +2,17 @@ package simulation
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/apis/meta"
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"flux-sharder/internal/kinds/helm"
-	"flux-sharder/internal/object"
 )
 
-// status is a release as helm-controller has read it, and what it writes there by its own clock.
+// status is an object as its controller has read it, and what it writes there by its own clock.
 type status struct {
-	*helm.Release
+	*document
 	stamp func() time.Time
 }
 
@@ -80,20 +76,4 @@ func (s status) failed(action string) {
 
 func (s status) uninstalled(reason string) {
 	s.set(meta.ReadyCondition, metav1.ConditionFalse, reason, "Helm uninstall ended")
-}
-
-// label is the key as a controller's selector sees it.
-func (r *version) label() string { return r.document.Metadata.Labels[object.KeyLabel] }
-
-// beginsWithLock reports whether a reconcile that reads this version must write a condition before anything else.
-func (r *version) beginsWithLock() bool {
-	s := status{new(r.document), func() time.Time { return epoch }}
-	s.preparing()
-	return !r.Terminating() && !slices.Equal(s.Status.Conditions, r.document.Status.Conditions)
-}
-
-// showsAction reports whether it has the marker of an action that has not reported its end.
-func (r *version) showsAction() bool {
-	c := apimeta.FindStatusCondition(r.document.Status.Conditions, meta.ReconcilingCondition)
-	return c != nil && strings.HasPrefix(c.Message, "Running") && r.Ready == metav1.ConditionUnknown
 }

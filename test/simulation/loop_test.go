@@ -31,10 +31,11 @@ type sharder struct {
 	pause func(time.Duration)
 
 	// The caches, and until when each watch delivers nothing.
-	watcher                                   kube.Watcher
-	position                                  int
-	cached                                    snapshot.Snapshot
-	staleReleases, staleLeases, staleWorkload time.Time
+	watcher                                                   kube.Watcher
+	position                                                  int
+	cached                                                    snapshot.Snapshot
+	tiers                                                     map[string]string
+	staleObjects, staleLeases, staleWorkload, staleNamespaces time.Time
 }
 
 // skewedClock follows the world. Its timers never fire: a Loop that is driven in turns waits for nothing.
@@ -54,7 +55,7 @@ func (w *world) start(name string, settings fleet.Settings, goal operator.Goal) 
 	if w.trace != nil {
 		log = funcr.New(func(_, line string) { w.logf("%s says %s", name, line) }, funcr.Options{})
 	}
-	s.loop = operator.New(operator.Options{API: s, Clock: s.clock, Settings: settings, Goal: goal, Log: log, Counter: s})
+	s.loop = operator.New(operator.Options{API: s, Clock: s.clock, Settings: settings, Pace: w.kind.Pace, Goal: goal, Log: log, Counter: s})
 	if err := s.loop.Start(context.Background(), s.spawn); err != nil {
 		w.failf("%s does not start: %v", name, err)
 	}
@@ -109,7 +110,7 @@ func (s *sharder) sweep() {
 	if s == nil {
 		return
 	}
-	s.deliverReleases()
+	s.deliverObjects()
 	s.loop.Sweep()
 	if s.oneIn(2) {
 		s.land()
@@ -150,6 +151,9 @@ func (s *sharder) Decided(d *fleet.Decision) {
 
 func (s *sharder) Moved(move handover.Move, proof handover.Proof, _ time.Time) {
 	s.logf("%s has moved %s to %s by %q: %s", s.name, move.Object.ID, object.Where(move.To), proof, move.Reason)
+	if move.Reason == handover.Repool {
+		s.tally.repooled++
+	}
 	switch proof {
 	case handover.ByLock:
 		s.tally.byLock++

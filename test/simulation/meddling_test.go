@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"flux-sharder/internal/events"
-	"flux-sharder/internal/kinds/helm"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/snapshot"
 )
@@ -32,7 +31,7 @@ func (w *world) spoilLease() {
 
 // refuseDeployments lets a policy refuse the writes to one shard's Deployment, or to all.
 func (w *world) refuseDeployments() {
-	refused := w.shards[:]
+	refused := w.shards
 	if w.oneIn(2) {
 		refused = []*slot{w.anyShard()}
 	}
@@ -53,7 +52,7 @@ type writer struct {
 }
 
 func (w *world) startWriter() {
-	if index := w.anyRelease(); index >= 0 && w.writer == nil {
+	if index := w.anyObject(); index >= 0 && w.writer == nil {
 		key := w.anyShard().key
 		w.writer = &writer{index: index, key: key, until: w.until(3*time.Minute, "someone keeps giving "+w.objects[index].current.String()+" the key "+key)}
 	}
@@ -72,18 +71,15 @@ func (w *world) writeBack() {
 		w.writer = nil
 	} else if o.current.label() != key && w.atRest(w.writer.index) {
 		w.logf("someone gives %s the key %q", o.current.ID, key)
-		var set map[string]string
-		if o.keyWritten, o.left = 0, o.current.Key; key != "" {
-			set = map[string]string{object.KeyLabel: key}
-		}
-		w.update(w.writer.index, func(r *helm.Release) { r.Metadata.Labels = set })
+		o.keyWritten, o.left = 0, o.current.Key
+		w.setLabel(w.writer.index, object.KeyLabel, key)
 		w.writer.wrote++
 	}
 }
 
 func (w *world) atRest(index int) bool {
-	o, slots := w.objects[index], w.slots()
-	return (o.done() || w.slot(o.current.Key).pod == nil) && !slices.ContainsFunc(slots[:], func(s *slot) bool { return s.process().job(index) != nil })
+	o := w.objects[index]
+	return (w.model.done(o) || w.slot(o.current.Key).pod == nil) && !slices.ContainsFunc(w.slots, func(s *slot) bool { return s.process().job(index) != nil })
 }
 
 func TestRollWaitsForActionsWhateverBecomesOfTheLeases(t *testing.T) {
@@ -106,7 +102,7 @@ func TestShardsTakeWorkWhileTheirRollIsRefused(t *testing.T) {
 		w.upgradeFlux()
 		w.run(w.upTo(time.Minute), w.work)
 		o := w.objects[w.create()]
-		for end := w.now.Add(5 * time.Minute); (o.current.Key == "" || !o.done()) && w.broken == ""; w.step() {
+		for end := w.now.Add(5 * time.Minute); (o.current.Key == "" || !w.model.done(o)) && w.broken == ""; w.step() {
 			if !w.during(end) {
 				w.failf("%s is not installed by a shard", o.current.ID)
 			}
@@ -137,8 +133,8 @@ func TestKeyThatKeepsComingBackIsYieldedToAndReported(t *testing.T) {
 	simulate(t, 20, func(w *world) {
 		w.populate(2)
 		// Its group stays where it is, so that the operator wants it back.
-		index := slices.IndexFunc(w.objects, func(o *release) bool {
-			return len(slices.DeleteFunc(slices.Clone(w.objects), func(other *release) bool { return other.current.Namespace != o.current.Namespace })) > 2
+		index := slices.IndexFunc(w.objects, func(o *item) bool {
+			return len(slices.DeleteFunc(slices.Clone(w.objects), func(other *item) bool { return other.current.Namespace != o.current.Namespace })) > 2
 		})
 		w.writer = &writer{index: max(index, 0), until: never}
 		r := w.objects[w.writer.index].current

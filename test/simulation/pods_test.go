@@ -16,23 +16,25 @@ import (
 	"flux-sharder/internal/object"
 )
 
-// An image's name says how it behaves in a shard. The main controller runs them all well.
+// An image's registry says how it behaves in a shard. The main controller runs them all well.
 const (
-	goodImage = "good/helm-controller:v1.6.0"
+	goodImage = "good"
 	// muteImage never takes its Lease, and blindImage cannot fetch charts.
-	muteImage  = "mute/helm-controller:v1.6.0"
-	blindImage = "blind/helm-controller:v1.6.0"
+	muteImage  = "mute"
+	blindImage = "blind"
 )
 
-func mainDeployment(image string) *appsv1.Deployment {
-	labels := map[string]string{"app": "helm-controller"}
+func (w *world) fullImage(image string) string { return image + "/" + w.main.name + ":v1.6.0" }
+
+func (w *world) mainDeployment(image string) *appsv1.Deployment {
+	labels := map[string]string{"app": w.main.name}
 	return &appsv1.Deployment{
-		ObjectMeta: metav1.ObjectMeta{Namespace: fluxNamespace, Name: "helm-controller", UID: "main"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: fluxNamespace, Name: w.main.name, UID: types.UID(w.main.name)},
 		Spec: appsv1.DeploymentSpec{
 			Selector: &metav1.LabelSelector{MatchLabels: labels},
 			Template: corev1.PodTemplateSpec{
 				ObjectMeta: metav1.ObjectMeta{Labels: labels},
-				Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "manager", Image: image, Args: []string{
+				Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "manager", Image: w.fullImage(image), Args: []string{
 					"--watch-label-selector=!" + object.KeyLabel,
 					"--enable-leader-election",
 					"--concurrent=" + strconv.Itoa(workers),
@@ -44,7 +46,10 @@ func mainDeployment(image string) *appsv1.Deployment {
 	}
 }
 
-func imageOf(d *appsv1.Deployment) string { return d.Spec.Template.Spec.Containers[0].Image }
+func imageOf(d *appsv1.Deployment) string {
+	image, _, _ := strings.Cut(d.Spec.Template.Spec.Containers[0].Image, "/")
+	return image
+}
 
 func good(image string) bool { return strings.HasPrefix(image, "good") }
 

@@ -2,7 +2,6 @@ package simulation
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
@@ -23,7 +22,7 @@ func (w *world) checkAction(j *job) {
 	if j.overtaken && j.action == "uninstall" {
 		w.failf("%s is uninstalled by %s, which it has left", j.Metadata.Name, object.Where(j.key))
 	}
-	for _, s := range w.slots() {
+	for _, s := range w.slots {
 		if other := s.process(); other != j.process && other.running(j.index) {
 			w.failf("%s is run by both %s and %s", j.Metadata.Name, object.Where(s.key), object.Where(j.key))
 		}
@@ -54,7 +53,7 @@ func (w *world) checkLabel(index int, key string) {
 		w.failf("%s was moved while %s was running an action on it", r.ID, object.Where(r.Key))
 	case r.Key == "" && key == w.objects[index].left:
 		// The operator restores a key that a drain took off, if it has yet to see that shard dead.
-	case leaves && !r.InTransit && r.showsAction() && s.pod != nil && s.lease.holder != snapshot.FenceHolder:
+	case leaves && !r.InTransit && w.model.showsAction(r) && s.pod != nil && s.lease.holder != snapshot.FenceHolder:
 		// The action has died, but only a fence or an answer proves that.
 		w.failf("%s was moved with its marker set while %s was not fenced", r.ID, object.Where(r.Key))
 	}
@@ -71,7 +70,7 @@ func (w *world) checkLeaseWrite(s *slot) {
 func (w *world) checkTransit() {
 	const limit = 90 * time.Second
 	s := cmp.Or(w.operator, w.drain)
-	if s == nil || s.last == nil || slices.ContainsFunc([]time.Time{w.outage, w.slow, w.flaky, s.staleReleases}, w.during) {
+	if s == nil || s.last == nil || slices.ContainsFunc([]time.Time{w.outage, w.slow, w.flaky, s.staleObjects}, w.during) {
 		w.troubled = w.now
 	}
 	for _, o := range w.objects {
@@ -125,7 +124,7 @@ func (w *world) checkStop(s *slot, verb string) {
 
 // protected reports whether an uninstall is within its timeout, which for one that nothing announces
 // runs from the release's last change. A new chart behind a chartRef gets none without a new generation.
-func (w *world) protected(o *release, j *job) bool {
+func (w *world) protected(o *item, j *job) bool {
 	announced := o.current.Terminating() || j.Status.LastAttemptedGeneration != j.Metadata.Generation
 	// An answer is relied on for 3 s after it has arrived, and the reconcile may have begun since.
 	raced := w.now.Sub(j.saidIdle) < 3*time.Second+longestAnswer
@@ -140,19 +139,28 @@ func (w *world) unsettled() string {
 	case o == nil || o.last == nil:
 		return "the operator has not started"
 	case slices.ContainsFunc(o.last.Placement.Moves, w.mustEnd) || slices.ContainsFunc(w.inFlight, func(r request) bool { return r.abandoned }):
-		return "releases are still to move"
+		return "objects are still to move"
 	case w.writer != nil:
 		return "someone still writes a key"
 	case len(o.last.Provision.Changes) > 0:
 		return "a Deployment is still to change"
 	}
-	for _, sh := range o.last.States.Shards {
+	return w.unsettledPart()
+}
+
+func (w *world) unsettledPart() string {
+	for _, sh := range w.operator.last.States.Shards {
 		if why := w.unsettledShard(sh); why != "" {
 			return sh.Key + why
 		}
 	}
+	for _, s := range w.shards {
+		if why := w.misfit(s); why != "" {
+			return s.key + why
+		}
+	}
 	for _, r := range w.objects {
-		if why := w.unsettledRelease(r); why != "" {
+		if why := w.unsettledObject(r); why != "" {
 			return r.current.String() + why
 		}
 	}
@@ -166,19 +174,20 @@ func (w *world) mustEnd(move handover.Move) bool {
 }
 
 func (w *world) unsettledShard(sh *shardstate.Shard) string {
+	p, _ := w.layout.pool(sh.Key)
 	switch s := w.slot(sh.Key); {
 	case sh.State == shardstate.Quarantine && w.hostsPoison(sh.Key), sh.State == shardstate.Drained && w.draining:
 		return ""
 	case sh.State != liveness.Live:
 		return " is " + string(sh.State)
-	case s.pod == nil || s.pod.image != imageOf(&w.deployments[0]):
-		return " does not run the main controller's image"
+	case s.pod == nil || s.pod.image != cmp.Or(p.image, imageOf(w.deployment(w.main.name))):
+		return " does not run its image"
 	default:
 		return ""
 	}
 }
 
-func (w *world) unsettledRelease(o *release) string {
+func (w *world) unsettledObject(o *item) string {
 	r := o.current
 	if r == nil {
 		return ""
@@ -193,31 +202,22 @@ func (w *world) unsettledRelease(o *release) string {
 		return ""
 	case p == nil || !p.leading:
 		return " has no live controller on " + object.Where(r.Key)
-	case !o.stuck() && !o.done():
+	case !o.stuck() && !w.model.done(o):
 		return " has work left on " + object.Where(r.Key)
-	case r.Key == "" && !o.stuck() && w.operator.last.Inventory.Count > 0:
-		return " is on no shard"
 	case suspected:
 		return " is still a suspect"
 	default:
-		return ""
+		return w.misplaced(o)
 	}
 }
 
 // stuck reports whether a release has a fault that only its user could end.
-func (o *release) stuck() bool {
+func (o *item) stuck() bool {
 	return slices.Contains([]time.Time{o.lacks.until, o.unfetchable, o.undeletable}, never)
 }
 
-// done reports whether a release is installed as its spec says, and knows so.
-func (o *release) done() bool {
-	r := o.current
-	return o.applied == r.Generation && !r.Terminating() &&
-		(o.fails || o.stored.ChartName == cmp.Or(o.referred, r.document.Spec.Chart.Spec.Chart) && slices.Contains(r.document.Status.History, o.stored))
-}
-
 func (w *world) hostsPoison(key string) bool {
-	return slices.ContainsFunc(w.objects, func(o *release) bool { return o.poison && o.current != nil && o.current.Key == key })
+	return slices.ContainsFunc(w.objects, func(o *item) bool { return o.poison && o.current != nil && o.current.Key == key })
 }
 
 // patience allows for the longest probation, 32 minutes, and for a breaker that stays open for longer.
@@ -230,9 +230,12 @@ func (w *world) settle(rounds int) {
 		moves := w.tally.moves
 		w.step()
 		if calm++; moves != w.tally.moves {
-			why, calm = "releases keep moving", 0
-		} else if now := w.unsettled(); now != "" {
-			why, calm = now, 0
+			why, calm = "objects keep moving", 0
+		}
+		for _, kind := range w.worlds {
+			if now := kind.unsettled(); now != "" {
+				why, calm = now, 0
+			}
 		}
 		if !w.during(end) {
 			w.failf("%s after the last fault, %s", patience, why)
@@ -255,18 +258,4 @@ func (w *world) checkStill(when string, period time.Duration, before func()) {
 	if w.tally.moves != moves {
 		w.failf("%d moves %s", w.tally.moves-moves, when)
 	}
-}
-
-func (t tally) String() string {
-	return fmt.Sprintf("%d rounds, %d actions, %d moves (%d by lock, %d by answer, %d by absence, %d under a fence), %d put back, "+
-		"%d writes lost to a newer version, %d to a fault, %d refused, %d rolls, %d stops, %d Leases freed",
-		t.rounds, t.actions, t.moves, t.byLock, t.byAnswer, t.byAbsence, t.fencedMoves, t.putBack, t.conflicts, t.failedWrites, t.refusals, t.rolls, t.stops, t.freed)
-}
-
-func (t *tally) add(other tally) {
-	t.failedWrites, t.refusals = t.failedWrites+other.failedWrites, t.refusals+other.refusals
-	t.rounds, t.actions, t.rolls = t.rounds+other.rounds, t.actions+other.actions, t.rolls+other.rolls
-	t.moves, t.fencedMoves, t.conflicts = t.moves+other.moves, t.fencedMoves+other.fencedMoves, t.conflicts+other.conflicts
-	t.byLock, t.byAnswer, t.byAbsence = t.byLock+other.byLock, t.byAnswer+other.byAnswer, t.byAbsence+other.byAbsence
-	t.putBack, t.stops, t.freed = t.putBack+other.putBack, t.stops+other.stops, t.freed+other.freed
 }

@@ -24,7 +24,7 @@ func TestUnclearReleasesSurviveConstantResizes(t *testing.T) {
 // jam gives some releases a fault that never ends.
 func (w *world) jam() {
 	for range 1 + w.rng.IntN(3) {
-		if index := w.anyRelease(); index >= 0 {
+		if index := w.anyObject(); index >= 0 {
 			w.logf("fault: %s is in trouble for ever", w.objects[index].current.ID)
 			w.obscureUntil(index, never)
 		}
@@ -92,7 +92,7 @@ func TestKillAtAnyStepOfAMoveStrandsNothing(t *testing.T) {
 			w.startDrain(first, "")
 		}
 		w.eachTurn = func() {
-			if left == 0 || !w.oneIn(20) || !slices.ContainsFunc(w.objects, func(o *release) bool { return o.current != nil && o.current.InTransit }) {
+			if left == 0 || !w.oneIn(20) || !slices.ContainsFunc(w.objects, func(o *item) bool { return o.current != nil && o.current.InTransit }) {
 				return
 			}
 			w.logf("fault: kill -9 in the middle of a move")

@@ -15,14 +15,14 @@ func TestModelWritesWhatRealControllersWrote(t *testing.T) {
 	t.Parallel()
 	wait := func(w *world) { w.run(2*time.Minute, func() {}) }
 	soon := func(w *world) time.Time { return w.now.Add(time.Minute) }
-	nothing := func(*world, *release) {}
-	upgrade := func(w *world, o *release) { w.edit(0); o.fails = false }
-	dependency := func(w *world, o *release) { o.lacks.reason, o.lacks.until = helmv2.DependencyNotReadyReason, soon(w) }
-	download := func(w *world, o *release) { o.unfetchable = soon(w) }
-	rename := func(w *world, o *release) { o.referred = "other"; upgrade(w, o) }
+	nothing := func(*world, *item) {}
+	upgrade := func(w *world, o *item) { w.edit(0); o.fails = false }
+	dependency := func(w *world, o *item) { o.lacks.reason, o.lacks.until = helmv2.DependencyNotReadyReason, soon(w) }
+	download := func(w *world, o *item) { o.unfetchable = soon(w) }
+	rename := func(w *world, o *item) { o.referred = "other"; upgrade(w, o) }
 	for name, c := range map[string]struct {
 		installed   bool
-		first, then func(*world, *release)
+		first, then func(*world, *item)
 	}{
 		"install":               {false, nothing, nothing},
 		"upgrade":               {true, upgrade, nothing},
@@ -32,22 +32,22 @@ func TestModelWritesWhatRealControllersWrote(t *testing.T) {
 		"download-installed":    {true, download, upgrade},
 		"rename-chart":          {true, rename, nothing},
 		"rename-after-download": {true, download, rename},
-		"deletion":              {true, func(w *world, o *release) { w.delete(0); o.uninstallTakes = round }, nothing},
-		"chart-installed": {true, func(w *world, o *release) {
+		"deletion":              {true, func(w *world, o *item) { w.delete(0); o.uninstallTakes = round }, nothing},
+		"chart-installed": {true, func(w *world, o *item) {
 			o.lacks.reason, o.lacks.until = helmv2.ArtifactFailedReason, never
 			upgrade(w, o)
 			wait(w)
 			// The correction brings back the chart that is installed.
 			o.lacks.until, o.applied = w.now, 3
 		}, upgrade},
-		"failed-render": {true, func(w *world, o *release) {
+		"failed-render": {true, func(w *world, o *item) {
 			w.edit(0)
 			for o.fails = true; w.tally.actions < 3; {
 				w.step()
 			}
 		}, upgrade},
 	} {
-		w := newWorld(1, nil)
+		w := newWorld(helmController{}, 1, nil)
 		w.operatorDown = never
 		w.create()
 		o, from := w.objects[0], 0
@@ -68,10 +68,10 @@ func TestModelWritesWhatRealControllersWrote(t *testing.T) {
 
 func sequence(events []event) (lines []string) {
 	for _, e := range events {
-		if e.release == nil {
+		if e.version == nil {
 			continue
 		}
-		m, s, r := e.release.document.Metadata, e.release.document.Status, &helmv2.HelmRelease{}
+		m, s, r := e.version.document.Metadata, e.version.document.Status, &helmv2.HelmRelease{}
 		r.Generation, r.Finalizers, r.DeletionTimestamp = m.Generation, m.Finalizers, m.DeletionTimestamp
 		r.Status.ObservedGeneration, r.Status.LastAttemptedGeneration = s.ObservedGeneration, s.LastAttemptedGeneration
 		r.Status.Conditions, r.Status.History = s.Conditions, make(helmv2.Snapshots, len(s.History))

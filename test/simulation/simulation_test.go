@@ -31,7 +31,7 @@ func simulate(t *testing.T, count uint64, history func(*world)) (total tally) {
 	}
 	failures := 0
 	for n := first; n <= count; n++ {
-		w := newWorld(n, trace)
+		w := newWorld(helmController{}, n, trace)
 		history(w)
 		total.add(w.tally)
 		if w.broken == "" {
@@ -132,7 +132,7 @@ func TestPoisonTakesDownTwoShardsAtMostAndBlocksNoOtherRelease(t *testing.T) {
 	simulate(t, 100, func(w *world) {
 		w.populate(2 + w.rng.IntN(3))
 		w.poison()
-		poison := w.objects[slices.IndexFunc(w.objects, func(o *release) bool { return o.poison })]
+		poison := w.objects[slices.IndexFunc(w.objects, func(o *item) bool { return o.poison })]
 		noise := w.sometimes(30, w.restartOperator, w.slowAPI)
 		w.run(w.upTo(3*time.Minute), func() { w.work(); noise() })
 		w.settle(3)
@@ -154,19 +154,19 @@ func TestBadImageReachesOneShardAndACorrectedOneAll(t *testing.T) {
 		w.populate(2 + w.rng.IntN(2))
 		w.breakFlux()
 		// A shard whose releases are all deleted has no chart to fail on.
-		w.noDeletions = imageOf(&w.deployments[0]) == blindImage
+		w.noDeletions = imageOf(w.deployment(w.main.name)) == blindImage
 		noise := w.sometimes(30, w.restartOperator, w.slowAPI, w.flakyAPI)
-		w.run(3*time.Minute, func() {
-			w.work()
-			noise()
-			bad := slices.DeleteFunc(slices.Clone(w.shards[:]), func(s *slot) bool { return s.pod == nil || good(s.pod.image) })
-			if len(bad) > 1 {
-				w.failf("%s reached %s and %s", bad[0].pod.image, bad[0].key, bad[1].key)
-			}
-		})
+		w.run(3*time.Minute, func() { w.work(); noise(); w.checkOneBadShard() })
 		w.repair()
 		w.settle(1)
 	})
+}
+
+func (w *world) checkOneBadShard() {
+	bad := slices.DeleteFunc(slices.Clone(w.shards), func(s *slot) bool { return s.pod == nil || good(s.pod.image) })
+	if len(bad) > 1 {
+		w.failf("%s reached %s and %s", bad[0].pod.image, bad[0].key, bad[1].key)
+	}
 }
 
 func TestDeadShardIsEmptiedOfAllButSuspectsAtOnce(t *testing.T) {
@@ -198,7 +198,7 @@ func TestSeedDecidesTheWholeHistory(t *testing.T) {
 	t.Parallel()
 	replay := func(seed uint64) string {
 		var lines []string
-		anything(newWorld(seed, func(line string) { lines = append(lines, line) }))
+		anything(newWorld(helmController{}, seed, func(line string) { lines = append(lines, line) }))
 		return strings.Join(lines, "\n")
 	}
 	for seed := range uint64(10) {

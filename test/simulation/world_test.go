@@ -2,86 +2,70 @@ package simulation
 
 import (
 	"fmt"
-	"math/rand/v2"
+	"maps"
 	"slices"
-	"strconv"
 	"time"
-
-	appsv1 "k8s.io/api/apps/v1"
 
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/kinds"
 	"flux-sharder/internal/kinds/helm"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/snapshot"
 )
 
-const (
-	// round is the clock's step, and the shards' retry period. In each round every
-	// actor has one turn, in random order. While an answer is awaited they get one each beat.
-	round = 5 * time.Second
-	beat  = time.Second
-	// uninstallTimeout is that of every release.
-	uninstallTimeout = 2 * time.Minute
-	leaseDuration    = 20 * time.Second
-	workers          = 2
-	maxShards        = 4
-	fluxNamespace    = "flux-system"
-)
+// model is a simulated controller, and what differs between the kinds in a history.
+type model interface {
+	kind() kinds.Kind
+	// read is what the product makes of a document.
+	read(*document) *object.Object
+	// fill gives a new object its spec, edit is a user's change to what it installs, and install makes it one that has long been there.
+	fill(*world, *item, *document)
+	edit(w *world, index int)
+	install(w *world, index int)
+	reconcile(*job)
+	// beginsWithLock reports whether a reconcile that reads this version must write a condition before anything else.
+	beginsWithLock(*version) bool
+	// showsAction reports whether it has the marker of an action that has not reported its end.
+	showsAction(*version) bool
+	// done reports whether all that its user asked for has been carried out, and its status knows so.
+	done(*item) bool
+}
 
-var (
-	epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	never = epoch.AddDate(1, 0, 0)
-)
-
-// world is one history: the API server's content, and all that acts on it.
+// world is one kind in a cluster: its objects, and all that acts on them.
 type world struct {
-	rng *rand.Rand
-	now time.Time
-	// trace is nil unless the history is being replayed.
-	trace func(string)
-	// broken is the first promise that was broken.
-	broken string
-
-	version int
-	objects []*release
-	// events are all versions of all releases. A cache is a position in them.
+	*cluster
+	model   model
+	kind    kinds.Kind
+	objects []*item
+	// events are all versions of all objects. A cache is a position in them.
 	events []event
-	// deployments is replaced on each write, since caches share it. The first is the main controller.
-	deployments []appsv1.Deployment
-	record      snapshot.Record
-	// outage, slow and flaky are when the API server is back, quick again, and done with failing writes.
-	outage, slow, flaky time.Time
-	inFlight            []request
+	record snapshot.Record
 
-	// unanswered and late are until when no controller can be asked, and its answers are slow.
-	unanswered, late time.Time
-	// chartOutage is until when every download fails, and blamed a shard that was found unable to download.
-	chartOutage time.Time
-	blamed      string
+	// blamed is a shard that was found unable to download.
+	blamed string
 	// writer is nil unless someone keeps putting a key back.
 	writer *writer
-	// eachTurn may be set to be called after each actor's turn.
-	eachTurn func()
-	// troubled is the last time at which nothing could be expected to end a transit.
+	// troubled is the last time at which nothing could be expected of the operator.
 	troubled time.Time
 
 	noDeletions, draining bool
 
+	// former are the layouts that the operator may still go by, and rearranged is when it could first see the last one.
+	layout     layout
+	former     []layout
+	rearranged time.Time
+
 	settings fleet.Settings
 	// operator and drain are nil while they do not run.
 	operator, drain *sharder
-	// operatorDown is when a killed operator starts again.
-	operatorDown  time.Time
-	main          *slot
-	shards        [maxShards]*slot
-	actors, quick []func()
-	tally         tally
-	clocksAgree   bool
+	main            *slot
+	// slots are the main controller and the shards.
+	shards, slots []*slot
 }
 
-// release is a HelmRelease, and what only its chart knows.
-type release struct {
+// item is a HelmRelease or a Kustomization, and what only its source knows.
+type item struct {
 	// current is nil once it is gone.
 	current    *version
 	keyWritten int64
@@ -108,39 +92,26 @@ type release struct {
 	killed []string
 }
 
-// version is one version of a release, and the facts that the product reads from it.
+// document is an object as the API server has it.
+type document struct {
+	helm.Release
+}
+
+// version is one version of an object, and the facts that the product reads from it.
 // The models and the checks use only those that are plain metadata.
 type version struct {
 	object.Object
-	document helm.Release
+	document document
 }
 
 type event struct {
 	index   int
 	id      object.ID
-	release *version
+	version *version
 }
 
-// tally counts what happened, so that a test can tell that its histories were not trivial.
-type tally struct {
-	rounds, moves, fencedMoves, conflicts, failedWrites, refusals, rolls, actions int
-	byLock, byAnswer, byAbsence, putBack, stops, freed                            int
-}
-
-func newWorld(seed uint64, trace func(string)) *world {
-	w := &world{rng: rand.New(rand.NewPCG(seed, 0)), now: epoch, trace: trace} //nolint:gosec // a history must be repeatable
-	w.settings = fleet.Settings{Settings: inventory.Settings{Program: helm.Kind.Program, Namespace: fluxNamespace}, IdleWait: time.Minute, FallbackAfter: time.Minute}
-	w.settings.Policy.Threshold = 0.25
-	w.putDeployment(mainDeployment(goodImage))
-	w.main = &slot{world: w, leaseName: helm.Kind.LeaseName("!" + object.KeyLabel)}
-	w.main.startPod(&w.deployments[0])
-	w.actors = []func(){w.operate, w.stepDrain, func() { w.operator.sweep() }, func() { w.drain.sweep() }, w.land}
-	w.actors, w.quick = append(w.actors, w.main.turn, w.writeBack), append(slices.Clone(w.actors), w.main.beat)
-	for i := range w.shards {
-		key := object.DefaultPool.Key(i)
-		w.shards[i] = &slot{world: w, key: key, name: helm.Kind.ShardName(key), leaseName: helm.Kind.LeaseName(object.Selector(key))}
-		w.actors, w.quick = append(w.actors, w.shards[i].turn), append(w.quick, w.shards[i].beat)
-	}
+func newWorld(m model, seed uint64, trace func(string)) *world {
+	w := newCluster(seed, trace).add(m)
 	if w.oneIn(4) {
 		w.logf("fault: no controller can ever be asked")
 		w.unanswered = never
@@ -148,42 +119,44 @@ func newWorld(seed uint64, trace func(string)) *world {
 	return w
 }
 
-// step runs one round.
-func (w *world) step() {
-	for range round/beat - 1 {
-		if w.now = w.now.Add(beat); w.operator.awaitsAnswer() || w.drain.awaitsAnswer() {
-			w.turns(w.quick)
-		}
+// add installs a kind's main controller, and gives the operator a Loop for it.
+func (c *cluster) add(m model) *world {
+	w := &world{cluster: c, model: m, kind: m.kind()}
+	w.settings = fleet.Settings{Settings: inventory.Settings{Program: w.kind.Program, Namespace: fluxNamespace}, IdleWait: time.Minute, FallbackAfter: time.Minute}
+	if w.settings.Policy.Threshold = 0.25; w.kind.OwnGroups {
+		w.settings.Policy.GroupBy.Apart = fluxNamespace
 	}
-	w.now = w.now.Add(beat)
-	w.tally.rounds++
-	for _, s := range w.shards {
-		s.enforceDeadline()
-	}
-	w.turns(w.actors)
-	w.checkTransit()
+	turns := []func(){w.operate, w.stepDrain, func() { w.operator.sweep() }, func() { w.drain.sweep() }, w.land}
+	c.worlds, c.actors, c.quick = append(c.worlds, w), append(c.actors, turns...), append(c.quick, turns...)
+	w.main = w.addSlot("", w.kind.Say.Program, "!"+object.KeyLabel)
+	c.actors = append(c.actors, w.writeBack)
+	w.putDeployment(w.mainDeployment(goodImage))
+	w.main.startPod(w.deployment(w.main.name))
+	w.addShards(object.DefaultPool, maxShards)
+	return w
 }
 
-func (w *world) turns(actors []func()) {
-	w.rng.Shuffle(len(actors), func(i, j int) { actors[i], actors[j] = actors[j], actors[i] })
-	for _, act := range actors {
-		if act(); w.eachTurn != nil {
-			w.eachTurn()
-		}
+func (w *world) addShards(pool object.Pool, count int) {
+	for i := range count {
+		key := pool.Key(i)
+		w.shards = append(w.shards, w.addSlot(key, w.kind.ShardName(key), object.Selector(key)))
 	}
 }
 
-// run steps for a period, and calls before ahead of each round.
-func (w *world) run(period time.Duration, before func()) {
-	for end := w.now.Add(period); w.now.Before(end) && w.broken == ""; {
-		before()
-		w.step()
-	}
+func (w *world) addSlot(key, name, selector string) *slot {
+	s := &slot{world: w, key: key, name: name, leaseName: w.kind.LeaseName(selector)}
+	w.slots, w.controllers, w.actors, w.quick = append(w.slots, s), append(w.controllers, s), append(w.actors, s.turn), append(w.quick, s.beat)
+	return s
+}
+
+// slot returns where the controller for a key runs.
+func (w *world) slot(key string) *slot {
+	return w.slots[max(slices.IndexFunc(w.slots, func(s *slot) bool { return s.key == key }), 0)]
 }
 
 func (w *world) logf(format string, args ...any) {
 	if w.trace != nil {
-		w.trace(fmt.Sprintf("%7s ", w.now.Sub(epoch)) + fmt.Sprintf(format, args...))
+		w.trace(fmt.Sprintf("%7s %s ", w.now.Sub(epoch), w.kind.Say.Short) + fmt.Sprintf(format, args...))
 	}
 }
 
@@ -194,13 +167,6 @@ func (w *world) failf(format string, args ...any) {
 	}
 }
 
-func (w *world) oneIn(n int) bool { return w.rng.IntN(n) == 0 }
-
-// upTo returns a whole number of rounds, at least one.
-func (w *world) upTo(limit time.Duration) time.Duration {
-	return round * time.Duration(1+w.rng.IntN(int(limit/round)))
-}
-
 // until logs a fault, and returns when it ends.
 func (w *world) until(limit time.Duration, fault string) time.Time {
 	lasts := w.upTo(limit)
@@ -208,30 +174,14 @@ func (w *world) until(limit time.Duration, fault string) time.Time {
 	return w.now.Add(lasts)
 }
 
-// skew is how far a new process's clock is off.
-func (w *world) skew() time.Duration {
-	if !w.oneIn(3) || w.clocksAgree {
-		return 0
-	}
-	limit := []time.Duration{time.Minute, time.Hour}[w.rng.IntN(2)]
-	return w.upTo(2*limit) - limit
-}
-
-func (w *world) during(end time.Time) bool { return w.now.Before(end) }
-
-func (w *world) nextVersion() string {
-	w.version++
-	return strconv.Itoa(w.version)
-}
-
-// update writes the next version of a release.
-func (w *world) update(index int, change func(*helm.Release)) {
+// update writes the next version of an object.
+func (w *world) update(index int, change func(*document)) {
 	r := w.objects[index]
 	next := &version{document: r.current.document}
 	change(&next.document)
 	next.document.Metadata.ResourceVersion = w.nextVersion()
-	next.Object = *next.document.Object()
-	if next.label() == r.current.label() {
+	next.Object = *w.model.read(&next.document)
+	if maps.Equal(next.document.Metadata.Labels, r.current.document.Metadata.Labels) {
 		r.changed = w.now
 	}
 	next.KeyWritten, r.current = r.keyWritten, next
@@ -244,47 +194,13 @@ func (w *world) remove(index int) {
 }
 
 func (w *world) indexOf(id object.ID) int {
-	return slices.IndexFunc(w.objects, func(o *release) bool { return o.current != nil && o.current.ID == id })
+	return slices.IndexFunc(w.objects, func(o *item) bool { return o.current != nil && o.current.ID == id })
 }
 
-func (w *world) deployment(name string) *appsv1.Deployment {
-	for i := range w.deployments {
-		if w.deployments[i].Name == name {
-			return &w.deployments[i]
-		}
-	}
-	return nil
+// setLabel is a merge patch, in which "" removes the label.
+func (w *world) setLabel(index int, name, value string) {
+	w.update(index, func(r *document) { r.Metadata.Labels = merged(r.Metadata.Labels, map[string]string{name: value}) })
 }
 
-func (w *world) putDeployment(d *appsv1.Deployment) {
-	w.deployments = slices.Clone(w.deployments)
-	stored := w.deployment(d.Name)
-	if stored == nil {
-		w.deployments = append(w.deployments, appsv1.Deployment{Status: statusOf(d)})
-		stored = &w.deployments[len(w.deployments)-1]
-	}
-	generation, status := stored.Generation, stored.Status
-	if inventory.ScaledToZero(d) != inventory.ScaledToZero(stored) {
-		generation++
-	}
-	*stored = *d
-	stored.ResourceVersion, stored.Generation, stored.Status = w.nextVersion(), generation, status
-}
-
-func (w *world) deleteDeployment(name string) {
-	w.deployments = slices.DeleteFunc(slices.Clone(w.deployments), func(d appsv1.Deployment) bool { return d.Name == name })
-}
-
-// slot returns where the controller for a key runs.
-func (w *world) slot(key string) *slot {
-	if i, ok := object.DefaultPool.Index(key); ok {
-		return w.shards[i]
-	}
-	return w.main
-}
-
-func (w *world) slots() (all [maxShards + 1]*slot) {
-	copy(all[:], w.shards[:])
-	all[maxShards] = w.main
-	return all
-}
+// label is the key as a controller's selector sees it.
+func (r *version) label() string { return r.document.Metadata.Labels[object.KeyLabel] }

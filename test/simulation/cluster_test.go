@@ -1,0 +1,156 @@
+package simulation
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"flux-sharder/internal/fleet/inventory"
+)
+
+const (
+	// round is the clock's step, and the shards' retry period. In each round every
+	// actor has one turn, in random order. While an answer is awaited they get one each beat.
+	round = 5 * time.Second
+	beat  = time.Second
+	// uninstallTimeout is that of every object.
+	uninstallTimeout = 2 * time.Minute
+	leaseDuration    = 20 * time.Second
+	workers          = 2
+	maxShards        = 4
+	fluxNamespace    = "flux-system"
+)
+
+var (
+	epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	never = epoch.AddDate(1, 0, 0)
+)
+
+// cluster is one history, and what its kinds share: the time, the API server's faults and Flux's namespace.
+type cluster struct {
+	rng *rand.Rand
+	now time.Time
+	// trace is nil unless the history is being replayed.
+	trace func(string)
+	// broken is the first promise that was broken.
+	broken string
+
+	version int
+	// deployments is replaced on each write, since caches share it.
+	deployments []appsv1.Deployment
+	// outage, slow and flaky are when the API server is back, quick again, and done with failing writes.
+	outage, slow, flaky time.Time
+	inFlight            []request
+
+	// unanswered and late are until when no controller can be asked, and its answers are slow.
+	unanswered, late time.Time
+	// chartOutage is until when every download fails.
+	chartOutage time.Time
+	// operatorDown is when a killed operator starts again.
+	operatorDown time.Time
+	clocksAgree  bool
+
+	worlds []*world
+	// controllers are those of all kinds.
+	controllers   []*slot
+	actors, quick []func()
+	// eachTurn may be set to be called after each actor's turn.
+	eachTurn func()
+	tally    tally
+}
+
+func newCluster(seed uint64, trace func(string)) *cluster {
+	return &cluster{rng: rand.New(rand.NewPCG(seed, 0)), now: epoch, trace: trace} //nolint:gosec // a history must be repeatable
+}
+
+// step runs one round.
+func (c *cluster) step() {
+	for range round/beat - 1 {
+		if c.now = c.now.Add(beat); slices.ContainsFunc(c.worlds, func(w *world) bool { return w.operator.awaitsAnswer() || w.drain.awaitsAnswer() }) {
+			c.turns(c.quick)
+		}
+	}
+	c.now = c.now.Add(beat)
+	c.tally.rounds++
+	for _, s := range c.controllers {
+		if s.key != "" {
+			s.enforceDeadline()
+		}
+	}
+	c.turns(c.actors)
+	for _, w := range c.worlds {
+		w.checkTransit()
+		w.forgetLayouts()
+	}
+}
+
+func (c *cluster) turns(actors []func()) {
+	c.rng.Shuffle(len(actors), func(i, j int) { actors[i], actors[j] = actors[j], actors[i] })
+	for _, act := range actors {
+		if act(); c.eachTurn != nil {
+			c.eachTurn()
+		}
+	}
+}
+
+// run steps for a period, and calls before ahead of each round.
+func (c *cluster) run(period time.Duration, before func()) {
+	for end := c.now.Add(period); c.now.Before(end) && c.broken == ""; {
+		before()
+		c.step()
+	}
+}
+
+func (c *cluster) oneIn(n int) bool { return c.rng.IntN(n) == 0 }
+
+// upTo returns a whole number of rounds, at least one.
+func (c *cluster) upTo(limit time.Duration) time.Duration {
+	return round * time.Duration(1+c.rng.IntN(int(limit/round)))
+}
+
+// skew is how far a new process's clock is off.
+func (c *cluster) skew() time.Duration {
+	if !c.oneIn(3) || c.clocksAgree {
+		return 0
+	}
+	limit := []time.Duration{time.Minute, time.Hour}[c.rng.IntN(2)]
+	return c.upTo(2*limit) - limit
+}
+
+func (c *cluster) during(end time.Time) bool { return c.now.Before(end) }
+
+func (c *cluster) nextVersion() string {
+	c.version++
+	return strconv.Itoa(c.version)
+}
+
+func (c *cluster) deployment(name string) *appsv1.Deployment {
+	for i := range c.deployments {
+		if c.deployments[i].Name == name {
+			return &c.deployments[i]
+		}
+	}
+	return nil
+}
+
+func (c *cluster) putDeployment(d *appsv1.Deployment) {
+	c.deployments = slices.Clone(c.deployments)
+	stored := c.deployment(d.Name)
+	if stored == nil {
+		c.deployments = append(c.deployments, appsv1.Deployment{Status: statusOf(d)})
+		stored = &c.deployments[len(c.deployments)-1]
+	}
+	generation, status := stored.Generation, stored.Status
+	if inventory.ScaledToZero(d) != inventory.ScaledToZero(stored) {
+		generation++
+	}
+	*stored = *d
+	stored.ResourceVersion, stored.Generation, stored.Status = c.nextVersion(), generation, status
+}
+
+func (c *cluster) deleteDeployment(name string) {
+	c.deployments = slices.DeleteFunc(slices.Clone(c.deployments), func(d appsv1.Deployment) bool { return d.Name == name })
+}
