@@ -140,8 +140,11 @@ func (e Event) about(o *object.Object) Event {
 // Name is a Deployment's in a sentence.
 func Name(d deployment) string { return "Deployment " + d.Namespace + "/" + d.Name }
 
-// Describe returns the command that shows what is wrong with a Deployment.
+// Describe returns the command that shows what is wrong with a Deployment. A shard's pod can outlast its Deployment, which is nil then.
 func Describe(d deployment) string {
+	if d == nil {
+		return "kubectl get pods --all-namespaces -l app.kubernetes.io/managed-by=" + object.Manager
+	}
 	return "kubectl -n " + d.Namespace + " describe deployment/" + d.Name
 }
 
