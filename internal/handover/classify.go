@@ -79,7 +79,7 @@ func Classify(o *object.Object, now time.Time) Verdict { return Answer{}.Classif
 func (a Answer) Classify(o *object.Object, now time.Time) Verdict {
 	v := Verdict{Activity: o.Activity, State: o.State, WaitsFor: o.WaitsFor}
 	over := a.Quiet.After(o.Changed)
-	if (a.Quiet.IsZero() || a.Refusal != "") && (o.Action != "" || o.ActionExpires != 0) {
+	if (a.Quiet.IsZero() && !a.Fresh || a.Refusal != "") && (o.Action != "" || o.ActionExpires != 0) {
 		over = over || o.Reconciling != 0 && o.Reconciling < a.Started.Unix() || o.FailsUnseen && now.Unix() >= o.ActionExpires
 	}
 	switch {
