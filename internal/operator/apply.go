@@ -51,7 +51,8 @@ func (l *Loop) due(d *fleet.Decision) (due []provision.Change) {
 		clashes := func(other provision.Change) bool {
 			return other.Shard.Key == c.Shard.Key || other.Action == provision.Roll && c.Action == provision.Roll
 		}
-		if !d.Snapshot.Refusal(c.Task()).Waiting && !slices.ContainsFunc(running, clashes) && (l.opts.Parallel == 0 || len(running)+len(due) < l.opts.Parallel) {
+		waits := d.Snapshot.Refusal(c.Task()).Waiting || c.Action == provision.Roll && !l.mayRoll(c.Shard.Key)
+		if !waits && !slices.ContainsFunc(running, clashes) && (l.opts.Parallel == 0 || len(running)+len(due) < l.opts.Parallel) {
 			due = append(due, c)
 		}
 	}
@@ -103,6 +104,9 @@ func (l *Loop) change(ctx context.Context, d *fleet.Decision, c provision.Change
 		return cmp.Or(err, errNotNow)
 	}
 	if err := l.opts.API.ChangeDeployment(ctx, c.Shard.Deployment, c.To); err != nil {
+		if c.Action == provision.Roll {
+			l.rollFailed(c.Shard.Key, err)
+		}
 		return fmt.Errorf("cannot %s Deployment %s: %w", c.Action, cmp.Or(c.To, c.Shard.Deployment).Name, err)
 	}
 	if c.Event.Reason != "" {

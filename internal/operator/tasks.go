@@ -10,6 +10,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/flowcontrol"
 
 	"flux-sharder/internal/fleet/provision"
@@ -27,6 +28,11 @@ type tasks struct {
 	// running holds each from its start until a step begins after its end, as no earlier snapshot need show what it did.
 	running map[string]*task
 	failed  map[string]failure
+	// unanswered is the last roll that got no reply, and may yet take effect until that time.
+	unanswered struct {
+		key   string
+		until time.Time
+	}
 }
 
 type task struct {
@@ -125,6 +131,22 @@ func (l *Loop) changing() (changes []provision.Change) {
 		}
 	}
 	return changes
+}
+
+// rollFailed notes a roll that the API server has not itself rejected.
+func (l *Loop) rollFailed(key string, err error) {
+	if apierrors.ReasonForError(err) == metav1.StatusReasonUnknown || apierrors.IsTimeout(err) {
+		l.tasks.mu.Lock()
+		defer l.tasks.mu.Unlock()
+		l.tasks.unanswered.key, l.tasks.unanswered.until = key, l.opts.Clock.Now().Add(WriteTimeout)
+	}
+}
+
+// mayRoll reports whether no other shard's roll can still take effect.
+func (l *Loop) mayRoll(key string) bool {
+	l.tasks.mu.Lock()
+	defer l.tasks.mu.Unlock()
+	return l.tasks.unanswered.key == key || l.opts.Clock.Now().After(l.tasks.unanswered.until)
 }
 
 // doing adds to an error, if there is one, what failed.
