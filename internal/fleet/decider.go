@@ -103,7 +103,7 @@ func (d *Decider) decide(now time.Time, snap *snapshot.Snapshot) *Decision {
 	states := d.assignStates(now, parts, shardstate.Input{Inventory: inv, Health: health, Answers: heard.Answers, Uncached: snap.Uncached, Quarantines: suspects.Quarantines})
 	scope := d.placement.Scope(set.Policy, inv, snap)
 	holds := d.quarantine.Hold(now, quarantine.Input{
-		Inventory: inv, States: states, Objects: snap.Objects, Pinned: scope.Pinned, PoolOf: scope.PoolOf,
+		Inventory: inv, States: states, Objects: snap.Objects, Pinned: scope.Pinned, Needed: scope.Needed, PoolOf: scope.PoolOf,
 		Load: func(key string) int { return last.Placement.Loads[key].Objects },
 	})
 	surveyed, pressure, placed := last.Survey, last.Pressure, last.Placement

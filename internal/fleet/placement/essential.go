@@ -55,3 +55,8 @@ func (s *Scope) essential(o *object.Object) Exclusion {
 		return ""
 	}
 }
+
+// Needed reports whether an object is kept with the main controller for the sake of the cluster's repair.
+func (s *Scope) Needed(o *object.Object) bool {
+	return slices.Contains([]Exclusion{System, OwnRelease, Ancestor}, s.Exclusion(o))
+}

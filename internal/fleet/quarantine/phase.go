@@ -63,7 +63,7 @@ func inOrder(suspects map[object.ID]Suspect, store *object.Store) iter.Seq2[*obj
 func describe(key string, status liveness.Status) Shard {
 	s := Shard{Key: key, Failed: status.State == liveness.Dead || status.State == liveness.Flapping}
 	if status.Alive {
-		s.Heard = status.Heard
+		s.Heard, s.Held = status.Heard, status.Held
 	}
 	return s
 }
@@ -74,8 +74,10 @@ type Input struct {
 	States    *shardstate.States
 	Objects   *object.Store
 	Pinned    func(*object.Object) bool
-	PoolOf    func(*object.Object) object.Pool
-	Load      func(key string) int
+	// Needed reports whether the cluster could not repair itself without an object. It may be nil.
+	Needed func(*object.Object) bool
+	PoolOf func(*object.Object) object.Pool
+	Load   func(key string) int
 }
 
 // Holds are the key that each suspect must have now, and the failed shards from which one can still leave.
@@ -85,8 +87,8 @@ type Holds struct {
 	Events  []events.Event
 }
 
-// Hold takes the suspects out of their groups. When the user asks for everything back, only a
-// quarantined object stays; when the main controller runs our objects anyway, none does.
+// Hold takes the suspects out of their groups. When the user asks for everything back, or the cluster
+// needs an object to repair itself, only a quarantined one stays; when the main controller runs our objects anyway, none does.
 func (t *Tracker) Hold(now time.Time, in Input) (h Holds) {
 	inv, shards := in.Inventory, map[string]Shard{}
 	if len(t.Suspects) == 0 || inv.Mode == inventory.Overlapping {
@@ -98,7 +100,9 @@ func (t *Tracker) Hold(now time.Time, in Input) (h Holds) {
 		s.Refuses = func(o *object.Object) bool { return in.PoolOf(o) != object.PoolOf(sh.Key) }
 		shards[sh.Key] = s
 	}
-	h.Keys, h.Leaving = t.Keys(now, in.Objects, shards, inv.Timing().Retry, in.Pinned)
+	h.Keys, h.Leaving = t.Keys(now, in.Objects, shards, inv.Timing().Retry, func(o *object.Object) bool {
+		return in.Pinned(o) || in.Needed != nil && in.Needed(o) && t.Suspects[o.ID].StaysOn == ""
+	})
 	maps.DeleteFunc(h.Leaving, func(key string, _ bool) bool {
 		return inv.Paused || inv.Settings.Only != "" && inv.Settings.Only != key || in.States.Count(shardstate.Open) == 0
 	})

@@ -33,7 +33,9 @@ type Shard struct {
 	Open, Failed bool
 	// Heard is its last sign of life, or zero unless it is alive now.
 	Heard time.Time
-	Load  int
+	// Held is for how long its process had lived by then.
+	Held time.Duration
+	Load int
 	// Refuses reports whether an object is not for its pool. It is nil if all are.
 	Refuses func(*object.Object) bool
 }
@@ -41,6 +43,8 @@ type Shard struct {
 // Tracker holds the suspects. Its zero value has none.
 type Tracker struct {
 	Suspects map[object.ID]Suspect
+	// failed is when each was first seen to have failed under the process that runs it now.
+	failed map[object.ID]time.Time
 	// next is the suspect whose turn it is to move.
 	next struct {
 		id    object.ID
@@ -92,7 +96,8 @@ func wasRunning(o *object.Object, heard, at, now time.Time) bool {
 	if o.Terminating() && o.Reconciling == 0 && (heard.IsZero() || time.Unix(o.Deleted, 0).After(heard.Add(10*time.Second))) {
 		return false
 	}
-	return handover.Classify(o, now).Active()
+	// By the clock of a node that is behind, an action has timed out as it begins.
+	return handover.Classify(o, now).Active() || o.Activity == object.Busy && now.Sub(o.Changed) < o.Hidden
 }
 
 // Clear drops the suspects that have proved harmless, and gives a quarantined
@@ -100,8 +105,9 @@ func wasRunning(o *object.Object, heard, at, now time.Time) bool {
 func (t *Tracker) Clear(now time.Time, store *object.Store, shards map[string]Shard, retry time.Duration) {
 	for id, s := range t.Suspects {
 		switch o := store.Get(id); {
-		case o == nil || o.UID != s.UID || o.Key == "" || harmless(o, shards[o.Key], now, retry):
+		case o == nil || o.UID != s.UID || o.Key == "" || t.harmless(o, shards[o.Key], now, retry):
 			delete(t.Suspects, id)
+			delete(t.failed, id)
 		case s.StaysOn != "" && (o.Generation != s.Generation || o.Key != s.StaysOn):
 			t.Suspects[id] = Suspect{UID: s.UID, Killed: s.StaysOn}
 		}
@@ -110,11 +116,20 @@ func (t *Tracker) Clear(now time.Time, store *object.Store, shards map[string]Sh
 
 // harmless reports whether a controller has finished with the object and lives. A
 // failure must last, as it is also what shows between an unlock and the next crash.
-func harmless(o *object.Object, on Shard, now time.Time, retry time.Duration) bool {
+// It lasts through retries too, which may come too often for the status to stand still.
+func (t *Tracker) harmless(o *object.Object, on Shard, now time.Time, retry time.Duration) bool {
 	if !on.Heard.After(o.Changed) || handover.Classify(o, now).Active() || o.HasWork {
 		return false
 	}
-	return o.Ready == "True" || o.Suspended || on.Heard.Sub(o.Changed) >= 12*retry
+	since := t.failed[o.ID]
+	if since.Before(o.Moved) || since.Before(on.Heard.Add(-on.Held)) {
+		since = o.Changed
+	}
+	if t.failed == nil {
+		t.failed = map[object.ID]time.Time{}
+	}
+	t.failed[o.ID] = since
+	return o.Ready == "True" || o.Suspended || on.Heard.Sub(since) >= 12*retry
 }
 
 // Keys returns the key that each suspect must have now, and whether one is still
