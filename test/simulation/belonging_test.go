@@ -1,7 +1,9 @@
 package simulation
 
 import (
+	"cmp"
 	"slices"
+	"time"
 
 	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/internal/object"
@@ -22,12 +24,36 @@ func (w *world) forgetLayouts() {
 	}
 }
 
+func (o *item) appliesFlux() bool {
+	return o.current != nil && slices.ContainsFunc(o.current.document.inventory, func(m *manifest) bool { return m.essential })
+}
+
+// essential reports whether the inventories show that an object applies Flux, or is an ancestor of one that does.
+func (w *world) essential(o *item) bool {
+	return o != nil && o.current != nil &&
+		(o.appliesFlux() || slices.ContainsFunc(o.current.document.inventory, func(m *manifest) bool { return w.essential(m.object()) }))
+}
+
+func (w *world) noteEssentials() {
+	for _, o := range w.objects {
+		if w.essential(o) {
+			o.needed, o.wasNeeded = cmp.Or(o.needed, w.now), true
+		} else {
+			o.needed = time.Time{}
+		}
+	}
+}
+
 // checkDestination is called as an object is given to another controller.
 func (w *world) checkDestination(o *item, key string) {
 	r := o.current
 	admits := func(l layout) bool {
 		p := l.poolOf(r)
-		return p.name.Has(key) || key == "" && (p.fallsBack || p.shards == 0 || w.draining)
+		return p.name.Has(key) || key == "" && (p.fallsBack || p.shards == 0 || w.draining || o.wasNeeded)
+	}
+	// The version that is written over shows what it applies itself. Only an ancestor can be known late.
+	if key != "" && w.essential(o) && (o.appliesFlux() || min(w.now.Sub(o.needed), w.now.Sub(w.troubled)) > catchUp) {
+		w.failf("the cluster needs %s to repair itself, and it is given to %s", r.ID, key)
 	}
 	if !admits(w.layout) && !slices.ContainsFunc(w.former, admits) {
 		w.failf("%s belongs to pool %s, and is given to %s", r.ID, w.layout.poolOf(r).name.Name(), object.Where(key))
@@ -38,9 +64,11 @@ func (w *world) checkDestination(o *item, key string) {
 func (w *world) misplaced(o *item) string {
 	r := o.current
 	switch p := w.layout.poolOf(r); {
+	case w.essential(o) && r.Key != "":
+		return " is needed to repair the cluster, and is on " + r.Key
 	case r.Key != "" && !p.name.Has(r.Key):
 		return " belongs to pool " + p.name.Name() + ", and is on " + r.Key
-	case r.Key == "" && !o.stuck() && w.operator.last.Of(p.name).Inventory.Count > 0:
+	case r.Key == "" && !o.stuck() && !w.essential(o) && w.operator.last.Of(p.name).Inventory.Count > 0:
 		return " is on no shard"
 	default:
 		return ""

@@ -84,6 +84,7 @@ func (c *cluster) step() {
 	for _, w := range c.worlds {
 		w.checkTransit()
 		w.forgetLayouts()
+		w.noteEssentials()
 	}
 }
 

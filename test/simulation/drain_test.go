@@ -12,7 +12,7 @@ import (
 )
 
 func TestDrainEndsAndRunsNothingTwiceWithOrWithoutTheOperator(t *testing.T) {
-	simulate(t, 150, func(w *world) {
+	simulate(t, counts{150, 7}, func(w *world) {
 		w.populate(2 + w.rng.IntN(2))
 		w.run(w.upTo(30*time.Second), w.work)
 		first, key := w.operator.last, ""

@@ -56,11 +56,13 @@ func (w *world) create() int {
 // anyObject returns the index of an object that a user may change, or -1.
 func (w *world) anyObject() int {
 	index := w.rng.IntN(len(w.objects))
-	if o := w.objects[index]; o.current == nil || o.current.Terminating() || o.poison {
+	if !w.objects[index].changeable() {
 		return -1
 	}
 	return index
 }
+
+func (o *item) changeable() bool { return o.current != nil && !o.current.Terminating() && !o.poison }
 
 // edit changes what an object installs.
 func (w *world) edit(index int) {
@@ -78,12 +80,18 @@ func (w *world) work() {
 	case index < 0 || w.during(w.outage):
 	case n == 0, n == 1 && w.noDeletions:
 		w.create()
-	case n == 1 && len(w.objects[index].current.document.Metadata.Finalizers) == 0:
-		w.remove(index)
 	case n == 1:
-		w.delete(index)
+		w.discard(index)
 	case n < 8:
 		w.edit(index)
+	}
+}
+
+func (w *world) discard(index int) {
+	if len(w.objects[index].current.document.Metadata.Finalizers) == 0 {
+		w.remove(index)
+	} else {
+		w.delete(index)
 	}
 }
 
@@ -113,8 +121,14 @@ func (w *world) rename(index int) {
 		w.update(index, func(r *document) { r.Metadata.Generation, r.Spec.Chart.Spec.Chart = r.Metadata.Generation+1, name })
 		return
 	}
-	if o.referred = name; w.slot(o.current.Key).process() != nil {
-		w.slot(o.current.Key).process().enqueue(index, 0)
+	o.referred = name
+	w.wake(index)
+}
+
+// wake tells an object's controller that its source has changed.
+func (w *world) wake(index int) {
+	if p := w.slot(w.objects[index].current.Key).process(); p != nil {
+		p.enqueue(index, 0)
 	}
 }
 
@@ -145,7 +159,7 @@ func (w *world) obscureUntil(index int, end time.Time) {
 		w.logf("its downloads take up to %s, and fail", o.download)
 		o.unfetchable = end
 	}
-	if w.oneIn(2) {
+	if w.oneIn(2) && w.model == (helmController{}) {
 		w.rename(index)
 	} else {
 		w.edit(index)

@@ -2,7 +2,6 @@ package simulation
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
@@ -44,7 +43,7 @@ func (helmController) reconcile(j *job) {
 func (j *job) downloaded(chart string) {
 	o, history := j.objects[j.index], j.Status.History
 	switch {
-	case j.pod.image == blindImage || j.during(o.unfetchable) || j.during(j.chartOutage):
+	case j.cannotDownload(o):
 		j.cannotFetch()
 		j.backOff()
 	case len(history) > 0 && history[0].ChartName != chart:
@@ -83,11 +82,7 @@ func (j *job) mark(action, chart string) {
 		takes = 0
 	}
 	j.act(action, takes, func() {
-		if o.poison {
-			if !slices.Contains(o.killed, j.key) {
-				o.killed = append(o.killed, j.key)
-			}
-			j.crash("poison " + o.current.String())
+		if j.poisoned(o) {
 			return
 		}
 		if o.applied = j.Metadata.Generation; o.fails {
@@ -112,7 +107,7 @@ func (j *job) uninstall(then func()) {
 		then()
 		return
 	}
-	j.act("uninstall", o.uninstallTakes, func() {
+	j.act(uninstall, o.uninstallTakes, func() {
 		if j.during(o.undeletable) {
 			j.uninstalled(helmv2.UninstallFailedReason)
 			j.backOff()

@@ -57,17 +57,24 @@ func (j *job) after(d time.Duration, next func()) { j.ends, j.next = j.now.Add(d
 
 // patch is Flux's patch helper. It writes only what has changed: first the conditions, under a lock with the
 // version in the cache, and then the finalizers and the rest of the status, with no lock and even if that failed.
-func (j *job) patch() bool {
-	o, was, is := j.objects[j.index], j.patched.Status, j.Status
-	if o.current == nil {
+func (j *job) patch() bool { return j.patchRest(j.patchConditions()) }
+
+func (j *job) patchConditions() bool {
+	was, is := j.patched.Status.Conditions, j.Status.Conditions
+	switch current := j.objects[j.index].current; {
+	case slices.Equal(was, is):
+		return true
+	case current == nil || j.cache[j.index] != current:
 		return false
 	}
-	ok := slices.Equal(was.Conditions, is.Conditions)
-	if !ok && j.cache[j.index] == o.current {
-		ok = true
-		j.update(j.index, func(r *document) {
-			r.Status.Conditions = rebased(r.Status.Conditions, was.Conditions, is.Conditions)
-		})
+	j.update(j.index, func(r *document) { r.Status.Conditions = rebased(r.Status.Conditions, was, is) })
+	return true
+}
+
+func (j *job) patchRest(ok bool) bool {
+	o := j.objects[j.index]
+	if o.current == nil {
+		return false
 	}
 	if !slices.Equal(j.patched.Metadata.Finalizers, j.Metadata.Finalizers) {
 		if o.current.Terminating() && len(j.Metadata.Finalizers) == 0 {
@@ -77,20 +84,33 @@ func (j *job) patch() bool {
 		}
 		j.update(j.index, func(r *document) { r.Metadata.Finalizers = j.Metadata.Finalizers })
 	}
-	to := o.current.document.Status
-	history := !slices.Equal(was.History, is.History)
-	if history {
-		j.checkHistory(j)
-		to.History = is.History
-	}
-	observed := take(&to.ObservedGeneration, was.ObservedGeneration, is.ObservedGeneration)
-	if take(&to.LastAttemptedGeneration, was.LastAttemptedGeneration, is.LastAttemptedGeneration) || observed || history {
-		j.update(j.index, func(r *document) { r.Status = to })
+	if j.patchStatus(o); o.unrecorded == j.process {
+		o.unrecorded = nil
 	}
 	if j.watch(); ok {
 		j.patched = *j.document
 	}
 	return ok
+}
+
+func (j *job) patchStatus(o *item) {
+	to, was, is := o.current.document, &j.patched, j.document
+	history, inventory := !slices.Equal(was.Status.History, is.Status.History), !slices.Equal(was.inventory, is.inventory)
+	if history {
+		j.checkHistory(j)
+		to.Status.History = is.Status.History
+	}
+	if inventory {
+		to.inventory = is.inventory
+	}
+	if slices.Contains([]bool{
+		history, inventory, take(&to.lastApplied, was.lastApplied, is.lastApplied),
+		take(&to.Status.ObservedGeneration, was.Status.ObservedGeneration, is.Status.ObservedGeneration),
+		take(&to.Status.LastAttemptedGeneration, was.Status.LastAttemptedGeneration, is.Status.LastAttemptedGeneration),
+	}, true) {
+		j.update(j.index, func(r *document) { *r = to })
+		j.noteEssentials()
+	}
 }
 
 // take is a merge patch of one field, and reports whether that is a change.
@@ -130,6 +150,26 @@ func (j *job) downloadTime(o *item) time.Duration {
 		return 0
 	}
 }
+
+func (j *job) cannotDownload(o *item) bool {
+	return j.pod.image == blindImage || j.during(o.unfetchable) || j.during(j.chartOutage)
+}
+
+// poisoned crashes the process if the object is poison.
+func (j *job) poisoned(o *item) bool {
+	if o.poison {
+		if !slices.Contains(o.killed, j.key) {
+			o.killed = append(o.killed, j.key)
+		}
+		j.crash("poison " + o.current.String())
+	}
+	return o.poison
+}
+
+// The actions that set no marker.
+const uninstall, prune = "uninstall", "prune"
+
+func (j *job) unmarked() bool { return j.action == uninstall || j.action == prune }
 
 // act runs an action. It goes on whatever becomes of the object's key.
 func (j *job) act(action string, takes time.Duration, then func()) {

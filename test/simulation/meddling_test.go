@@ -83,7 +83,7 @@ func (w *world) atRest(index int) bool {
 }
 
 func TestRollWaitsForActionsWhateverBecomesOfTheLeases(t *testing.T) {
-	simulate(t, 40, func(w *world) {
+	simulate(t, counts{40, 3}, func(w *world) {
 		w.populate(1 + w.rng.IntN(3))
 		w.run(w.upTo(30*time.Second), w.work)
 		w.upgradeFlux()
@@ -94,7 +94,7 @@ func TestRollWaitsForActionsWhateverBecomesOfTheLeases(t *testing.T) {
 }
 
 func TestShardsTakeWorkWhileTheirRollIsRefused(t *testing.T) {
-	simulate(t, 20, func(w *world) {
+	simulate(t, counts{20, 3}, func(w *world) {
 		w.populate(1 + w.rng.IntN(3))
 		for _, s := range w.shards {
 			s.refused = never
@@ -115,7 +115,7 @@ func TestShardsTakeWorkWhileTheirRollIsRefused(t *testing.T) {
 }
 
 func TestChartOutageForAllIsBlamedOnNoShard(t *testing.T) {
-	simulate(t, 30, func(w *world) {
+	simulate(t, counts{30, 3}, func(w *world) {
 		w.populate(1 + w.rng.IntN(3))
 		if w.oneIn(2) {
 			w.upgradeFlux()
@@ -130,11 +130,12 @@ func TestChartOutageForAllIsBlamedOnNoShard(t *testing.T) {
 }
 
 func TestKeyThatKeepsComingBackIsYieldedToAndReported(t *testing.T) {
-	simulate(t, 20, func(w *world) {
+	simulate(t, counts{20, 3}, func(w *world) {
 		w.populate(2)
 		// Its group stays where it is, so that the operator wants it back.
 		index := slices.IndexFunc(w.objects, func(o *item) bool {
-			return len(slices.DeleteFunc(slices.Clone(w.objects), func(other *item) bool { return other.current.Namespace != o.current.Namespace })) > 2
+			group := w.settings.Policy.GroupBy.Group
+			return len(slices.DeleteFunc(slices.Clone(w.objects), func(other *item) bool { return group(&other.current.Object) != group(&o.current.Object) })) > 2
 		})
 		w.writer = &writer{index: max(index, 0), until: never}
 		r := w.objects[w.writer.index].current

@@ -21,7 +21,8 @@ func (w *world) divide() pool {
 }
 
 func TestObjectIsOnlyEverInItsOwnPoolOrOnItsWayThere(t *testing.T) {
-	total := simulate(t, 60, func(w *world) {
+	total := simulate(t, counts{60, 3}, func(w *world) {
+		w.appliesFlux = true
 		w.populate(w.rng.IntN(3))
 		w.divide()
 		often := w.sometimes(4, w.changeLabels)
@@ -38,7 +39,7 @@ func TestObjectIsOnlyEverInItsOwnPoolOrOnItsWayThere(t *testing.T) {
 }
 
 func TestPoolComesAndGoesWithinMinutesAndRollsNoOtherShard(t *testing.T) {
-	simulate(t, 10, func(w *world) {
+	simulate(t, counts{10, 3}, func(w *world) {
 		w.populate(1 + w.rng.IntN(2))
 		others := slices.Clone(w.shards)
 		before := w.podNames(others)
@@ -65,13 +66,13 @@ func (*world) podNames(slots []*slot) (names []string) {
 }
 
 func TestBadPatchReachesOneShardOfItsPoolAndHoldsUpNoOtherPool(t *testing.T) {
-	simulate(t, 8, func(w *world) {
+	simulate(t, counts{8, 3}, func(w *world) {
 		w.populate(1)
 		data := w.divide()
 		w.settle(1)
 		data.image = muteImage
 		w.setPools(data)
-		w.run(w.operatorDown.Sub(w.now)+time.Minute, w.work)
+		w.run(w.operatorDown.Sub(w.now)+time.Minute, func() {})
 		w.upgradeFlux()
 		w.run(2*time.Minute, w.checkOneBadShard)
 		if s := w.slot(object.DefaultPool.Key(0)); s.pod == nil || s.pod.image != imageOf(w.deployment(w.main.name)) {
@@ -83,7 +84,7 @@ func TestBadPatchReachesOneShardOfItsPoolAndHoldsUpNoOtherPool(t *testing.T) {
 }
 
 func TestDeadPoolFallsBackToMainOnlyIfItAsksTo(t *testing.T) {
-	simulate(t, 10, func(w *world) {
+	simulate(t, counts{10, 3}, func(w *world) {
 		w.populate(1)
 		data := w.divide()
 		data.fallsBack = w.oneIn(2)

@@ -19,7 +19,7 @@ import (
 
 // checkAction is called as a reconcile begins an action.
 func (w *world) checkAction(j *job) {
-	if j.overtaken && j.action == "uninstall" {
+	if j.overtaken && j.unmarked() {
 		w.failf("%s is uninstalled by %s, which it has left", j.Metadata.Name, object.Where(j.key))
 	}
 	for _, s := range w.slots {
@@ -38,7 +38,7 @@ func (w *world) checkHistory(j *job) {
 
 // checkNothingLeft is called as a deleted release loses its finalizer.
 func (w *world) checkNothingLeft(index int) {
-	if o := w.objects[index]; o.stored.Version != 0 {
+	if o := w.objects[index]; o.stored.Version != 0 || len(o.live) > 0 {
 		w.failf("%s is gone, and its workload is left", o.current.ID)
 	}
 }
@@ -49,7 +49,7 @@ func (w *world) checkLabel(index int, key string) {
 	s, leaves := w.slot(r.Key), key != object.TransitKey(r.Key)
 	switch {
 	case key == r.Key:
-	case s.process().running(index) && (leaves || s.process().job(index).action != "uninstall"):
+	case s.process().running(index) && (leaves || !s.process().job(index).unmarked()):
 		w.failf("%s was moved while %s was running an action on it", r.ID, object.Where(r.Key))
 	case r.Key == "" && key == w.objects[index].left:
 		// The operator restores a key that a drain took off, if it has yet to see that shard dead.
@@ -116,7 +116,7 @@ func (w *world) checkStop(s *slot, verb string) {
 		if o.current == nil || !s.process().running(index) {
 			continue
 		}
-		if j := s.process().job(index); j.action != "uninstall" || w.protected(o, j) {
+		if j := s.process().job(index); !j.unmarked() || w.protected(o, j) {
 			w.failf("the %s of %s aborts the %s of %s after %s", verb, s.key, j.action, o.current.ID, w.now.Sub(j.since))
 		}
 	}

@@ -1,13 +1,14 @@
 package simulation
 
 import (
+	"cmp"
 	"flag"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
+	gocmp "github.com/google/go-cmp/cmp"
 
 	"flux-sharder/internal/clone"
 	"flux-sharder/internal/events"
@@ -15,23 +16,34 @@ import (
 
 var (
 	seed      = flag.Uint64("seed", 0, "replay this one history and print its trace")
-	histories = flag.Uint64("histories", 0, "how many histories of each kind to run")
+	histories = flag.Uint64("histories", 0, "how many histories of each sort to run")
+	models    = []model{helmController{}, kustomizeController{}}
 )
 
-// simulate runs a kind of history with the seeds from 1 to count.
-func simulate(t *testing.T, count uint64, history func(*world)) (total tally) {
+// counts says how many histories are about each kind.
+type counts struct{ releases, kustomizations uint64 }
+
+// simulate runs a sort of history for each kind, with the seeds from 1 to its count.
+func simulate(t *testing.T, n counts, history func(*world)) (total tally) {
 	t.Helper()
 	t.Parallel()
-	first, trace := uint64(1), (func(string))(nil)
-	if *histories != 0 {
-		count = *histories
+	for i, count := range []uint64{n.releases, n.kustomizations} {
+		if m := models[i]; count > 0 {
+			t.Run(m.kind().Say.Kind, func(t *testing.T) { total.add(runSeeds(t, m, cmp.Or(*histories, count), history)) })
+		}
 	}
+	return total
+}
+
+func runSeeds(t *testing.T, m model, count uint64, history func(*world)) (total tally) {
+	t.Helper()
+	first, trace := uint64(1), (func(string))(nil)
 	if *seed != 0 {
 		first, count, trace = *seed, *seed, func(line string) { t.Log(line) }
 	}
 	failures := 0
 	for n := first; n <= count; n++ {
-		w := newWorld(helmController{}, n, trace)
+		w := newWorld(m, n, trace)
 		history(w)
 		total.add(w.tally)
 		if w.broken == "" {
@@ -45,21 +57,27 @@ func simulate(t *testing.T, count uint64, history func(*world)) (total tally) {
 	return total
 }
 
+// faults returns a function that lets any fault happen, by chance.
+func (w *world) faults() func() {
+	common := w.sometimes(16, w.hurtShard, w.stallOperatorCache, w.stallShardCache, w.slowAPI, w.flakyAPI, w.restartOperator, w.spoilAnswers, w.obscure, w.obscure)
+	rare := w.sometimes(60, w.loseAPI, w.resize, w.upgradeFlux, w.breakFlux, w.poison, w.spoilLease, w.spoilLease, w.refuseDeployments, w.loseCharts)
+	return func() { common(); rare() }
+}
+
 func anything(w *world) {
-	if w.oneIn(4) {
+	if w.appliesFlux = true; w.oneIn(4) {
 		w.settings.FallbackAfter = 0
 	}
 	w.populate(1 + w.rng.IntN(3))
-	common := w.sometimes(16, w.hurtShard, w.stallOperatorCache, w.stallShardCache, w.slowAPI, w.flakyAPI, w.restartOperator, w.spoilAnswers, w.obscure, w.obscure)
-	rare := w.sometimes(60, w.loseAPI, w.resize, w.upgradeFlux, w.breakFlux, w.poison, w.spoilLease, w.spoilLease, w.refuseDeployments, w.loseCharts, w.startWriter)
-	w.run(w.upTo(3*time.Minute), func() { w.work(); common(); rare() })
+	faults, meddle := w.faults(), w.sometimes(60, w.startWriter)
+	w.run(w.upTo(3*time.Minute), func() { w.work(); faults(); meddle() })
 	w.repair()
 	w.settle(3)
 	w.checkMovesEnd()
 }
 
 func TestNoReleaseRunsTwiceAndAllRecoverWhateverHappens(t *testing.T) {
-	total := simulate(t, 490, anything)
+	total := simulate(t, counts{490, 10}, anything)
 	if *seed == 0 && min(total.fencedMoves, total.conflicts, total.failedWrites, total.refusals, total.rolls, total.freed) == 0 {
 		t.Errorf("the histories are too tame to show anything: %s", total)
 	}
@@ -68,7 +86,7 @@ func TestNoReleaseRunsTwiceAndAllRecoverWhateverHappens(t *testing.T) {
 // Random faults seldom end at the one moment at which only the fence is in the way.
 func TestShardThatReturnsAsItIsEmptiedRunsNothingTwice(t *testing.T) {
 	dead := clone.Timing{Duration: leaseDuration, Retry: round}.DeadAfter()
-	simulate(t, 100, func(w *world) {
+	simulate(t, counts{100, 5}, func(w *world) {
 		w.populate(2)
 		s := w.anyShard()
 		for index, o := range w.objects {
@@ -93,7 +111,7 @@ func TestShardThatReturnsAsItIsEmptiedRunsNothingTwice(t *testing.T) {
 // The shard is back and at work by the time it is found dead, or the fence cannot be written.
 func TestShardThatReturnsUnseenKeepsWhatItRuns(t *testing.T) {
 	dead := clone.Timing{Duration: leaseDuration, Retry: round}.DeadAfter()
-	simulate(t, 100, func(w *world) {
+	simulate(t, counts{100, 5}, func(w *world) {
 		w.populate(2)
 		s := w.anyShard()
 		s.mute = w.now.Add(w.upTo(dead - leaseDuration + 4*round))
@@ -116,20 +134,22 @@ func TestShardThatReturnsUnseenKeepsWhatItRuns(t *testing.T) {
 }
 
 func TestOutagesRestartsAndSkewMoveNothing(t *testing.T) {
-	simulate(t, 120, func(w *world) {
+	simulate(t, counts{120, 6}, func(w *world) {
+		// A controller that restarts reconciles everything, and a queue is a reason to move.
+		w.quickReruns = true
 		w.populate(1 + w.rng.IntN(3))
 		moves := w.tally.moves
 		w.run(2*time.Minute, w.sometimes(15, w.loseAPI, w.slowAPI, w.flakyAPI, w.restartOperator, w.stallOperatorCache))
 		w.run(w.outage.Sub(w.now), func() {})
 		w.settle(8)
 		if w.tally.moves != moves {
-			w.failf("%d releases moved although no shard was at fault", w.tally.moves-moves)
+			w.failf("%d objects moved although no shard was at fault", w.tally.moves-moves)
 		}
 	})
 }
 
 func TestPoisonTakesDownTwoShardsAtMostAndBlocksNoOtherRelease(t *testing.T) {
-	simulate(t, 100, func(w *world) {
+	simulate(t, counts{100, 5}, func(w *world) {
 		w.populate(2 + w.rng.IntN(3))
 		w.poison()
 		poison := w.objects[slices.IndexFunc(w.objects, func(o *item) bool { return o.poison })]
@@ -150,7 +170,7 @@ func TestPoisonTakesDownTwoShardsAtMostAndBlocksNoOtherRelease(t *testing.T) {
 }
 
 func TestBadImageReachesOneShardAndACorrectedOneAll(t *testing.T) {
-	simulate(t, 80, func(w *world) {
+	simulate(t, counts{80, 4}, func(w *world) {
 		w.populate(2 + w.rng.IntN(2))
 		w.breakFlux()
 		// A shard whose releases are all deleted has no chart to fail on.
@@ -174,7 +194,7 @@ func TestDeadShardIsEmptiedOfAllButSuspectsAtOnce(t *testing.T) {
 	// come on top here, each up to a round: hear, judge, send and land.
 	dead := clone.Timing{Duration: leaseDuration, Retry: round}.DeadAfter()
 	limit := dead + 4*round
-	simulate(t, 100, func(w *world) {
+	simulate(t, counts{100, 5}, func(w *world) {
 		w.populate(2 + w.rng.IntN(2))
 		w.run(w.upTo(30*time.Second), w.work)
 		s := w.anyShard()
@@ -198,11 +218,11 @@ func TestSeedDecidesTheWholeHistory(t *testing.T) {
 	t.Parallel()
 	replay := func(seed uint64) string {
 		var lines []string
-		anything(newWorld(helmController{}, seed, func(line string) { lines = append(lines, line) }))
+		anything(newWorld(models[seed%4/3], seed, func(line string) { lines = append(lines, line) }))
 		return strings.Join(lines, "\n")
 	}
-	for seed := range uint64(10) {
-		if diff := cmp.Diff(replay(seed), replay(seed)); diff != "" {
+	for seed := range uint64(12) {
+		if diff := gocmp.Diff(replay(seed), replay(seed)); diff != "" {
 			t.Errorf("seed %d gave two histories:\n%s", seed, diff)
 		}
 	}

@@ -49,7 +49,8 @@ type world struct {
 	// troubled is the last time at which nothing could be expected of the operator.
 	troubled time.Time
 
-	noDeletions, draining bool
+	// appliesFlux lets commits add what the cluster needs to repair itself, and quickReruns makes a reconcile with nothing new take no time.
+	noDeletions, appliesFlux, quickReruns, draining bool
 
 	// former are the layouts that the operator may still go by, and rearranged is when it could first see the last one.
 	layout     layout
@@ -90,11 +91,18 @@ type item struct {
 	poison  bool
 	// killed are the keys whose controllers it has crashed.
 	killed []string
+	// needed is since when the cluster could not repair itself without it, or zero. wasNeeded and wasSuspect are never unset.
+	needed                time.Time
+	wasNeeded, wasSuspect bool
+	repository
 }
 
-// document is an object as the API server has it.
+// document is an object as the API server has it. Of a release's fields a Kustomization uses those that it has too.
 type document struct {
 	helm.Release
+	// lastApplied is the commit of a Kustomization's lastAppliedRevision.
+	lastApplied int64
+	inventory   []*manifest
 }
 
 // version is one version of an object, and the facts that the product reads from it.

@@ -1,0 +1,79 @@
+package simulation
+
+import (
+	"encoding/json"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/fluxcd/pkg/apis/meta"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"flux-sharder/internal/kinds"
+	"flux-sharder/internal/kinds/kustomize"
+	"flux-sharder/internal/object"
+)
+
+// kustomizeController is the model of a simulated kustomize-controller.
+type kustomizeController struct{}
+
+func (kustomizeController) kind() kinds.Kind { return kustomize.Kind }
+
+func (kustomizeController) read(d *document) *object.Object {
+	k := kustomize.Kustomization{Metadata: d.Metadata}
+	k.Spec.Interval, k.Spec.RetryInterval, k.Spec.Timeout = interval.String(), retryInterval.String(), uninstallTimeout.String()
+	k.Status.ObservedGeneration, k.Status.Conditions, k.Status.LastAppliedRevision = d.Status.ObservedGeneration, d.Status.Conditions, revision(d.lastApplied)
+	if d.inventory != nil {
+		text, _ := json.Marshal(map[string][]*manifest{"entries": d.inventory}) // strings always encode, and decode again
+		_ = json.Unmarshal(text, &k.Status.Inventory)
+	}
+	return k.Object()
+}
+
+func revision(commit int64) string {
+	if commit == 0 {
+		return ""
+	}
+	return "main@sha1:" + strconv.FormatInt(commit, 10)
+}
+
+func (kustomizeController) fill(w *world, o *item, r *document) {
+	if o.waits = w.oneIn(3); w.oneIn(3) {
+		r.Metadata.Namespace = fluxNamespace
+	}
+	o.commit, o.manifests = 1, []*manifest{w.anyManifest()}
+}
+
+// edit is a commit, which does not show on the Kustomization unless its spec changes too.
+func (kustomizeController) edit(w *world, index int) {
+	o := w.objects[index]
+	w.push(index, append(slices.DeleteFunc(slices.Clone(o.manifests), func(*manifest) bool { return w.oneIn(3) }), w.anyManifest())...)
+	if w.oneIn(4) {
+		w.update(index, func(r *document) { r.Metadata.Generation++ })
+	}
+}
+
+// install lets the main controller do it, before the operator starts.
+func (m kustomizeController) install(w *world, index int) {
+	w.objects[index].takes = 0
+	for w.main.turn(); !m.done(w.objects[index]) && w.broken == ""; w.main.turn() {
+		w.now = w.now.Add(round)
+	}
+}
+
+func (kustomizeController) beginsWithLock(r *version) bool {
+	c := apimeta.FindStatusCondition(r.document.Status.Conditions, meta.ReconcilingCondition)
+	return !r.Terminating() && (c == nil || c.Reason != meta.ProgressingReason || !strings.HasPrefix(c.Message, fetching))
+}
+
+func (kustomizeController) showsAction(r *version) bool {
+	c := apimeta.FindStatusCondition(r.document.Status.Conditions, meta.ReconcilingCondition)
+	return c != nil && c.Reason == meta.ProgressingReason
+}
+
+func (kustomizeController) done(o *item) bool {
+	r := o.current
+	return o.applied == r.Generation && o.attempted == o.commit && !r.Terminating() &&
+		(o.fails || r.Ready == metav1.ConditionTrue && o.liveAt == o.commit && r.document.lastApplied == o.commit)
+}
