@@ -5,7 +5,7 @@ IMAGE ?= flux-sharder
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 DIST ?= dist
 
-.PHONY: help build test demo lint docs dist dist-archives dist-image dist-manifests bench soak stress
+.PHONY: help build test test-cluster demo lint docs dist dist-archives dist-image dist-manifests bench soak stress
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -17,6 +17,9 @@ build: ## Build bin/flux-sharder
 # go test starts packages in the order given, and the longest must not be left to run alone at the end.
 test: ## Run all tests with the race detector; HELM_CONTROLLER=<binary> adds those against real controllers
 	go test -race -count=1 -timeout=20m ./test/integration ./test/migration ./...
+
+test-cluster: ## Run the tests in real pods, on a cluster that has Flux; needs CONTEXT=<kubectl context> and IMAGE=<repository:tag>
+	KUBECONFIG='$(or $(KUBECONFIG),$(HOME)/.kube/config)' IMAGE='$(IMAGE)' go test -v -count=1 -timeout=2h -run '^TestOnACluster$$/$(RUN)' ./test/cluster
 
 demo: build ## Shard a simulated Flux on a local API server; KEEP=1 leaves it running
 	go build -o bin/demo ./test/demo
