@@ -1,0 +1,6 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: from-helm
+data:
+  version: "{{ .Values.version }}"

@@ -1,0 +1,21 @@
+{{- if .Values.held }}
+# The upgrade runs until a test resumes this Job.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: gate-{{ .Values.version }}
+  annotations:
+    helm.sh/hook: pre-upgrade
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+spec:
+  suspend: true
+  template:
+    spec:
+      restartPolicy: Never
+      securityContext: {runAsNonRoot: true, runAsUser: 65534, seccompProfile: {type: RuntimeDefault}}
+      containers:
+        - name: gate
+          image: {{ .Values.image }}
+          command: [/bin/busybox, "true"]
+          securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
+{{- end }}
