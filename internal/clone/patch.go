@@ -23,7 +23,13 @@ func (p *Program) CheckPodPatch(patch []byte) error {
 	var set struct {
 		Metadata, Spec map[string]json.RawMessage
 	}
-	_ = json.Unmarshal(patch, &set) // it was just read
+	var top map[string]json.RawMessage
+	_, _ = json.Unmarshal(patch, &set), json.Unmarshal(patch, &top) // it was just read
+	for _, field := range []string{"metadata", "spec"} {
+		if string(top[field]) == "null" {
+			return fmt.Errorf("has nothing under %s, which would remove all of it: leave it out, or indent what belongs under it", field)
+		}
+	}
 	for _, field := range slices.Sorted(maps.Keys(set.Metadata)) {
 		if field != "annotations" {
 			return fmt.Errorf("changes metadata.%s, by which a shard is known: leave it out, as only annotations may be patched there", field)
@@ -37,18 +43,21 @@ func (p *Program) CheckPodPatch(patch []byte) error {
 	if set.Spec["containers"] != nil && len(pod.Spec.Containers) == 0 {
 		return errors.New("removes spec.containers: leave it out, or name a container")
 	}
-	return p.checkPatchedContainers(pod.Spec.Containers)
+	return p.checkPatchedContainers(pod.Spec.Containers, set.Spec["containers"])
 }
 
-func (p *Program) checkPatchedContainers(containers []corev1.Container) error {
-	for _, c := range containers {
+func (p *Program) checkPatchedContainers(containers []corev1.Container, text json.RawMessage) error {
+	// Only the text shows a field that is null, and so removed.
+	var set []map[string]json.RawMessage
+	_ = json.Unmarshal(text, &set)
+	for i, c := range containers {
 		words := strings.Join(slices.Concat(c.Command, c.Args), " ")
 		// One that is added has an image. The lists of any other are replaced whole.
 		own := c.Image == "" || c.Name == "manager" || c.Name == p.Say.Program || strings.Contains(words, flagSelector) || strings.Contains(words, "leader-election")
 		switch {
 		case c.Name == "":
 			return errors.New("has a container without a name: name the one that it patches, which is manager in a standard install")
-		case own && (c.Command != nil || c.Args != nil):
+		case own && (set[i]["command"] != nil || set[i]["args"] != nil):
 			return fmt.Errorf("replaces the args or command of container %s (%q), and so --%s and --%s: leave them out, and set workers with concurrent", c.Name, words, flagSelector, flagLeaderElection)
 		}
 	}

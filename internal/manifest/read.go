@@ -197,8 +197,22 @@ func ReadOne[T any](file io.Reader, limit int) (*T, error) {
 	if err := new(budget).expand(documents[0], 1, 0); err != nil {
 		return nil, err
 	}
+	if err := checkUntagged(documents[0]); err != nil {
+		return nil, err
+	}
 	object, unknown, err := decodeNode[T](documents[0], "file")
 	return object, cmp.Or(err, errors.Join(unknown...))
+}
+
+// checkUntagged refuses a tag of the author's own. A selector such as !legacy is one, and would be read as empty.
+func checkUntagged(n *yaml.Node) (err error) {
+	if n.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(n.ShortTag(), "!!") {
+		return errorAt(n.Line, "%.40q is read as a YAML tag: put the value in quotes", n.Tag)
+	}
+	for i := 0; err == nil && i < len(n.Content); i++ {
+		err = checkUntagged(n.Content[i])
+	}
+	return err
 }
 
 // decodeNode names the line and the field that cannot be decoded.
