@@ -59,6 +59,12 @@ func (w Words) PinIgnored(main deployment, group, key string) Event {
 		fix(w.Sprintf("correct --{prefix}pin or the namespace's annotation flux-sharder/pin, or raise --{prefix}shards"))
 }
 
+// PinInOtherPool reports objects whose declared key has taken them to a shard of another pool than their own.
+func (w Words) PinInOtherPool(first *object.Object, pins []string) Event {
+	return w.event(Warning, "PinInOtherPool", nil, "%s runs {object}s that its pool does not take, as they are pinned to it: %s", first.Key, Some(pins, 5)).about(first).
+		fix(w.Sprintf(unpin))
+}
+
 // PinUnused reports that a --pin names no group and no namespace that is being sharded.
 func (w Words) PinUnused(main deployment, names []string) Event {
 	return w.event(Warning, "PinUnused", main, "no sharded {object} is in the pinned groups %s", Some(names, 5)).after(time.Minute).

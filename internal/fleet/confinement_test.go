@@ -163,6 +163,7 @@ func TestDeclaredKeyReachesAnotherPoolButTakesNoGroupAlong(t *testing.T) {
 	c.store.Put(&object.Object{ID: id("a/declared"), Placement: object.Placement{Key: "data-shard0", DeclaredBy: "kustomize-controller"}, Status: atRest}, c.now)
 	c.run(time.Minute)
 	c.wantKey("a/declared", "data-shard0")
+	c.wantEvent("PinInOtherPool")
 	c.wantKey("a", "shard0")
 }
 

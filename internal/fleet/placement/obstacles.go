@@ -22,6 +22,7 @@ func (r *Result) report(in Input) {
 	}
 	main := inv.MainDeployment()
 	r.reportPins(in)
+	r.reportPinsInOtherPools(in)
 	for _, pin := range r.BadPins[:min(len(r.BadPins), 20, inv.Count*20)] {
 		r.Events = append(r.Events, inv.Say.PinIgnored(main, pin.Group, pin.Key))
 	}
@@ -80,13 +81,28 @@ func (r *Result) reportStrays(in Input) {
 	}
 }
 
-func (r *Result) reportPins(in Input) {
-	names, first := map[string][]string{}, map[string]*object.Object{}
-	for _, o := range r.Pins {
+// pinsByKey names the pins on each key, and gives the first of them.
+func pinsByKey(pins []*object.Object) (names map[string][]string, first map[string]*object.Object) {
+	names, first = map[string][]string{}, map[string]*object.Object{}
+	for _, o := range pins {
 		if names[o.Key] = append(names[o.Key], fmt.Sprintf("%s (by %q)", o.ID, o.DeclaredBy)); first[o.Key] == nil {
 			first[o.Key] = o
 		}
 	}
+	return names, first
+}
+
+func (r *Result) reportPinsInOtherPools(in Input) {
+	names, first := pinsByKey(slices.DeleteFunc(slices.Clone(r.Pins), func(o *object.Object) bool {
+		return r.Scope.undecided(o) || r.Scope.PoolOf(o) == object.PoolOf(o.Key) || in.States.Shard(o.Key) == nil
+	}))
+	for _, key := range slices.Sorted(maps.Keys(names)) {
+		r.Events = append(r.Events, in.Inventory.Say.PinInOtherPool(first[key], names[key]))
+	}
+}
+
+func (r *Result) reportPins(in Input) {
+	names, first := pinsByKey(r.Pins)
 	for _, key := range slices.Sorted(maps.Keys(names)) {
 		switch sh := in.States.Shard(key); {
 		case sh == nil || sh.Deployment == nil && !sh.Wanted:
