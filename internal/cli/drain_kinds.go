@@ -18,7 +18,7 @@ type drains []*drain
 func (a *app) openDrains(ctx context.Context, flags *settingsFlags, kind int, like drain) (all drains, err error) {
 	var targets []*target
 	if like.Key == "" {
-		targets, err = a.openInUse(ctx, flags)
+		targets, err = a.openInUse(ctx, flags, *a.flags.Namespace)
 	} else if targets, err = a.open(ctx, flags, *a.flags.Namespace); err == nil {
 		targets = targets[kind : kind+1]
 	}

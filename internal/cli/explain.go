@@ -20,16 +20,21 @@ import (
 func (a *app) explainCommand() *cobra.Command {
 	flags := a.settingsFlags()
 	cmd := &cobra.Command{
-		Use:   "explain [KIND/]NAMESPACE/NAME",
-		Short: "Say where a release or a Kustomization runs, why, and what it is waiting for",
+		Use:   "explain ([KIND/]NAMESPACE/NAME | group/NAME | namespace/NAME)",
+		Short: "Say where an object, a group or a namespace runs, why, and what it is waiting for",
 		Long: `Say which shard runs an object, why that one, and what the object or its move
-is waiting for. A name without a kind is a HelmRelease's. Exits with 3 when it has no live controller.`,
+is waiting for. A name without a kind is a HelmRelease's.
+
+For a group or a namespace, say that of each group, and list its objects of both
+kinds. Exits with 3 when an object has no live controller.`,
 		Example: `  flux-sharder explain team-a/podinfo
   flux-sharder explain podinfo -n team-a -o json
-  flux-sharder explain kustomization/flux-system/apps`,
+  flux-sharder explain kustomization/flux-system/apps
+  flux-sharder explain namespace/team-a
+  flux-sharder explain group/data:team-a`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
-				return usagef("name one release, as in team-a/podinfo")
+				return usagef("name one release, as in team-a/podinfo, or group/NAME or namespace/NAME")
 			}
 			return nil
 		},
@@ -38,30 +43,62 @@ is waiting for. A name without a kind is a HelmRelease's. Exits with 3 when it h
 	output := addOutput(cmd)
 	addInherited(cmd, flags)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		kind, id, err := a.parseObject(args[0])
+		explain := a.explainObject
+		if first, name, _ := strings.Cut(args[0], "/"); selections[first] != nil && name != "" {
+			explain = a.explainGroups
+		}
+		explanation, err := explain(cmd.Context(), flags, args[0])
 		if err != nil {
 			return err
 		}
-		// Here -n is the release's namespace, as with flux and kubectl.
-		targets, err := a.open(cmd.Context(), flags, "")
-		if err != nil {
-			return err
-		}
-		view, err := targets[kind].look(cmd.Context())
-		if err != nil {
-			return err
-		}
-		r := view.Snapshot.Objects.Get(id)
-		if r == nil {
-			return noSuchRelease(view, id)
-		}
-		explanation := report.NewExplanation(view, r)
-		if err := output.print(a.Out, explanation); err != nil || explanation.Controlled {
-			return err
-		}
-		return exitError{fmt.Errorf("%s has no live controller", id), exitFinding}
+		return output.printFinding(a.Out, explanation)
 	}
 	return cmd
+}
+
+// selections are the words that make a name that of many objects.
+var selections = map[string]func(string) report.Selection{"group": report.InGroup, "namespace": report.InNamespace, "ns": report.InNamespace}
+
+func (a *app) explainObject(ctx context.Context, flags *settingsFlags, text string) (finding, error) {
+	kind, id, err := a.parseObject(text)
+	if err != nil {
+		return nil, err
+	}
+	// Here -n is the release's namespace, as with flux and kubectl.
+	targets, err := a.open(ctx, flags, "")
+	if err != nil {
+		return nil, err
+	}
+	view, err := targets[kind].look(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r := view.Snapshot.Objects.Get(id)
+	if r == nil {
+		return nil, noSuchRelease(view, id)
+	}
+	return report.NewExplanation(view, r), nil
+}
+
+func (a *app) explainGroups(ctx context.Context, flags *settingsFlags, text string) (finding, error) {
+	targets, err := a.openInUse(ctx, flags, "")
+	if err != nil {
+		return nil, err
+	}
+	views, err := lookAtAll(ctx, targets)
+	if err != nil {
+		return nil, err
+	}
+	// A namespace may well be called group.
+	if r := views[0].Snapshot.Objects.Get(object.ParseID(text)); r != nil && targets[0].kind.Program == a.kinds[0].Program {
+		return report.NewExplanation(views[0], r), nil
+	}
+	word, name, _ := strings.Cut(text, "/")
+	groups := report.NewGroups(views, selections[word](name))
+	if len(groups.Groups) == 0 {
+		return nil, fmt.Errorf("there is no object in %s %q: flux-sharder status SHARD lists the groups and objects on a shard", word, name)
+	}
+	return groups, nil
 }
 
 func noSuchRelease(view *fleet.Decision, id object.ID) error {

@@ -33,7 +33,7 @@ type target struct {
 
 // locate connects and finds Flux's namespace, unless --flux-namespace or namespace names it.
 func (a *app) locate(ctx context.Context, flags *settingsFlags, namespace string) (*kube.Client, error) {
-	if _, err := flags.choices(cmp.Or(namespace, defaultNamespace)); err != nil {
+	if err := flags.checkGiven(cmp.Or(namespace, defaultNamespace)); err != nil {
 		return nil, err
 	}
 	client, err := a.connect()
@@ -86,8 +86,8 @@ func (a *app) openCounted(ctx context.Context, flags *settingsFlags) ([]*target,
 }
 
 // openInUse is open for the kinds that have a count or a shard of ours, or else for the first. No other kind's objects are read.
-func (a *app) openInUse(ctx context.Context, flags *settingsFlags) ([]*target, error) {
-	all, err := a.open(ctx, flags, *a.flags.Namespace)
+func (a *app) openInUse(ctx context.Context, flags *settingsFlags, namespace string) ([]*target, error) {
+	all, err := a.open(ctx, flags, namespace)
 	if err != nil {
 		return nil, err
 	}
@@ -108,6 +108,14 @@ func (t *target) look(ctx context.Context) (*fleet.Decision, error) {
 		return nil, err
 	}
 	return t.lookAt(ctx, store)
+}
+
+func lookAtAll(ctx context.Context, targets []*target) (views []*fleet.Decision, err error) {
+	views = make([]*fleet.Decision, len(targets))
+	for i := 0; err == nil && i < len(targets); i++ {
+		views[i], err = targets[i].look(ctx)
+	}
+	return views, err
 }
 
 // lookAt decides on releases that are already loaded. The Leases are read last, so that they are fresh.
@@ -149,6 +157,19 @@ func addOutput(cmd *cobra.Command) *format {
 	cmd.Flags().VarP(f, "output", "o", "print json or yaml instead of text")
 	_ = cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp))
 	return f
+}
+
+// finding is a report that may show something to be wrong in the cluster.
+type finding interface {
+	Text() string
+	Failing() error
+}
+
+func (f format) printFinding(out io.Writer, value finding) error {
+	if err := f.print(out, value); err != nil || value.Failing() == nil {
+		return err
+	}
+	return exitError{value.Failing(), exitFinding}
 }
 
 func (f format) print(out io.Writer, value interface{ Text() string }) error {

@@ -159,7 +159,7 @@ func (k *kindFlags) readPins(pools object.Pools) map[string]string {
 		at := strings.LastIndex(pin, "=")
 		switch name, key := strings.TrimSpace(pin[:max(at, 0)]), strings.TrimSpace(pin[at+1:]); {
 		case name == "" && at < 0 && key == "":
-		case name == "" || !pools.Has(key):
+		case name == "" || !pools.Has(key) && (!k.partial || !object.PoolOf(key).Has(key)):
 			k.reject("%s=%q is not a pin: write a group or namespace and a shard, such as team-a=shard2", k.flag("pin"), pin)
 		case pins[name] != "" && pins[name] != key:
 			k.reject("%s puts %q on both %s and %s: keep one", k.flag("pin"), name, pins[name], key)

@@ -40,8 +40,8 @@ type poolEntry struct {
 	MinShards         *int   `json:"minShards,omitempty"`
 	MaxShards         *int   `json:"maxShards,omitempty"`
 	ObjectsPerShard   *int   `json:"objectsPerShard,omitempty"`
-	NamespaceSelector string `json:"namespaceSelector,omitempty"`
-	Selector          string `json:"selector,omitempty"`
+	NamespaceSelector scalar `json:"namespaceSelector,omitempty"`
+	Selector          scalar `json:"selector,omitempty"`
 	GroupBy           string `json:"groupBy,omitempty"`
 	Concurrent        *int   `json:"concurrent,omitempty"`
 	FallbackAfter     scalar `json:"fallbackAfter,omitempty"`
@@ -132,7 +132,7 @@ func (k *kindFlags) addPools(c *choice) {
 			s.Named, s.Policy.Rules, s.Pools = append(s.Named, pool), append(s.Policy.Rules, rule), append(s.Pools, rule.Pool)
 		}
 	}
-	if len(s.Named) > 0 && !c.counted {
+	if len(s.Named) > 0 && !c.counted && !k.partial {
 		k.reject("there are pools of %ss, and no count for the rest: give %s, or shards in a pool named default; 0 leaves the rest with the main controller", k.kind.Say.Kind, k.flag("shards"))
 	}
 }
@@ -162,7 +162,7 @@ func (k *kindFlags) readPool(p poolEntry, flags *fleet.Settings) (fleet.Pool, pl
 	}
 	rule := placement.Rule{
 		Pool: pool.Clone.Pool, GroupBy: flags.Policy.GroupBy,
-		Namespaces: k.readSelector(field("namespaceSelector"), p.NamespaceSelector), Objects: k.readSelector(field("selector"), p.Selector),
+		Namespaces: k.readSelector(field("namespaceSelector"), string(p.NamespaceSelector)), Objects: k.readSelector(field("selector"), string(p.Selector)),
 	}
 	if p.GroupBy != "" {
 		rule.GroupBy = k.readGroupBy(field("groupBy"), p.GroupBy, flags.Namespace)
@@ -173,6 +173,9 @@ func (k *kindFlags) readPool(p poolEntry, flags *fleet.Settings) (fleet.Pool, pl
 func (k *kindFlags) readLimits(p poolEntry, inherited *autoscale.Limits) *autoscale.Limits {
 	if p.MinShards == nil && p.MaxShards == nil && p.ObjectsPerShard == nil {
 		return inherited
+	}
+	if inherited == nil && k.partial && p.Shards == "" {
+		return nil
 	}
 	if inherited == nil {
 		k.reject("pool %s has minShards, maxShards or objectsPerShard, which go with shards: auto: leave them out, or write that", p.Name)

@@ -63,8 +63,14 @@ func runWith(flags ...string) []string {
 	return append([]string{"run", "--metrics-addr=0", "--health-addr=0"}, flags...)
 }
 
-// run starts the operator against a server of its own, and stops it at its first connection.
+// run is contact for the operator.
 func run(t *testing.T, flags ...string) (got result, connected bool) {
+	t.Helper()
+	return contact(t, runWith(flags...)...)
+}
+
+// contact starts a command against a server of its own, and stops it at its first connection.
+func contact(t *testing.T, args ...string) (got result, connected bool) {
 	t.Helper()
 	ctx, stop := context.WithTimeout(t.Context(), 20*time.Second)
 	defer stop()
@@ -78,7 +84,7 @@ func run(t *testing.T, flags ...string) (got result, connected bool) {
 	defer server.Close()
 	kubeconfig := fmt.Sprintf(`{"apiVersion":"v1","kind":"Config","current-context":"test",
 		"contexts":[{"name":"test","context":{"cluster":"test"}}],"clusters":[{"name":"test","cluster":{"server":%q}}]}`, server.URL)
-	got = execute(ctx, t, kubeconfig, runWith(flags...)...)
+	got = execute(ctx, t, kubeconfig, args...)
 	return got, seen.Load()
 }
 

@@ -34,6 +34,8 @@ type settingsFlags struct {
 	// pools is what the file at poolsPath holds, or what an operator has stored of one.
 	poolsPath string
 	pools     *poolsFile
+	// partial means that the operator's settings are yet to be added.
+	partial bool
 	// problems collects everything that is wrong, so that one run names it all.
 	problems []error
 }
@@ -105,6 +107,14 @@ func (f *settingsFlags) choices(namespace string) ([]choice, error) {
 		return nil, exitError{err, exitUsage}
 	}
 	return all, nil
+}
+
+// checkGiven finds what is wrong with the flags whatever an operator has stored.
+func (f *settingsFlags) checkGiven(namespace string) error {
+	f.partial = true
+	_, err := f.choices(namespace)
+	f.partial = false
+	return err
 }
 
 // counted returns the kinds that are to be sharded, of which there must be one.

@@ -22,45 +22,70 @@ func (a *app) statusCommand() *cobra.Command {
 	var watch bool
 	flags := a.settingsFlags()
 	cmd := &cobra.Command{
-		Use:   "status",
-		Short: "Show each shard, and what needs attention",
+		Use:   "status [SHARD]",
+		Short: "Show each shard and what needs attention, or who is on one shard",
 		Long: `Show each shard with its state, load and busy workers, then whatever needs
 attention and how many objects are not sharded. Exits with 3 when an object has
-no live controller, the install cannot be sharded, or anything else is an error.`,
+no live controller, the install cannot be sharded, or anything else is an error.
+
+With a shard, or main, list the groups and objects that are on it. Exits with 3
+when one of them has no live controller.`,
 		Example: `  flux-sharder status
   flux-sharder status --watch
-  flux-sharder status -o json | jq .withoutController`,
-		Args: cobra.NoArgs,
+  flux-sharder status -o json | jq .withoutController
+  flux-sharder status shard2
+  flux-sharder status kustomize-controller-shard1 -o json`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: a.completeShard(flags),
 	}
 	output := addOutput(cmd)
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep showing it as it changes")
 	addInherited(cmd, flags)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		targets, err := a.openInUse(cmd.Context(), flags)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		targets, describe, err := a.openStatus(cmd.Context(), flags, args)
 		if err != nil {
 			return err
 		}
-		views := make([]*fleet.Decision, len(targets))
-		for i, t := range targets {
-			if views[i], err = t.look(cmd.Context()); err != nil {
-				return err
-			}
-		}
-		if watch {
-			return a.watchStatus(cmd.Context(), targets, *output)
-		}
-		statuses := report.NewStatuses(views)
-		if err := output.print(a.Out, statuses); err != nil {
+		views, err := lookAtAll(cmd.Context(), targets)
+		if err != nil {
 			return err
 		}
-		for _, status := range statuses.All {
-			if err := status.Failing(); err != nil {
-				return exitError{err, exitFinding}
-			}
+		status, err := describe(views)
+		switch {
+		case err != nil:
+			return err
+		case watch:
+			return a.watchStatus(cmd.Context(), targets, describe, *output)
+		default:
+			return output.printFinding(a.Out, status)
 		}
-		return nil
 	}
 	return cmd
+}
+
+// shownStatus is the status of everything, or of one shard.
+type shownStatus interface {
+	finding
+	Ageless() string
+}
+
+type describer func([]*fleet.Decision) (shownStatus, error)
+
+// openStatus returns the kinds to look at, and what to make of them.
+func (a *app) openStatus(ctx context.Context, flags *settingsFlags, args []string) ([]*target, describer, error) {
+	if len(args) == 0 {
+		targets, err := a.openInUse(ctx, flags, *a.flags.Namespace)
+		return targets, func(views []*fleet.Decision) (shownStatus, error) { return report.NewStatuses(views), nil }, err
+	}
+	kind, key, err := a.parseController(args[0])
+	if err != nil {
+		return nil, nil, err
+	}
+	targets, err := a.open(ctx, flags, *a.flags.Namespace)
+	if err != nil {
+		return nil, nil, err
+	}
+	return targets[kind : kind+1], func(views []*fleet.Decision) (shownStatus, error) { return report.NewShard(views[0], key) }, nil
 }
 
 var errBlocked = exitError{report.ErrBlocked, exitFinding}
@@ -71,7 +96,7 @@ func isTerminal(out io.Writer) bool {
 }
 
 // watchStatus redraws a terminal. Elsewhere it prints again when more than a Lease's age has changed.
-func (a *app) watchStatus(ctx context.Context, targets []*target, output format) error {
+func (a *app) watchStatus(ctx context.Context, targets []*target, describe describer, output format) error {
 	ctx, cancel := context.WithCancel(logr.NewContext(ctx, logr.Discard()))
 	defer cancel()
 	stores := make([]object.Store, len(targets))
@@ -86,8 +111,12 @@ func (a *app) watchStatus(ctx context.Context, targets []*target, output format)
 		for i := 0; unread == nil && i < len(targets); i++ {
 			views[i], unread = targets[i].lookAt(ctx, &stores[i])
 		}
+		var status shownStatus
 		if unread == nil {
-			last, err = a.showAgain(report.NewStatuses(views), output, last)
+			status, unread = describe(views)
+		}
+		if unread == nil {
+			last, err = a.showAgain(status, output, last)
 		} else if ctx.Err() == nil && unread.Error() != failure {
 			failure = unread.Error()
 			a.sayf("warning: %v", unread)
@@ -98,7 +127,7 @@ func (a *app) watchStatus(ctx context.Context, targets []*target, output format)
 }
 
 // showAgain prints a status after the one with the text last, and returns its own.
-func (a *app) showAgain(status *report.Statuses, output format, last string) (string, error) {
+func (a *app) showAgain(status shownStatus, output format, last string) (string, error) {
 	text, before := status.Ageless(), ""
 	switch {
 	case output == "" && isTerminal(a.Out):

@@ -10,7 +10,6 @@ import (
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/fleet/isolation"
 	"flux-sharder/internal/fleet/placement"
-	"flux-sharder/internal/fleet/survey"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
 )
@@ -44,21 +43,15 @@ type Explanation struct {
 
 // NewExplanation explains one release.
 func NewExplanation(d *fleet.Decision, r *object.Object) *Explanation {
-	v, verdict := newView(d), d.Answers.Answers[r.Key].Classify(r, d.Now)
-	e := &Explanation{Release: r.String(), Shard: object.Where(r.Key), Controlled: survey.Controlled(v.Inventory, v.States, r.Key) && !survey.Stranded(r, v.Now), State: verdict.State, now: v.Now, say: v.say, Kind: v.say.Kind}
-	if r.InTransit {
-		e.State = handover.InTransit
-	} else if r.HasWork && verdict.Activity == object.AtRest && !r.Suspended && r.HasHistory {
-		e.State = "Queued"
-	}
+	v := newView(d)
+	verdict := v.verdict(r)
+	m := v.member(r, verdict)
+	e := &Explanation{Kind: v.say.Kind, Release: m.Release, Shard: m.Shard, Controlled: m.Controlled, Group: m.Group, Pool: m.Pool, State: m.State, now: v.Now, say: v.say}
 	if sh := v.States.Shard(r.Key); sh != nil {
 		e.ShardState = v.state(sh)
 	}
-	if v.Placement.Scope.Exclusion(r) == "" {
-		pool := v.Placement.Scope.PoolOf(r)
-		if e.Group, e.Pool = v.Placement.Scope.Group(r), pool.Name(); len(v.Pools) > 1 {
-			e.Rule = v.takes(pool)
-		}
+	if e.Group != "" {
+		e.Rule = v.rule(r)
 	}
 	e.Why = v.why(r, e.Group)
 	e.WaitsFor, e.Fix = v.obstacle(r, verdict, e.Controlled)
@@ -67,6 +60,14 @@ func NewExplanation(d *fleet.Decision, r *object.Object) *Explanation {
 	}
 	e.LastMove = v.lastMove(r)
 	return e
+}
+
+// Failing returns an error if the object has no live controller.
+func (e *Explanation) Failing() error {
+	if e.Controlled {
+		return nil
+	}
+	return fmt.Errorf("%s has no live controller", e.Release)
 }
 
 func (v view) move(r *object.Object) *Move {
@@ -120,22 +121,39 @@ func (v view) stays(r *object.Object, group string) string {
 
 func (v view) why(r *object.Object, group string) string {
 	suspect, suspected := v.Suspects.All[r.ID]
-	home, housed := v.Placement.Homes[group]
 	switch {
 	case v.Placement.Scope.Owns(r.Key) && v.Placement.Scope.Pinned(r) && r.Contested():
 		return fmt.Sprintf("the field manager %q keeps writing its key back, which pins it", r.DeclaredBy)
 	case v.Placement.Scope.Owns(r.Key) && v.Placement.Scope.Pinned(r):
 		return fmt.Sprintf("the field manager %q declares its key, which pins it", r.DeclaredBy)
-	case v.Placement.Scope.Exclusion(r) == placement.Ancestor:
-		return v.say.Sprintf("it is not sharded: it applies the {object} %s, which must stay with the main controller so that the cluster can repair itself", v.Placement.Scope.Parents[r.ID])
 	case group == "":
-		return v.say.Sprintf("it is not sharded: it " + v.Placement.Scope.Phrase(v.Placement.Scope.Exclusion(r)))
+		return v.whyExcluded(r)
 	case suspect.StaysOn != "":
 		return fmt.Sprintf("it is quarantined: it was running when %s crashed, and again when %s did", suspect.Killed, suspect.StaysOn)
 	case suspected:
 		return fmt.Sprintf("it was running when %s crashed, and is kept apart from its group until it has run without harm", suspect.Killed)
-	case v.Inventory.Of(v.Placement.Scope.PoolOf(r)).Count == 0:
+	default:
+		return v.whyGroup(r, group)
+	}
+}
+
+func (v view) whyExcluded(r *object.Object) string {
+	scope := v.Placement.Scope
+	if scope.Exclusion(r) == placement.Ancestor {
+		return v.say.Sprintf("it is not sharded: it applies the {object} %s, which must stay with the main controller so that the cluster can repair itself", scope.Parents[r.ID])
+	}
+	return v.say.Sprintf("it is not sharded: it " + scope.Phrase(scope.Exclusion(r)))
+}
+
+func (v view) whyGroup(r *object.Object, group string) string {
+	home, housed := v.Placement.Homes[group]
+	switch {
+	case v.Inventory.Count == 0:
 		return "no shards are wanted"
+	case v.Inventory.Of(v.Placement.Scope.PoolOf(r)).Count == 0:
+		return "its pool has no shards, which leaves it to the main controller"
+	case !housed && len(v.Pools) > 1:
+		return "no shard of its pool can take its group now"
 	case !housed:
 		return "no shard can take its group now"
 	case v.Placement.Scope.PinOf(group, r) == home:

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"strings"
 
 	"flux-sharder/internal/clone"
@@ -35,6 +36,14 @@ func (all *Statuses) Text() string { return sections(all.All, (*Status).Text) }
 
 // Ageless returns the text without what changes as time passes.
 func (all *Statuses) Ageless() string { return sections(all.All, (*Status).Ageless) }
+
+// Failing returns the gravest thing that is wrong with the first kind that has any, or nil.
+func (all *Statuses) Failing() (err error) {
+	for _, s := range all.All {
+		err = cmp.Or(err, s.Failing())
+	}
+	return err
+}
 
 // Plans is as Statuses.
 type Plans struct {

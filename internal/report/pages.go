@@ -8,6 +8,9 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/duration"
+
+	"flux-sharder/internal/events"
+	"flux-sharder/internal/fleet"
 )
 
 // Text is the status for people.
@@ -35,22 +38,26 @@ func (s *Status) Text() string {
 		p.linef("The load is uneven, but %s.", s.Uneven)
 	}
 	p.pools(s.say, s.Pools)
-	if len(s.Shards) > 0 {
+	p.shards(s.say, s.Shards, s.now)
+	p.events("Needs attention:", s.Attention)
+	p.outOfScope(s.say, s.OutOfScope)
+	return p.String()
+}
+
+func (p *page) shards(say events.Words, rows []Row, now time.Time) {
+	if len(rows) > 0 {
 		p.row("")
-		p.row("SHARD", "STATE", "LEASE", "GROUPS", strings.ToUpper(s.say.Object)+"S", "BUSY", "WAITING")
+		p.row("SHARD", "STATE", "LEASE", "GROUPS", strings.ToUpper(say.Object)+"S", "BUSY", "WAITING")
 	}
-	for _, r := range s.Shards {
+	for _, r := range rows {
 		lease := "-"
 		if r.LeaseAgeSeconds != nil {
 			lease = duration.HumanDuration(time.Duration(*r.LeaseAgeSeconds) * time.Second)
 		} else if r.FencedSince != nil {
 			lease = "fenced"
 		}
-		p.row(r.Shard, r.State, lease, r.Groups, r.Releases, fmt.Sprintf("%s %d/%d", Bar(r.Busy, r.Workers, 10), r.Busy, r.Workers), r.Waiting, r.notes(s.now))
+		p.row(r.Shard, r.State, lease, r.Groups, r.Releases, fmt.Sprintf("%s %d/%d", Bar(r.Busy, r.Workers, 10), r.Busy, r.Workers), r.Waiting, r.notes(now))
 	}
-	p.events("Needs attention:", s.Attention)
-	p.outOfScope(s.say, s.OutOfScope)
-	return p.String()
 }
 
 func (r *Rollout) text() string {
@@ -155,38 +162,45 @@ func (p *page) wrap(words []string) {
 // Text is the explanation for people.
 func (e *Explanation) Text() string {
 	p := newPage()
-	field := func(name, value string) {
-		if value != "" {
-			p.row(name+":", value)
-		}
-	}
-	where := e.Shard
-	if e.ShardState != "" {
-		where += " (" + e.ShardState + ")"
-	}
-	field(strings.ToUpper(e.say.Object[:1])+e.say.Object[1:], e.Release)
-	field("Shard", where)
-	if e.Rule != "" {
-		field("Pool", e.Pool+", which takes "+e.Rule)
-	}
-	field("Group", e.Group)
-	field("Why", e.Why)
-	field("State", e.State)
-	field("Waits for", e.WaitsFor)
-	field("Fix", e.Fix)
-	if m := e.LastMove; m != nil {
-		when := fmt.Sprintf("%s (%s ago)", m.At.Format(time.RFC3339), duration.HumanDuration(max(e.now.Sub(m.At), 0)))
-		if m.From == unknown {
-			field("Last move", fmt.Sprintf("to %s at %s; the reason is unknown, as first placements are not recorded", m.To, when))
-		} else {
-			field("Last move", fmt.Sprintf("from %s to %s at %s, for %s", m.From, m.To, when, m.Reason))
-		}
-	}
-	field("Stays, as", e.Stays)
+	p.field(strings.ToUpper(e.say.Object[:1])+e.say.Object[1:], e.Release)
+	p.place(e.Shard, e.ShardState, e.Pool, e.Rule)
+	p.field("Group", e.Group)
+	p.field("Why", e.Why)
+	p.field("State", e.State)
+	p.field("Waits for", e.WaitsFor)
+	p.field("Fix", e.Fix)
+	p.history(e.LastMove, e.Stays, e.now)
 	if m := e.Move; m != nil {
-		field("Moves to", fmt.Sprintf("%s (%s)", m.To, m.Reason))
-		field("Proof", m.Proof)
-		field("Move waits for", m.WaitsFor)
+		p.field("Moves to", fmt.Sprintf("%s (%s)", m.To, m.Reason))
+		p.field("Proof", m.Proof)
+		p.field("Move waits for", m.WaitsFor)
 	}
 	return p.String()
+}
+
+func (p *page) field(name, value string) {
+	if value != "" {
+		p.row(name+":", value)
+	}
+}
+
+func (p *page) place(shard, state, pool, rule string) {
+	if state != "" {
+		shard += " (" + state + ")"
+	}
+	if p.field("Shard", shard); rule != "" {
+		p.field("Pool", pool+", which takes "+rule)
+	}
+}
+
+func (p *page) history(m *fleet.LastMove, stays string, now time.Time) {
+	if m != nil {
+		when := fmt.Sprintf("%s (%s ago)", m.At.Format(time.RFC3339), duration.HumanDuration(max(now.Sub(m.At), 0)))
+		if m.From == unknown {
+			p.field("Last move", fmt.Sprintf("to %s at %s; the reason is unknown, as first placements are not recorded", m.To, when))
+		} else {
+			p.field("Last move", fmt.Sprintf("from %s to %s at %s, for %s", m.From, m.To, when, m.Reason))
+		}
+	}
+	p.field("Stays, as", stays)
 }

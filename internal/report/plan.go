@@ -61,9 +61,7 @@ func NewPlan(d *fleet.Decision, warnings []events.Event) *Plan {
 		Main: v.main(), ShardsWanted: v.Inventory.Count, Blocked: v.Inventory.Blocked, OutOfScope: v.outOfScope(), say: v.say,
 		Addresses: []clone.Address{}, Loads: []Load{}, LeavingMain: []string{}, Moves: make([]Move, 0, len(v.Placement.Moves)),
 	}
-	if v.Inventory.Template != nil {
-		p.Addresses = append(p.Addresses, v.Inventory.Template.Addresses...)
-	}
+	p.addAddresses(v)
 	gain, leaving := map[string]int{}, map[string]bool{}
 	for _, m := range v.Placement.Moves {
 		r := m.Object
@@ -76,12 +74,9 @@ func NewPlan(d *fleet.Decision, warnings []events.Event) *Plan {
 	}
 	p.LeavingMain = append(p.LeavingMain, slices.Sorted(maps.Keys(leaving))...)
 	p.addLoads(v, gain)
-	p.Pools = v.pools()
-	for i := range p.Pools {
-		p.Pools[i].Rollout = nil // the loads say what would roll
-	}
-	if p.Uneven = v.Placement.Held[object.DefaultPool]; p.Uneven == placement.WarmingUp {
-		p.Uneven = cmp.Or(v.told.Pools[object.DefaultPool.Name()].Held, "the operator also weighs worker time, which plan cannot see")
+	p.Pools, p.Uneven = v.pools(), v.staysUneven(object.DefaultPool)
+	for i, pool := range p.Pools {
+		p.Pools[i].Rollout, p.Pools[i].Uneven = nil, v.staysUneven(object.NamedPool(pool.Name)) // the loads say what would roll
 	}
 	// One group can be so large that no plan is even.
 	for _, pool := range d.Pools {
@@ -92,6 +87,27 @@ func NewPlan(d *fleet.Decision, warnings []events.Event) *Plan {
 	}
 	p.Problems = v.problems(warnings...)
 	return p
+}
+
+func (v view) staysUneven(pool object.Pool) string {
+	if held := v.Placement.Held[pool]; held != placement.WarmingUp {
+		return held
+	}
+	return cmp.Or(v.told.Pools[pool.Name()].Held, "the operator also weighs worker time, which plan cannot see")
+}
+
+// addAddresses adds those of each pool, as one that needs a Service has its own.
+func (p *Plan) addAddresses(v view) {
+	for _, inv := range v.Inventory.All() {
+		if inv.Template == nil || inv.Count == 0 && v.Inventory.Count > 0 {
+			continue
+		}
+		for _, a := range inv.Template.Addresses {
+			if !slices.Contains(p.Addresses, a) {
+				p.Addresses = append(p.Addresses, a)
+			}
+		}
+	}
 }
 
 // describe asks the guard about a move. A moment's settling is over before anyone could act on it.

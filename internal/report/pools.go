@@ -38,6 +38,14 @@ func (v view) pools() (all []Pool) {
 	return all
 }
 
+// rule says why an object is in its pool, if there are several.
+func (v view) rule(o *object.Object) string {
+	if len(v.Pools) < 2 {
+		return ""
+	}
+	return v.takes(v.Placement.Scope.PoolOf(o))
+}
+
 func (v view) takes(pool object.Pool) string {
 	rules := v.Placement.Scope.Rules
 	switch i := slices.IndexFunc(rules, func(r placement.Rule) bool { return r.Pool == pool }); {

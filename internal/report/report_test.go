@@ -38,12 +38,15 @@ type cluster struct {
 }
 
 // newCluster has a main controller with a selector, and live shards with their operator's record.
-func newCluster(selector string, shards int) *cluster {
+func newCluster(selector string, shards int, edits ...func(*fleet.Settings)) *cluster {
 	c := &cluster{
 		Snapshot: snapshot.Snapshot{Objects: &object.Store{}, Namespaces: map[string]snapshot.Namespace{}, ServerClock: true},
 		settings: fleet.Settings{Shards: shards, Policy: placement.Policy{Threshold: placement.DefaultThreshold}},
 	}
 	c.settings.Program, c.settings.Namespace = helm.Kind.Program, "flux-system"
+	for _, edit := range edits {
+		edit(&c.settings)
+	}
 	main := fixture.Standard(c.settings.Namespace)
 	fixture.SetFlag(main, "watch-label-selector", selector)
 	c.deploy(main)

@@ -136,13 +136,17 @@ type Status struct {
 func NewStatus(d *fleet.Decision) *Status {
 	v := newView(d)
 	ahead := v.troubleAhead()
-	s := &Status{
+	return &Status{
 		Main: v.main(), ShardsWanted: v.Inventory.Count, Blocked: v.Inventory.Blocked || len(ahead) > 0, Paused: v.Inventory.Paused, Drained: v.Inventory.Drained,
 		Releases: v.Placement.Objects, Groups: v.Placement.Groups, PendingMoves: len(v.Placement.Moves), WithoutController: v.Survey.WithoutController(),
-		Shards: []Row{}, Attention: v.attention(ahead), OutOfScope: v.outOfScope(), say: v.say, now: v.Now,
+		Shards: v.rows(), Attention: v.attention(ahead), OutOfScope: v.outOfScope(), say: v.say, now: v.Now,
 		Operator: v.operator(), Rollout: v.rollout(d.Pools[0]), Uneven: v.told.Pools[object.DefaultPool.Name()].Held, Pools: v.pools(),
 	}
-	groups := v.groupsByKey()
+}
+
+// rows has the shards, and then the main controller.
+func (v view) rows() []Row {
+	rows, groups := []Row{}, v.groupsByKey()
 	row := func(key, state string, workers int) Row {
 		a := v.Survey.On(key)
 		// More can show an action than there are workers: the rest wait, under the marker of a process that has ended.
@@ -153,7 +157,7 @@ func NewStatus(d *fleet.Decision) *Status {
 		return Row{Shard: object.Where(key), State: state, Groups: groups[key], Releases: a.Objects, Workers: workers, Busy: busy, Waiting: a.Waiting + a.Busy - busy}
 	}
 	for _, sh := range v.States.Shards {
-		s.Shards = append(s.Shards, v.withHistory(row(sh.Key, v.state(sh), sh.Workers), sh))
+		rows = append(rows, v.withHistory(row(sh.Key, v.state(sh), sh.Workers), sh))
 	}
 	if main := v.Inventory.Main; main != nil {
 		state := "NotReady"
@@ -162,16 +166,16 @@ func NewStatus(d *fleet.Decision) *Status {
 		} else if v.Inventory.MainLease != nil && main.Deployment.Status.ReadyReplicas > 0 {
 			state = "NotLeading"
 		}
-		s.Shards = append(s.Shards, row("", state, main.Workers))
+		rows = append(rows, row("", state, main.Workers))
 	}
-	return s
+	return rows
 }
 
 // Failing returns the gravest thing that is wrong, or nil.
 func (s *Status) Failing() error {
 	switch {
 	case s.WithoutController > 0 && len(s.Shards) > 0:
-		return fmt.Errorf("%ss without a live controller: %d", s.say.Object, s.WithoutController)
+		return withoutController(s.say, s.WithoutController)
 	case s.Blocked:
 		return ErrBlocked
 	case len(s.Shards) > 0 && len(s.Attention) > 0 && s.Attention[0].Severity == events.Error:
@@ -179,6 +183,10 @@ func (s *Status) Failing() error {
 	default:
 		return nil
 	}
+}
+
+func withoutController(say events.Words, n int) error {
+	return fmt.Errorf("%ss without a live controller: %d", say.Object, n)
 }
 
 // ErrBlocked is what a command ends with when the problems that it has shown stop the operator.

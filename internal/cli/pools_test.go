@@ -1,0 +1,234 @@
+package cli_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/text/encoding/unicode"
+	appsv1 "k8s.io/api/apps/v1"
+	"sigs.k8s.io/yaml"
+
+	"flux-sharder/test/fixture"
+	"flux-sharder/test/lab"
+)
+
+func write(t *testing.T, content string) string {
+	t.Helper()
+	name := filepath.Join(t.TempDir(), "file")
+	if err := os.WriteFile(name, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return name
+}
+
+// render clones a standard install of both controllers, with a file of pools unless that is "".
+func render(t *testing.T, pools string, flags ...string) result {
+	t.Helper()
+	main := fixture.Standard("flux-system")
+	fixture.SetFlag(main, "watch-label-selector", "!"+fixture.KeyLabel)
+	text, _ := json.Marshal(main)
+	if pools != "" {
+		flags = append(flags, "--pools="+write(t, pools))
+	}
+	args := []string{"render", "-ojson", "-f", write(t, string(text)), "-f", write(t, strings.ReplaceAll(string(text), "helm", "kustomize"))}
+	return execute(t.Context(), t, "", append(args, flags...)...)
+}
+
+func (r result) shards(t *testing.T) map[string]appsv1.Deployment {
+	t.Helper()
+	var list appsv1.DeploymentList
+	if err := json.Unmarshal([]byte(r.stdout), &list); err != nil || r.code != 0 {
+		t.Fatalf("got %+v: %v", r, err)
+	}
+	shards := map[string]appsv1.Deployment{}
+	for _, d := range list.Items {
+		shards[d.Name] = d
+	}
+	return shards
+}
+
+func everyField(t *testing.T) string {
+	t.Helper()
+	text, err := os.ReadFile("testdata/pools.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+// dataPool is a file with one good pool, and more fields for it.
+func dataPool(fields string) string {
+	return "pools: [{name: data, shards: 1, namespaceSelector: tier=data, " + fields + "}]"
+}
+
+func manyPools(n, nameLength int) string {
+	text := "pools:\n"
+	for i := range n {
+		text += fmt.Sprintf("- {name: p%0*d, shards: 1, selector: n=%d}\n", nameLength-1, i, i)
+	}
+	return text
+}
+
+func padded(size int) string { return fmt.Sprintf("%-*s", size, "pools: [] #") }
+
+func TestBadFileOfPoolsIsRefusedWithTheValueAndTheFixBeforeConnecting(t *testing.T) {
+	const docs = "docs/pools.md"
+	patch := func(text string) string { return dataPool("podPatch: " + text) }
+	manager := func(fields string) string { return patch("{spec: {containers: [{name: manager, " + fields + "}]}}") }
+	for _, tc := range [][3]string{
+		{"", "0 documents", "pools: []"},
+		{"# pools: []", "0 documents", "pools: []"},
+		{"pools:", "no list of pools", "pools: []"},
+		{"pools: []\n---\npools: []", "2 documents", "must have one"},
+		{"- name: data", "the top level", docs},
+		{"pools: {name: data}", "is a mapping", "must be a list"},
+		{"pools:\n\t- name: data", "line 2", docs},
+		{"pools: []\x1b", "control character", "plain YAML"},
+		{"Pools: []", `unknown field "Pools"`, docs},
+		{dataPool("shard: 2"), `unknown field "pools[0].shard"`, docs},
+		{dataPool("shards: 2"), `"shards"`, docs},
+		{dataPool("resources: {limit: {memory: 1Gi}}"), "resources.limit", docs},
+		{padded(128<<10 + 1), "larger than 128 KiB", docs},
+		{manyPools(33, 3), "33 pools", "keep to 32"},
+
+		{manyPools(1, 25), `"p000000000000000000000000"`, "up to 24"},
+		{"pools: [{name: Data_1}]", `"Data_1"`, "lowercase"},
+		{"pools: [{name: 1st}]", `"1st"`, "a letter first"},
+		{"pools: [{name: handover-from}]", `"handover-from"`, "such as data"},
+		{"pools: [{shards: 1}]", `pool 1 has the name ""`, "such as data"},
+		{"pools: [{name: no}]", `"no"`, "in quotes"},
+		{"pools: [{name: default}, {name: default, kind: HelmRelease}]", `the name "default"`, "each its own"},
+		{dataPool("kind: helmrelease"), `"helmrelease"`, "HelmRelease or Kustomization"},
+		{dataPool("kind: Kustomization"), "no count for the rest", "--kustomize-shards"},
+
+		{"pools: [{name: data, selector: a=b}]", "pool data has no count", "or auto"},
+		{"pools: [{name: data, selector: a=b, shards: 129}]", `shards="129"`, "from 0 to 128"},
+		{"pools: [{name: data, selector: a=b, shards: 1.5}]", `shards="1.5"`, "whole number"},
+		{"pools: [{name: data, selector: a=b, shards: auto, minShards: 3, maxShards: 2}]", "minShards=3 and maxShards=2", "min <= max"},
+		{"pools: [{name: data, selector: a=b, shards: auto, objectsPerShard: 0}]", "objectsPerShard=0", "from 1"},
+		{dataPool("minShards: 2"), "minShards", "shards: auto"},
+		{dataPool("concurrent: 0"), "concurrent=0", "1 or more"},
+		{dataPool("concurrent: many"), `"many"`, "whole number"},
+		{dataPool("fallbackAfter: 5"), `fallbackAfter="5"`, "such as 5m"},
+		{dataPool("groupBy: team"), `groupBy="team"`, "label:<key>"},
+
+		{"pools: [{name: data, shards: 1}]", "pool data selects nothing", "namespaceSelector"},
+		{"pools: [{name: default, selector: a=b}]", "pool default has a selector", "leave it out"},
+		{dataPool("selector: 'a in b'"), `"a in b"`, "such as team=a"},
+		{dataPool("selector: {matchLabels: {a: b}}"), "matchLabels", "such as team=a"},
+		{dataPool("selector: sharding.fluxcd.io/key=a"), "sharding.fluxcd.io/key", "other labels"},
+		{"pools:\n- name: data\n  shards: 1\n  namespaceSelector: a=b\n  selector: !legacy\n", `"!legacy"`, "in quotes"},
+
+		{dataPool("resources: {limits: {memory: 4GB}}"), `limits.memory="4GB"`, "such as 512Mi"},
+		{dataPool("resources: {limits: {memory: 4096}}"), `"4096"`, "write the unit"},
+		{dataPool("resources: {requests: {cpu: 2}, limits: {cpu: 1}}"), "requests.cpu=2", "raise the limit"},
+		{dataPool("resources: {limits: {ram: 1Gi}}"), `"ram"`, "write cpu, memory"},
+
+		{patch("{nodeSelector: {a: b}}"), `"nodeSelector"`, "spec.template"},
+		{patch("[{op: add}]"), "podPatch", "spec.template"},
+		{patch("{spec: {$patch: replace}}"), "spec.$patch", "no $patch directive"},
+		{patch("{metadata: {labels: {a: b}}}"), "metadata.labels", "only annotations"},
+		{patch("{metadata: {labels: null}}"), "metadata.labels", "only annotations"},
+		{patch("{metadata: null}"), "nothing under metadata", "indent"},
+		{patch("{spec: null}"), "nothing under spec", "indent"},
+		{patch("{spec: {hostname: a}}"), "spec.hostname", "leave it out"},
+		{patch("{spec: {hostNetwork: true}}"), "spec.hostNetwork", "leave it out"},
+		{patch("{spec: {containers: null}}"), "removes spec.containers", "leave it out"},
+		{patch("{spec: {containers: [{env: []}]}}"), "without a name", "manager"},
+		{manager("args: [--watch-label-selector=a]"), "--watch-label-selector=a", "leave them out"},
+		{manager("image: other, args: [--enable-leader-election=false]"), "--enable-leader-election=false", "leave them out"},
+		{manager("command: [sh]"), `"sh"`, "leave them out"},
+		{manager("args: null"), "container manager", "leave them out"},
+	} {
+		t.Run(tc[1], func(t *testing.T) {
+			got, connected := run(t, "--shards=2", "--pools="+write(t, tc[0]))
+			if got.want(t, 2, tc[1], tc[2]); connected {
+				t.Error("it has connected")
+			}
+		})
+	}
+}
+
+func TestFileThatCannotBeReadNeverMeansNoPools(t *testing.T) {
+	for _, name := range []string{filepath.Join(t.TempDir(), "absent"), t.TempDir(), ""} {
+		for _, command := range [][]string{runWith(), {"plan"}, {"status"}, {"explain", "a/b"}, {"render"}, {"drain", "--all"}} {
+			got, connected := contact(t, append(command, "--shards=2", "--pools="+name)...)
+			if got.want(t, 2, "--pools="+name+":", "docs/pools.md"); connected {
+				t.Errorf("%q has connected", command)
+			}
+		}
+	}
+}
+
+func TestOneRunNamesEveryBadPool(t *testing.T) {
+	render(t, "pools: [{name: a, shards: x, selector: a=b}, {name: b, shards: 1, selector: '=', concurrent: -1}]", "--shards=1").
+		want(t, 2, "pool a: shards", "pool b: selector", "pool b: concurrent")
+}
+
+func TestFileAtEachLimitIsAccepted(t *testing.T) {
+	lab.ExpectEqual(t, "shards of 32 pools with the longest names", 33, len(render(t, manyPools(32, 24), "--shards=1").shards(t)))
+	lab.ExpectEqual(t, "shards with the largest file", 1, len(render(t, padded(128<<10), "--shards=1").shards(t)))
+}
+
+func TestSamePoolsInAnyEncodingGiveTheSameShards(t *testing.T) {
+	text := everyField(t)
+	asJSON, _ := yaml.YAMLToJSON([]byte(text))
+	windows := strings.ReplaceAll(text, "\n", "\r\n")
+	little, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)
+	big, _ := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(string(asJSON))
+	want := render(t, text, "--kustomize-shards=0").shards(t)
+	for name, variant := range map[string]string{"CRLF": windows, "a byte-order mark": "\ufeff" + text, "UTF-16": little, "JSON": string(asJSON), "JSON in UTF-16": big} {
+		lab.ExpectEqual(t, "with "+name, want, render(t, variant, "--kustomize-shards=0").shards(t))
+	}
+}
+
+func TestPoolTakesItsOwnSettingsThenTheFlagsAndNeverThoseOfTheDefaultEntry(t *testing.T) {
+	file := everyField(t) + "  - {name: plain, shards: 1, selector: a=b}\n"
+	shards, got := render(t, file, "--shards=5", "--shard-concurrent=3", "--shard-memory-limit=2Gi", "--kustomize-shards=0").shards(t), map[string]string{}
+	for name, d := range shards {
+		pod := d.Spec.Template.Spec
+		c := pod.Containers[0]
+		workers := c.Args[slices.IndexFunc(c.Args, func(arg string) bool { return strings.HasPrefix(arg, "--concurrent=") })]
+		got[name] = fmt.Sprint(workers, " ", c.Resources.Requests.Cpu(), c.Resources.Limits.Memory(), pod.NodeSelector, len(pod.Containers))
+	}
+	lab.ExpectEqual(t, "workers, CPU, memory, nodes and containers", map[string]string{
+		"helm-controller-shard0":           "--concurrent=7 100m 2Gi map[] 1",
+		"helm-controller-data-shard0":      "--concurrent=20 500m 4Gi map[disk:fast] 2",
+		"helm-controller-data-shard1":      "--concurrent=20 500m 4Gi map[disk:fast] 2",
+		"helm-controller-plain-shard0":     "--concurrent=3 100m 2Gi map[] 1",
+		"kustomize-controller-data-shard0": "--concurrent=4 100m 1Gi map[] 1",
+	}, got)
+	patched, _ := json.Marshal(shards["helm-controller-data-shard1"].Spec.Template.Spec.Containers[0])
+	lab.ExpectMentions(t, string(patched), "--watch-label-selector=sharding.fluxcd.io/key=data-shard1", "RUNTIME_NAMESPACE", "TEAM")
+}
+
+func TestFileChangesNoShardThatItDoesNotMention(t *testing.T) {
+	flags := []string{"--shards=2", "--kustomize-shards=1"}
+	want := render(t, "", flags...).shards(t)
+	for _, file := range []string{"pools: []", "pools: [{name: default}]", dataPool("concurrent: 9, podPatch: {spec: {priorityClassName: high}}")} {
+		got := render(t, file, flags...).shards(t)
+		delete(got, "helm-controller-data-shard0")
+		lab.ExpectEqual(t, "with "+file, want, got)
+	}
+}
+
+func TestPatchThatDoesNotFitTheInstallRendersNothing(t *testing.T) {
+	got := render(t, dataPool("podPatch: {spec: {containers: [{name: controller, env: []}]}}"), "--shards=1")
+	lab.ExpectEqual(t, "the exit code and the output", "3 ", fmt.Sprint(got.code, " ", got.stdout))
+	lab.ExpectMentions(t, got.stderr, "pool data", "container controller without an image", "is called manager")
+}
+
+func TestFileThatNeedsTheOperatorsFlagsIsNotRefusedBeforeTheyAreRead(t *testing.T) {
+	for _, flag := range []string{"--pools=" + write(t, dataPool("")), "--pools=" + write(t, "pools: [{name: default, minShards: 2}]"), "--pin=team=data-shard0"} {
+		if got, connected := contact(t, "plan", flag); !connected {
+			t.Errorf("plan %s: %+v", flag, got)
+		}
+		got, _ := run(t, flag)
+		got.want(t, 2)
+	}
+}
