@@ -59,7 +59,7 @@ func (w Words) PinIgnored(main deployment, group, key string) Event {
 		fix(w.Sprintf("correct --{prefix}pin or the namespace's annotation flux-sharder/pin, or raise --{prefix}shards"))
 }
 
-// PinInOtherPool reports objects whose declared key has taken them to a shard of another pool than their own.
+// PinInOtherPool reports that objects are pinned to a shard of another pool than their own.
 func (w Words) PinInOtherPool(first *object.Object, pins []string) Event {
 	return w.event(Warning, "PinInOtherPool", nil, "%s runs {object}s that its pool does not take, as they are pinned to it: %s", first.Key, Some(pins, 5)).about(first).
 		fix(w.Sprintf(unpin))
