@@ -2,6 +2,7 @@ package install
 
 import (
 	"encoding/json"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -10,11 +11,13 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"flux-sharder/internal/cozystack"
 	"flux-sharder/internal/kinds/helm"
+	"flux-sharder/internal/kinds/kustomize"
 	"flux-sharder/internal/metrics"
 	"flux-sharder/test/lab"
 )
@@ -77,7 +80,7 @@ func shipped(t *testing.T) (alerts, queries []rule) {
 // exported returns the labels of each series by its name, with those that scraping adds.
 func exported() map[string][]string {
 	series := map[string][]string{}
-	for _, d := range metrics.New(helm.Kind.Say, cozystack.Metrics...).All {
+	for _, d := range slices.Concat(metrics.New(helm.Kind.Say, cozystack.Metrics...).All, metrics.New(kustomize.Kind.Say).All) {
 		own := append([]string{"namespace", "instance", "pod"}, d.Labels...)
 		if d.Type == "histogram" {
 			series[d.Name+"_bucket"], series[d.Name+"_sum"], series[d.Name+"_count"] = append(own, "le"), own, own
@@ -92,22 +95,41 @@ var (
 	// noise is strings, ranges and the names of functions.
 	noise      = regexp.MustCompile(`"[^"]*"|\[[^]]*]|\b[a-z_]+\(`)
 	identifier = regexp.MustCompile(`\b[a-zA-Z_]\w*`)
-	keywords   = []string{"sum", "max", "count", "by", "without", "and", "or", "unless"}
-	mentioned  = regexp.MustCompile(`{{ *(?:\$labels\.)?(\w+) *}}`)
+	keywords   = []string{"sum", "max", "count", "by", "without", "and", "or", "unless", "on", "__name__"}
+	// mentioned finds the labels in a legend or in an alert's text.
+	mentioned = regexp.MustCompile(`(?:{{|\$labels\.)(\w+)`)
+	added     = regexp.MustCompile(`, "(\w+)", "\w+", "", ""\)`)
+	byPattern = regexp.MustCompile(`__name__=~"([^"]+)"`)
 )
+
+// wordsOf returns the metrics and labels that a rule names. A pattern must stand for one series of each kind.
+func wordsOf(t *testing.T, r rule, series map[string][]string) []string {
+	t.Helper()
+	words := identifier.FindAllString(noise.ReplaceAllString(r.Expr, " "), -1)
+	for _, text := range r.Annotations {
+		for _, m := range mentioned.FindAllStringSubmatch(text, -1) {
+			words = append(words, m[1])
+		}
+	}
+	for _, m := range byPattern.FindAllStringSubmatch(r.Expr, -1) {
+		pattern := regexp.MustCompile("^(" + m[1] + ")$")
+		names := slices.DeleteFunc(slices.Collect(maps.Keys(series)), func(name string) bool { return !pattern.MatchString(name) })
+		if words = append(words, names...); len(names) != 2 {
+			t.Errorf("%s matches %v", m[1], names)
+		}
+	}
+	return words
+}
 
 func TestQueriesUseOnlyExportedMetricsAndTheirLabels(t *testing.T) {
 	t.Parallel()
 	alerts, queries := shipped(t)
 	series := exported()
 	for _, r := range slices.Concat(alerts, queries) {
-		words := identifier.FindAllString(noise.ReplaceAllString(r.Expr, " "), -1)
-		for _, text := range r.Annotations {
-			for _, m := range mentioned.FindAllStringSubmatch(text, -1) {
-				words = append(words, m[1])
-			}
+		words, known := wordsOf(t, r, series), slices.Clone(keywords)
+		if m := added.FindStringSubmatch(r.Expr); m != nil {
+			known = append(known, m[1])
 		}
-		known := slices.Clone(keywords)
 		for _, word := range words {
 			if own, ok := series[word]; ok {
 				known = append(append(known, word), own...)
@@ -116,6 +138,26 @@ func TestQueriesUseOnlyExportedMetricsAndTheirLabels(t *testing.T) {
 		for _, word := range words {
 			if !slices.Contains(known, word) {
 				t.Errorf("%s is neither a metric nor a label of one in: %s", word, r.Expr)
+			}
+		}
+	}
+}
+
+func TestWhatIsShownOfReleasesIsShownOfKustomizations(t *testing.T) {
+	t.Parallel()
+	alerts, queries := shipped(t)
+	series, twins := exported(), metrics.New(kustomize.Kind.Say).All
+	for what, rules := range map[string][]rule{"the alerts": alerts, "the dashboard": queries} {
+		var words []string
+		for _, r := range rules {
+			words = append(words, wordsOf(t, r, series)...)
+		}
+		uses := func(s metrics.Series) bool {
+			return slices.Contains(words, s.Name) || slices.Contains(words, s.Name+"_bucket")
+		}
+		for i, s := range metrics.New(helm.Kind.Say).All {
+			if uses(s) != uses(twins[i]) {
+				t.Errorf("only one of %s and %s is in %s", s.Name, twins[i].Name, what)
 			}
 		}
 	}
@@ -181,15 +223,30 @@ func TestShardsOfBothKindsOfInstallAreScraped(t *testing.T) {
 			l := lab.New(t, options...)
 			l.Operator("--shards=1")
 			l.WaitShards(1)
-			pod, main := l.Shards()["shard0"].Spec.Template, l.Deployment(l.MainName).Spec.Template
-			for _, id := range []string{"PodMonitor/" + name + "-shards", "NetworkPolicy/" + name + "-shards"} {
-				if selector := selectorOf(t, all, id); !selector.Matches(labels.Set(pod.Labels)) || selector.Matches(labels.Set(main.Labels)) {
-					t.Errorf("%s selects %s; a shard has %v and the main controller %v", id, selector, pod.Labels, main.Labels)
-				}
-			}
-			if ports := pod.Spec.Containers[0].Ports; !slices.ContainsFunc(ports, func(p corev1.ContainerPort) bool { return p.Name == "http-prom" }) {
-				t.Errorf("a shard has no port http-prom: %v", ports)
-			}
+			expectScraped(t, all, l.Shards()["shard0"], l.Deployment(l.MainName))
 		})
 	}
+}
+
+// expectScraped checks that the shards' PodMonitor and NetworkPolicy cover a shard, and that its series get its key.
+func expectScraped(t *testing.T, all objects, shard, main *appsv1.Deployment) {
+	t.Helper()
+	const monitor = "PodMonitor/" + name + "-shards"
+	pod := shard.Spec.Template
+	for _, id := range []string{monitor, "NetworkPolicy/" + name + "-shards"} {
+		if selector := selectorOf(t, all, id); !selector.Matches(labels.Set(pod.Labels)) || selector.Matches(labels.Set(main.Spec.Template.Labels)) {
+			t.Errorf("%s selects %s; a shard has %v and the main controller %v", id, selector, pod.Labels, main.Spec.Template.Labels)
+		}
+	}
+	if ports := pod.Spec.Containers[0].Ports; !slices.ContainsFunc(ports, func(p corev1.ContainerPort) bool { return p.Name == "http-prom" }) {
+		t.Errorf("%s has no port http-prom: %v", shard.Name, ports)
+	}
+	spec, err := json.Marshal(all[monitor].Object["spec"])
+	must(t, err)
+	var scrape struct {
+		PodMetricsEndpoints []struct{ Relabelings []struct{ Regex string } }
+	}
+	must(t, json.Unmarshal(spec, &scrape))
+	key := regexp.MustCompile("^"+scrape.PodMetricsEndpoints[0].Relabelings[0].Regex+"$").ReplaceAllString(pod.Labels["app.kubernetes.io/name"], "$1")
+	lab.ExpectMentions(t, strings.Join(pod.Spec.Containers[0].Args, " "), "sharding.fluxcd.io/key="+key)
 }

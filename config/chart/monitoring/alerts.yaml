@@ -1,5 +1,7 @@
 # Gauges come from the leader alone. Dropping its instance and pod keeps an alert
 # firing when another replica takes over. docs/monitoring.md has a runbook entry for each.
+# An alert that can be about either kind has the label kind="Kustomization", or no such label for
+# HelmReleases. One about the operator itself fires once, however many kinds it shards.
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -9,13 +11,14 @@ spec:
     - name: flux-sharder
       rules:
         - alert: FluxSharderMainOverlap
-          expr: max without (instance, pod) (flux_sharder_main_overlap) == 1
+          expr: >-
+            max without (instance, pod) (flux_sharder_main_overlap or label_replace(flux_sharder_kustomize_main_overlap, "kind", "Kustomization", "", "")) == 1
           for: 5m
           labels:
             severity: critical
           annotations:
-            summary: The main helm-controller also watches the shards' releases.
-            description: Two controllers can run one release, so every key is being removed. flux-sharder status prints the patch for --watch-label-selector.
+            summary: "The main {{ if $labels.kind }}kustomize{{ else }}helm{{ end }}-controller also watches the shards' objects."
+            description: Two controllers can run one object, so every key is being removed. flux-sharder status prints the patch for --watch-label-selector.
         - alert: FluxSharderReleasesWithoutController
           expr: max without (instance, pod) (flux_sharder_releases_without_controller) > 0
           for: 5m
@@ -24,24 +27,34 @@ spec:
           annotations:
             summary: "{{ $value }} HelmReleases have no live controller."
             description: Nothing reconciles them. flux-sharder status says which keys they have, and why they stay.
+        - alert: FluxSharderKustomizationsWithoutController
+          expr: max without (instance, pod) (flux_sharder_kustomize_kustomizations_without_controller) > 0
+          for: 5m
+          labels:
+            severity: critical
+          annotations:
+            summary: "{{ $value }} Kustomizations have no live controller."
+            description: Nothing reconciles them. flux-sharder status says which keys they have, and why they stay.
         - alert: FluxSharderFallback
-          expr: max without (instance, pod) (flux_sharder_fallback) == 1
+          expr: >-
+            max without (instance, pod) (flux_sharder_pool_fallback or label_replace(flux_sharder_kustomize_pool_fallback, "kind", "Kustomization", "", "")) == 1
           for: 1m
           labels:
             severity: critical
           annotations:
-            summary: No shard takes work, and releases are going back to the main controller.
-            description: Tenants share one controller until a shard recovers. Look for what all shards have in common.
+            summary: >-
+              No shard of pool {{ $labels.pool }} takes work, and its {{ or $labels.kind "HelmRelease" }}s are going back to the main controller.
+            description: Tenants share one controller until a shard recovers. Look for what all shards of the pool have in common.
         - alert: FluxSharderWatchesFailing
-          expr: max without (instance, pod) (flux_sharder_watches_failing) > 0
+          expr: max without (instance, pod) ({__name__=~"flux_sharder_(kustomize_)?watches_failing"}) > 0
           for: 2m
           labels:
             severity: critical
           annotations:
             summary: flux-sharder cannot watch the cluster.
-            description: It may not see new releases or dead shards. The OperatorBlind event names the watch and the error.
+            description: It may not see new objects or dead shards. The OperatorBlind event names the watch and the error.
         - alert: FluxSharderStalled
-          expr: max without (instance, pod) (flux_sharder_stalled) == 1
+          expr: max without (instance, pod) ({__name__=~"flux_sharder_(kustomize_)?stalled"}) == 1
           for: 2m
           labels:
             severity: critical
@@ -49,7 +62,7 @@ spec:
             summary: flux-sharder has stopped making decisions.
             description: Nothing is placed or failed over. Read the log of the leading replica.
         - alert: FluxSharderWritesFailing
-          expr: max without (instance, pod) (flux_sharder_writes_failing) > 0
+          expr: max without (instance, pod) ({__name__=~"flux_sharder_(kustomize_)?writes_failing"}) > 0
           for: 10m
           labels:
             severity: warning
@@ -57,15 +70,20 @@ spec:
             summary: The API server keeps refusing a write of flux-sharder.
             description: A shard cannot be created, updated or removed. flux-sharder status quotes the refusal.
         - alert: FluxSharderMainNotReady
-          expr: max without (instance, pod) (flux_sharder_main_ready) == 0
+          expr: >-
+            max without (instance, pod) (flux_sharder_main_ready or label_replace(flux_sharder_kustomize_main_ready, "kind", "Kustomization", "", "")) == 0
           for: 10m
           labels:
             severity: warning
           annotations:
-            summary: The main helm-controller is not Ready, or does not hold its Lease.
-            description: Its releases are not reconciled, and none is handed back to it. flux-sharder status says why.
+            summary: "The main {{ if $labels.kind }}kustomize{{ else }}helm{{ end }}-controller is not Ready, or does not hold its Lease."
+            description: Its objects are not reconciled, and none is handed back to it. flux-sharder status says why.
         - alert: FluxSharderNoLeader
-          expr: absent(flux_sharder_shards_wanted)
+          # Every replica has the counters of the kinds that it shards, so they say whose gauges there must be.
+          expr: >-
+            absent(flux_sharder_shards_wanted or flux_sharder_kustomize_shards_wanted)
+            or absent(flux_sharder_shards_wanted) and on () flux_sharder_plans_total
+            or absent(flux_sharder_kustomize_shards_wanted) and on () flux_sharder_kustomize_plans_total
           for: 5m
           labels:
             severity: warning
@@ -74,50 +92,64 @@ spec:
             description: Nothing is placed or failed over, and the other flux-sharder alerts cannot fire.
         - alert: FluxSharderBlocked
           expr: >-
-            max without (instance, pod) (flux_sharder_blocked) == 1
-            unless max without (instance, pod) (flux_sharder_main_overlap) == 1
+            max without (instance, pod) (flux_sharder_blocked or label_replace(flux_sharder_kustomize_blocked, "kind", "Kustomization", "", "")) == 1
+            unless max without (instance, pod) (flux_sharder_main_overlap or label_replace(flux_sharder_kustomize_main_overlap, "kind", "Kustomization", "", "")) == 1
           for: 15m
           labels:
             severity: warning
           annotations:
-            summary: This Flux install cannot be sharded as it is.
-            description: No shard is created or updated, but releases still leave a dead shard for a live one. flux-sharder status names each problem and its fix.
+            summary: "This install's {{ if $labels.kind }}kustomize{{ else }}helm{{ end }}-controller cannot be sharded as it is."
+            description: No shard is created or updated, but objects still leave a dead shard for a live one. flux-sharder status names each problem and its fix.
         - alert: FluxSharderShardDead
-          expr: max without (instance, pod) (flux_sharder_shard_alive) == 0
+          expr: >-
+            max without (instance, pod) (flux_sharder_shard_alive or label_replace(flux_sharder_kustomize_shard_alive, "kind", "Kustomization", "", "")) == 0
           for: 10m
           labels:
             severity: warning
           annotations:
-            summary: "{{ $labels.shard }} does not hold its Lease."
-            description: Look at the pod of Deployment helm-controller-{{ $labels.shard }}.
+            summary: "{{ if $labels.kind }}kustomize{{ else }}helm{{ end }}-controller-{{ $labels.shard }} does not hold its Lease."
+            description: Look at the pod of the Deployment with that name.
         - alert: FluxSharderShardTakesNoWork
           expr: >-
-            max without (instance, pod) (flux_sharder_shard_accepting) == 0
-            and max without (instance, pod) (flux_sharder_shard_alive) == 1
+            max without (instance, pod) (flux_sharder_shard_accepting or label_replace(flux_sharder_kustomize_shard_accepting, "kind", "Kustomization", "", "")) == 0
+            and max without (instance, pod) (flux_sharder_shard_alive or label_replace(flux_sharder_kustomize_shard_alive, "kind", "Kustomization", "", "")) == 1
           for: 1h
           labels:
             severity: info
           annotations:
-            summary: "{{ $labels.shard }} is alive and is given no work."
-            description: It is drained, on probation or unable to fetch charts. flux-sharder status says which.
-        - alert: FluxSharderShardSaturated
+            summary: "{{ if $labels.kind }}kustomize{{ else }}helm{{ end }}-controller-{{ $labels.shard }} is alive and is given no work."
+            description: It is drained, on probation or unable to download from source-controller. flux-sharder status says which.
+        - alert: FluxSharderPoolTakesNoWork
           expr: >-
-            max without (instance, pod) (flux_sharder_shard_waiting) > 0
-            and max without (instance, pod) (flux_sharder_shard_saturated) == 1
+            max without (instance, pod) (flux_sharder_pool_shards_accepting{pool!="default"} or label_replace(flux_sharder_kustomize_pool_shards_accepting{pool!="default"}, "kind", "Kustomization", "", "")) == 0
+            and max without (instance, pod) (flux_sharder_pool_shards_wanted or label_replace(flux_sharder_kustomize_pool_shards_wanted, "kind", "Kustomization", "", "")) > 0
+            unless max without (instance, pod) (flux_sharder_pool_fallback or label_replace(flux_sharder_kustomize_pool_fallback, "kind", "Kustomization", "", "")) == 1
           for: 15m
           labels:
             severity: warning
           annotations:
-            summary: Releases are waiting for a worker on {{ $labels.shard }}.
-            description: All its workers are held, and moving neighbours away has not freed one.
+            summary: >-
+              No shard of pool {{ $labels.pool }} takes {{ or $labels.kind "HelmRelease" }}s.
+            description: Its objects do not leave the pool, so they wait until one of its shards works. flux-sharder status says what is wrong with each.
+        - alert: FluxSharderShardSaturated
+          expr: >-
+            max without (instance, pod) (flux_sharder_shard_waiting or label_replace(flux_sharder_kustomize_shard_waiting, "kind", "Kustomization", "", "")) > 0
+            and max without (instance, pod) (flux_sharder_shard_saturated or label_replace(flux_sharder_kustomize_shard_saturated, "kind", "Kustomization", "", "")) == 1
+          for: 15m
+          labels:
+            severity: warning
+          annotations:
+            summary: "Objects are waiting for a worker on {{ if $labels.kind }}kustomize{{ else }}helm{{ end }}-controller-{{ $labels.shard }}."
+            description: All its workers are held, and moving neighbours away has not freed one. flux-sharder top says who holds them.
         - alert: FluxSharderRolloutHalted
-          expr: max without (instance, pod) (flux_sharder_rollout_halted) == 1
+          expr: >-
+            max without (instance, pod) (flux_sharder_pool_rollout_halted or label_replace(flux_sharder_kustomize_pool_rollout_halted, "kind", "Kustomization", "", "")) == 1
           for: 5m
           labels:
             severity: warning
           annotations:
-            summary: A change to helm-controller broke the first shard that got it.
-            description: The other shards keep the old template. flux-sharder status names the shard and the cause.
+            summary: "A change to {{ if $labels.kind }}kustomize{{ else }}helm{{ end }}-controller broke the first shard of pool {{ $labels.pool }} that got it."
+            description: The pool's other shards keep the old template. flux-sharder status names the shard and the cause.
         - alert: FluxSharderReleaseQuarantined
           expr: max without (instance, pod) (flux_sharder_quarantined_release) == 1
           for: 1m
@@ -125,28 +157,40 @@ spec:
             severity: warning
           annotations:
             summary: "{{ $labels.release }} keeps crashing helm-controller."
-            description: It stays on {{ $labels.shard }} until its spec changes.
+            description: "It stays on {{ $labels.shard }} until its spec changes."
+        - alert: FluxSharderKustomizationQuarantined
+          expr: max without (instance, pod) (flux_sharder_kustomize_quarantined_kustomization) == 1
+          for: 1m
+          labels:
+            severity: warning
+          annotations:
+            summary: "{{ $labels.kustomization }} keeps crashing kustomize-controller."
+            description: "It stays on {{ $labels.shard }} until its spec changes."
         - alert: FluxSharderMovesFailing
-          expr: sum without (instance, pod) (increase(flux_sharder_moves_failed_total[10m])) > 0
+          expr: >-
+            sum without (instance, pod) (increase(flux_sharder_moves_failed_total[10m])
+            or label_replace(increase(flux_sharder_kustomize_moves_failed_total[10m]), "kind", "Kustomization", "", "")) > 0
           for: 15m
           labels:
             severity: warning
           annotations:
-            summary: flux-sharder cannot write the key of some HelmReleases.
+            summary: >-
+              flux-sharder cannot write the key of some {{ or $labels.kind "HelmRelease" }}s.
             description: The MoveFailed events have the API server's answer.
         - alert: FluxSharderCannotAsk
-          expr: max without (instance, pod) (flux_sharder_cannot_ask) == 1
+          expr: >-
+            max without (instance, pod) (flux_sharder_cannot_ask or label_replace(flux_sharder_kustomize_cannot_ask, "kind", "Kustomization", "", "")) == 1
           for: 15m
           labels:
             severity: warning
           annotations:
-            summary: "flux-sharder cannot read the metrics of {{ $labels.shard }}."
-            description: Releases that are not at rest cannot leave it while it runs. flux-sharder status says why.
+            summary: "flux-sharder cannot read the metrics of {{ if $labels.kind }}kustomize{{ else }}helm{{ end }}-controller {{ $labels.shard }}."
+            description: Objects that are not at rest cannot leave it while it runs. flux-sharder status says why.
         - alert: FluxSharderPausedTooLong
-          expr: max without (instance, pod) (flux_sharder_paused) == 1
+          expr: max without (instance, pod) ({__name__=~"flux_sharder_(kustomize_)?paused"}) == 1
           for: 1h
           labels:
             severity: warning
           annotations:
             summary: flux-sharder has been paused for an hour.
-            description: Releases do not leave a dead shard until flux-sharder resume.
+            description: Objects do not leave a dead shard until flux-sharder resume.

@@ -13,5 +13,5 @@ spec:
         # The label that the operator's own metrics have.
         - action: replace
           sourceLabels: [__meta_kubernetes_pod_label_app_kubernetes_io_name]
-          regex: helm-controller-(.+)
+          regex: (?:helm|kustomize)-controller-(.+)
           targetLabel: shard

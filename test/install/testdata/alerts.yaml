@@ -12,10 +12,11 @@ tests:
       - {series: 'flux_sharder_shard_saturated{pod="a", shard="shard0"}', values: 1x90}
       - {series: 'flux_sharder_shard_waiting{pod="a", shard="shard0"}', values: 4x10 0x70}
       - {series: 'flux_sharder_moves_failed_total{pod="a"}', values: 0x4 1x80}
+      - {series: 'flux_sharder_plans_total{pod="a"}', values: 0+1x90}
       - {series: 'flux_sharder_main_overlap{pod="a"}', values: 0x90}
       - {series: 'flux_sharder_blocked{pod="a"}', values: 0x90}
-      - {series: 'flux_sharder_fallback{pod="a"}', values: 0x90}
-      - {series: 'flux_sharder_rollout_halted{pod="a"}', values: 0x90}
+      - {series: 'flux_sharder_pool_fallback{pod="a", pool="default"}', values: 0x90}
+      - {series: 'flux_sharder_pool_rollout_halted{pod="a", pool="default"}', values: 0x90}
       - {series: 'flux_sharder_paused{pod="a"}', values: 0x90}
       - {series: 'flux_sharder_main_ready{pod="a"}', values: 1x9 0x2 1x70}
       - {series: 'flux_sharder_writes_failing{pod="a"}', values: 0x9 1x2 0x70}
@@ -67,13 +68,13 @@ tests:
     interval: 1m
     input_series:
       - *leader
-      - {series: 'flux_sharder_fallback{pod="a"}', values: 0 1x5 0x5}
+      - {series: 'flux_sharder_pool_fallback{pod="a", pool="default"}', values: 0 1x5 0x5}
     promql_expr_test:
       - {eval_time: 1m, expr: *firing, exp_samples: []}
       - eval_time: 2m
         expr: *firing
         exp_samples:
-          - {labels: '{alertname="FluxSharderFallback", severity="critical"}', value: 1}
+          - {labels: '{alertname="FluxSharderFallback", severity="critical", pool="default"}', value: 1}
       - {eval_time: 8m, expr: *firing, exp_samples: []}
 
   - name: a standby's counters are no sign of a leader
@@ -134,13 +135,13 @@ tests:
     interval: 1m
     input_series:
       - *leader
-      - {series: 'flux_sharder_rollout_halted{pod="a"}', values: 1x30}
+      - {series: 'flux_sharder_pool_rollout_halted{pod="a", pool="default"}', values: 1x30}
     promql_expr_test:
       - {eval_time: 4m, expr: *firing, exp_samples: []}
       - eval_time: 5m
         expr: *firing
         exp_samples:
-          - {labels: '{alertname="FluxSharderRolloutHalted", severity="warning"}', value: 1}
+          - {labels: '{alertname="FluxSharderRolloutHalted", severity="warning", pool="default"}', value: 1}
 
   - name: a quarantined release is named
     interval: 1m
@@ -244,3 +245,217 @@ tests:
         exp_samples:
           - {labels: '{alertname="FluxSharderMainNotReady", severity="warning"}', value: 1}
       - {eval_time: 22m, expr: *firing, exp_samples: []}
+
+  - name: an operator for Kustomizations alone has a leader
+    interval: 1m
+    input_series:
+      - &kustomizeLeader {series: 'flux_sharder_kustomize_shards_wanted{pod="a"}', values: 2x90}
+      - {series: 'flux_sharder_kustomize_plans_total{pod="a"}', values: 0+1x30}
+    promql_expr_test:
+      - {eval_time: 20m, expr: *firing, exp_samples: []}
+
+  - name: a leader for releases does not hide that Kustomizations have none
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'flux_sharder_plans_total{pod="a"}', values: 0+1x30}
+      - {series: 'flux_sharder_kustomize_plans_total{pod="a"}', values: 0x30}
+    promql_expr_test:
+      - {eval_time: 4m, expr: *firing, exp_samples: []}
+      - eval_time: 5m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="FluxSharderNoLeader", severity="warning"}', value: 1}
+
+  - name: nor the other way round
+    interval: 1m
+    input_series:
+      - *kustomizeLeader
+      - {series: 'flux_sharder_plans_total{pod="a"}', values: 0x30}
+      - {series: 'flux_sharder_kustomize_plans_total{pod="a"}', values: 0+1x30}
+    promql_expr_test:
+      - eval_time: 5m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="FluxSharderNoLeader", severity="warning"}', value: 1}
+
+  - name: with no leader for either kind the alert fires once
+    interval: 1m
+    input_series:
+      - {series: 'flux_sharder_plans_total{pod="a"}', values: 0x30}
+      - {series: 'flux_sharder_kustomize_plans_total{pod="a"}', values: 0x30}
+    promql_expr_test:
+      - eval_time: 5m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="FluxSharderNoLeader", severity="warning"}', value: 1}
+
+  - name: an operator that is not scraped has no leader
+    interval: 1m
+    input_series:
+      - {series: 'flux_sharder_unrelated{pod="a"}', values: 0x30}
+    promql_expr_test:
+      - eval_time: 5m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="FluxSharderNoLeader", severity="warning"}', value: 1}
+
+  - name: the operator's own troubles fire once for two kinds
+    interval: 1m
+    input_series:
+      - *leader
+      - *kustomizeLeader
+      - {series: 'flux_sharder_paused{pod="a"}', values: 1x90}
+      - {series: 'flux_sharder_kustomize_paused{pod="a"}', values: 1x90}
+      - {series: 'flux_sharder_watches_failing{pod="a"}', values: 1x90}
+      - {series: 'flux_sharder_kustomize_watches_failing{pod="a"}', values: 1x90}
+      - {series: 'flux_sharder_stalled{pod="a"}', values: 1x90}
+      - {series: 'flux_sharder_kustomize_stalled{pod="a"}', values: 1x90}
+      - {series: 'flux_sharder_writes_failing{pod="a"}', values: 1x90}
+      - {series: 'flux_sharder_kustomize_writes_failing{pod="a"}', values: 1x90}
+    promql_expr_test:
+      - eval_time: 60m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="FluxSharderPausedTooLong", severity="warning"}', value: 1}
+          - {labels: '{alertname="FluxSharderWatchesFailing", severity="critical"}', value: 1}
+          - {labels: '{alertname="FluxSharderStalled", severity="critical"}', value: 1}
+          - {labels: '{alertname="FluxSharderWritesFailing", severity="warning"}', value: 1}
+
+  - name: they also fire when only the loop for Kustomizations has them
+    interval: 1m
+    input_series:
+      - *leader
+      - *kustomizeLeader
+      - {series: 'flux_sharder_paused{pod="a"}', values: 0x90}
+      - {series: 'flux_sharder_kustomize_paused{pod="a"}', values: 1x90}
+      - {series: 'flux_sharder_watches_failing{pod="a"}', values: 0x90}
+      - {series: 'flux_sharder_kustomize_watches_failing{pod="a"}', values: 1x90}
+      - {series: 'flux_sharder_stalled{pod="a"}', values: 0x90}
+      - {series: 'flux_sharder_kustomize_stalled{pod="a"}', values: 1x90}
+      - {series: 'flux_sharder_writes_failing{pod="a"}', values: 0x90}
+      - {series: 'flux_sharder_kustomize_writes_failing{pod="a"}', values: 1x90}
+    promql_expr_test:
+      - eval_time: 60m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="FluxSharderPausedTooLong", severity="warning"}', value: 1}
+          - {labels: '{alertname="FluxSharderWatchesFailing", severity="critical"}', value: 1}
+          - {labels: '{alertname="FluxSharderStalled", severity="critical"}', value: 1}
+          - {labels: '{alertname="FluxSharderWritesFailing", severity="warning"}', value: 1}
+
+  - name: shards of two kinds with one key are told apart
+    interval: 1m
+    input_series:
+      - *leader
+      - *kustomizeLeader
+      - {series: 'flux_sharder_shard_alive{pod="a", shard="shard0"}', values: 1x90}
+      - {series: 'flux_sharder_shard_accepting{pod="a", shard="shard0"}', values: 1x90}
+      - {series: 'flux_sharder_kustomize_shard_alive{pod="a", shard="shard0"}', values: 0x90}
+      - {series: 'flux_sharder_kustomize_shard_accepting{pod="a", shard="shard0"}', values: 0x90}
+      - {series: 'flux_sharder_shard_alive{pod="a", shard="shard1"}', values: 0x90}
+      - {series: 'flux_sharder_kustomize_shard_alive{pod="a", shard="shard1"}', values: 1x90}
+      - {series: 'flux_sharder_kustomize_shard_accepting{pod="a", shard="shard1"}', values: 0x90}
+      - {series: 'flux_sharder_shard_saturated{pod="a", shard="shard0"}', values: 1x90}
+      - {series: 'flux_sharder_kustomize_shard_waiting{pod="a", shard="shard0"}', values: 2x90}
+    promql_expr_test:
+      - eval_time: 70m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="FluxSharderShardDead", severity="warning", kind="Kustomization", shard="shard0"}', value: 1}
+          - {labels: '{alertname="FluxSharderShardDead", severity="warning", shard="shard1"}', value: 1}
+          - {labels: '{alertname="FluxSharderShardTakesNoWork", severity="info", kind="Kustomization", shard="shard1"}', value: 1}
+
+  - name: one kind's overlap does not hide the other's block
+    interval: 1m
+    input_series:
+      - *leader
+      - *kustomizeLeader
+      - {series: 'flux_sharder_main_overlap{pod="a"}', values: 1x30}
+      - {series: 'flux_sharder_blocked{pod="a"}', values: 1x30}
+      - {series: 'flux_sharder_kustomize_main_overlap{pod="a"}', values: 0x30}
+      - {series: 'flux_sharder_kustomize_blocked{pod="a"}', values: 1x30}
+    promql_expr_test:
+      - eval_time: 15m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="FluxSharderMainOverlap", severity="critical"}', value: 1}
+          - {labels: '{alertname="FluxSharderBlocked", severity="warning", kind="Kustomization"}', value: 1}
+
+  - name: the troubles of Kustomizations are not told as those of releases
+    interval: 1m
+    input_series:
+      - *leader
+      - *kustomizeLeader
+      - {series: 'flux_sharder_kustomize_main_overlap{pod="a"}', values: 1x30}
+      - {series: 'flux_sharder_kustomize_blocked{pod="a"}', values: 1x30}
+      - {series: 'flux_sharder_kustomize_kustomizations_without_controller{pod="a"}', values: 3x30}
+      - {series: 'flux_sharder_kustomize_pool_fallback{pod="a", pool="default"}', values: 1x30}
+      - {series: 'flux_sharder_kustomize_main_ready{pod="a"}', values: 0x30}
+      - {series: 'flux_sharder_kustomize_shard_waiting{pod="a", shard="shard0"}', values: 2x30}
+      - {series: 'flux_sharder_kustomize_shard_saturated{pod="a", shard="shard0"}', values: 1x30}
+      - {series: 'flux_sharder_kustomize_pool_rollout_halted{pod="a", pool="data"}', values: 1x30}
+      - {series: 'flux_sharder_kustomize_pool_shards_accepting{pod="a", pool="data"}', values: 0x30}
+      - {series: 'flux_sharder_kustomize_pool_shards_wanted{pod="a", pool="data"}', values: 1x30}
+      - {series: 'flux_sharder_kustomize_quarantined_kustomization{pod="a", shard="shard0", kustomization="team/app"}', values: 1x30}
+      - {series: 'flux_sharder_kustomize_moves_failed_total{pod="a"}', values: 0+1x30}
+      - {series: 'flux_sharder_moves_failed_total{pod="a"}', values: 0x30}
+      - {series: 'flux_sharder_kustomize_cannot_ask{pod="a", shard="shard0"}', values: 1x30}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="FluxSharderMainOverlap", severity="critical", kind="Kustomization"}', value: 1}
+          - {labels: '{alertname="FluxSharderKustomizationsWithoutController", severity="critical"}', value: 1}
+          - {labels: '{alertname="FluxSharderFallback", severity="critical", kind="Kustomization", pool="default"}', value: 1}
+          - {labels: '{alertname="FluxSharderMainNotReady", severity="warning", kind="Kustomization"}', value: 1}
+          - {labels: '{alertname="FluxSharderShardSaturated", severity="warning", kind="Kustomization", shard="shard0"}', value: 1}
+          - {labels: '{alertname="FluxSharderRolloutHalted", severity="warning", kind="Kustomization", pool="data"}', value: 1}
+          - {labels: '{alertname="FluxSharderPoolTakesNoWork", severity="warning", kind="Kustomization", pool="data"}', value: 1}
+          - {labels: '{alertname="FluxSharderKustomizationQuarantined", severity="warning", shard="shard0", kustomization="team/app"}', value: 1}
+          - {labels: '{alertname="FluxSharderMovesFailing", severity="warning", kind="Kustomization"}', value: 1}
+          - {labels: '{alertname="FluxSharderCannotAsk", severity="warning", kind="Kustomization", shard="shard0"}', value: 1}
+
+  - name: a named pool without a working shard is told once, unless it is meant to have none
+    interval: 1m
+    input_series:
+      - *leader
+      - {series: 'flux_sharder_pool_shards_accepting{pod="a", pool="default"}', values: 0x30}
+      - {series: 'flux_sharder_pool_shards_accepting{pod="a", pool="data"}', values: 0x30}
+      - {series: 'flux_sharder_pool_shards_accepting{pod="a", pool="lenient"}', values: 0x30}
+      - {series: 'flux_sharder_pool_shards_accepting{pod="a", pool="emptied"}', values: 0x30}
+      - {series: 'flux_sharder_pool_shards_wanted{pod="a", pool="default"}', values: 2x30}
+      - {series: 'flux_sharder_pool_shards_wanted{pod="a", pool="data"}', values: 2x30}
+      - {series: 'flux_sharder_pool_shards_wanted{pod="a", pool="lenient"}', values: 2x30}
+      - {series: 'flux_sharder_pool_shards_wanted{pod="a", pool="emptied"}', values: 0x30}
+      - {series: 'flux_sharder_pool_fallback{pod="a", pool="data"}', values: 0x30}
+      - {series: 'flux_sharder_pool_fallback{pod="a", pool="lenient"}', values: 1x30}
+      - {series: 'flux_sharder_fallback{pod="a"}', values: 1x30}
+    promql_expr_test:
+      - eval_time: 14m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="FluxSharderFallback", severity="critical", pool="lenient"}', value: 1}
+      - eval_time: 15m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="FluxSharderFallback", severity="critical", pool="lenient"}', value: 1}
+          - {labels: '{alertname="FluxSharderPoolTakesNoWork", severity="warning", pool="data"}', value: 1}
+
+  - name: the text of an alert names the Deployment of either kind
+    interval: 1m
+    input_series:
+      - {series: 'flux_sharder_shard_alive{pod="a", shard="shard0"}', values: 0x30}
+      - {series: 'flux_sharder_kustomize_shard_alive{pod="a", shard="data-shard0"}', values: 0x30}
+    alert_rule_test:
+      - eval_time: 10m
+        alertname: FluxSharderShardDead
+        exp_alerts:
+          - exp_labels: {severity: warning, shard: shard0}
+            exp_annotations:
+              summary: helm-controller-shard0 does not hold its Lease.
+              description: Look at the pod of the Deployment with that name.
+          - exp_labels: {severity: warning, shard: data-shard0, kind: Kustomization}
+            exp_annotations:
+              summary: kustomize-controller-data-shard0 does not hold its Lease.
+              description: Look at the pod of the Deployment with that name.
