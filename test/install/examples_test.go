@@ -13,6 +13,7 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
+	"sigs.k8s.io/yaml"
 
 	"flux-sharder/test/fixture"
 	"flux-sharder/test/lab"
@@ -31,9 +32,10 @@ func example(t *testing.T, page, text string) string {
 	return ""
 }
 
+// exampleRelease returns the walk-through's HelmRelease.
 func exampleRelease(t *testing.T) *helmv2.HelmRelease {
 	t.Helper()
-	return as[helmv2.HelmRelease](t, parse(t, example(t, "install.md", "kind: HelmRelease")), "HelmRelease/"+name)
+	return as[helmv2.HelmRelease](t, parse(t, example(t, "walkthrough.md", "kind: HelmRelease")), "HelmRelease/"+name)
 }
 
 func TestDocumentedOverlaySetsTheImageAndTheCount(t *testing.T) {
@@ -50,10 +52,13 @@ func TestDocumentedOverlaySetsTheImageAndTheCount(t *testing.T) {
 func TestDocumentedValuesAreAccepted(t *testing.T) {
 	t.Parallel()
 	release, dir := exampleRelease(t), t.TempDir()
+	var patient helmv2.HelmRelease
+	must(t, yaml.UnmarshalStrict([]byte(example(t, "install.md", "drainTimeoutSeconds")), &patient))
 	all := parse(t, succeed(t, templateCommand(t,
 		"--values="+write(t, dir, "release.json", string(release.Spec.Values.Raw)),
+		"--values="+write(t, dir, "patient.json", string(patient.Spec.Values.Raw)),
 		"--values="+write(t, dir, "monitoring.yaml", example(t, "monitoring.md", "podMonitor")))))
-	if deadline := *as[batchv1.Job](t, all, "Job/"+hookName).Spec.ActiveDeadlineSeconds; float64(deadline) >= release.Spec.Uninstall.Timeout.Seconds() {
+	if deadline := *as[batchv1.Job](t, all, "Job/"+hookName).Spec.ActiveDeadlineSeconds; float64(deadline) >= patient.Spec.Uninstall.Timeout.Seconds() {
 		t.Errorf("the HelmRelease gives up before the hook's deadline of %d s", deadline)
 	}
 	if all["PrometheusRule/"+name].GetLabels()["release"] == "" {
@@ -88,7 +93,7 @@ func TestRealControllerInstallsTheChartAndRetriesItsUninstall(t *testing.T) {
 	if binary == "" {
 		t.Skip("set HELM_CONTROLLER to the absolute path of a helm-controller binary")
 	}
-	s := newSite(t, lab.LeasesOnly())
+	s := newSite(t, lab.LeasesOnly(), lab.Kustomize())
 	before, dir := s.inventory(), t.TempDir()
 	main, err := process.Start(filepath.Join(dir, "log"),
 		[]string{"HOME=" + dir, "TMPDIR=" + dir, "KUBECONFIG=" + s.Cluster.Kubeconfig, "SOURCE_CONTROLLER_LOCALHOST=" + s.serveChart()},
