@@ -40,7 +40,16 @@ func TestKustomizeManifestsAreGeneratedFromTheChart(t *testing.T) {
 // overlay builds a kustomization that has more text, and bases from config/ whose namespace is changed as they invite.
 func overlay(t *testing.T, namespace, more string, bases ...string) string {
 	t.Helper()
+	return overlayWith(t, nil, namespace, more, bases...)
+}
+
+// overlayWith is overlay with more files beside the kustomization.
+func overlayWith(t *testing.T, files map[string]string, namespace, more string, bases ...string) string {
+	t.Helper()
 	dir := t.TempDir()
+	for file, text := range files {
+		write(t, dir, file, text)
+	}
 	must(t, os.CopyFS(filepath.Join(dir, "config"), os.DirFS(config)))
 	for _, base := range bases {
 		file := filepath.Join("config", base, "kustomization.yaml")

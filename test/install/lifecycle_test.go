@@ -1,6 +1,8 @@
 package install
 
 import (
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -20,7 +22,9 @@ import (
 // assertNoTrace lets an operator outlive its manifests, as a terminating pod does, and compares what is left.
 func (s site) assertNoTrace(before []string) {
 	s.t.Helper()
-	s.Consistently(2*time.Second, "no release has a key", func() bool { return s.Spread()[""] == len(s.Keys()) })
+	s.Consistently(2*time.Second, "no object has a key", func() bool {
+		return s.Spread()[""] == len(s.Keys()) && strings.Join(slices.Collect(maps.Values(s.KustomizationKeys())), "") == ""
+	})
 	if diff := cmp.Diff(before, s.inventory()); diff != "" {
 		s.t.Errorf("(-before the install +after the uninstall):\n%s", diff)
 	}
@@ -48,9 +52,7 @@ func TestHelmInstallShardsAndUninstallLeavesNoTrace(t *testing.T) {
 	if spread := s.Spread(); spread["shard0"] != len(releases) {
 		t.Fatalf("after the drain of shard1 the releases are on %v", spread)
 	}
-	if log := leader.Log() + standby.Log(); strings.Contains(log, "forbidden") || strings.Contains(log, "missing permissions") {
-		t.Error("the operator was refused something")
-	}
+	expectNoRefusal(t, leader.Log()+standby.Log())
 
 	if _, ok := s.uninstall(); !ok {
 		t.Fatal("helm uninstall failed")
@@ -90,6 +92,9 @@ func TestUninstallNeedsNoRunningOperator(t *testing.T) {
 	operator := s.startReplica()
 	s.WaitPlaced()
 	operator.Kill()
+	// A drain waits for a leader's answer until its Lease is a minute old.
+	succeed(t, s.kubectl("patch", "lease", snapshot.LeaderLease, "--namespace="+s.Namespace, "--type=merge",
+		`--patch={"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}}`))
 	if _, ok := s.uninstall(); !ok {
 		t.Fatal("helm uninstall failed")
 	}

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"maps"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -13,7 +14,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"flux-sharder/internal/kinds"
 	"flux-sharder/internal/kinds/helm"
+	"flux-sharder/internal/kinds/kustomize"
 	"flux-sharder/internal/kube"
 	"flux-sharder/test/lab"
 )
@@ -45,7 +48,8 @@ func granted(t *testing.T, all objects) map[permission]bool {
 
 func TestRolesGrantWhatTheOperatorNeedsAndNoMore(t *testing.T) {
 	t.Parallel()
-	want := map[permission]bool{
+	const withCozystack = "--set=groupBy=cozystack"
+	always := map[permission]bool{
 		// A repeated event is patched.
 		{Resource: "events", Verb: "patch"}: true,
 		// The loss of the cluster role is told in Flux's namespace.
@@ -55,18 +59,24 @@ func TestRolesGrantWhatTheOperatorNeedsAndNoMore(t *testing.T) {
 		{Namespace: fluxNamespace, Group: "coordination.k8s.io", Resource: "leases", Verb: "get"}:                                    true,
 		{Group: "admissionregistration.k8s.io", Resource: "mutatingwebhookconfigurations", Name: "flux-shard-operator", Verb: "get"}: true,
 	}
-	for _, need := range kube.Needs(helm.Kind, fluxNamespace) {
-		if need.Namespace == metav1.NamespaceDefault {
-			need.Namespace = "" // kustomize would move a Role for the default namespace into Flux's
+	for values, sharded := range map[string][]kinds.Kind{
+		"--set=shards=4": {helm.Kind}, withCozystack: {helm.Kind}, onlyKustomizations: {kustomize.Kind}, bothKinds: {helm.Kind, kustomize.Kind},
+	} {
+		want := maps.Clone(always)
+		for _, kind := range sharded {
+			for _, need := range kube.Needs(kind, fluxNamespace) {
+				if need.Namespace == metav1.NamespaceDefault {
+					need.Namespace = "" // kustomize would move a Role for the default namespace into Flux's
+				}
+				want[need] = true
+			}
 		}
-		want[need] = true
-	}
-	if diff := cmp.Diff(want, granted(t, parse(t, template(t)))); diff != "" {
-		t.Errorf("(-needed +granted):\n%s", diff)
-	}
-	want[permission{Resource: "namespaces", Verb: "patch"}] = true
-	if diff := cmp.Diff(want, granted(t, parse(t, template(t, "--set=groupBy=cozystack")))); diff != "" {
-		t.Errorf("with groupBy=cozystack (-needed +granted):\n%s", diff)
+		if values == withCozystack {
+			want[permission{Resource: "namespaces", Verb: "patch"}] = true
+		}
+		if diff := cmp.Diff(want, granted(t, parse(t, template(t, values)))); diff != "" {
+			t.Errorf("with %s (-needed +granted):\n%s", values, diff)
+		}
 	}
 }
 

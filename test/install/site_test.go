@@ -69,11 +69,15 @@ func (s site) cli(line string, texts ...string) {
 	}
 }
 
-// argsOf returns a pod's arguments as a kubelet expands them, and a kubeconfig for its service account.
+// argsOf returns a pod's arguments as a kubelet expands them, with stand-ins for its volumes, and a kubeconfig for its service account.
 func (s site) argsOf(pod corev1.PodSpec) []string {
 	s.t.Helper()
 	container := pod.Containers[0]
-	var variables []string
+	variables := mount(s.t, pod, func(name string) *corev1.ConfigMap {
+		files := &corev1.ConfigMap{}
+		s.find(name, files)
+		return files
+	})
 	for _, env := range container.Env {
 		if from := env.ValueFrom; from != nil && from.FieldRef != nil && from.FieldRef.FieldPath == "metadata.namespace" {
 			variables = append(variables, "$("+env.Name+")", s.Namespace)
