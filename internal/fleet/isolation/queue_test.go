@@ -1,0 +1,41 @@
+package isolation_test
+
+import (
+	"testing"
+	"time"
+
+	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/isolation"
+	"flux-sharder/internal/fleet/liveness"
+	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/survey"
+	"flux-sharder/internal/handover"
+	"flux-sharder/internal/object"
+)
+
+// A new commit does not show on a Kustomization, so nobody can tell whose work is queued.
+func TestQueueThatNoObjectShowsChokesASaturatedShardAtOnce(t *testing.T) {
+	const held = 6 * time.Second
+	for name, tc := range map[string]struct {
+		workers object.Workers
+		shown   int
+		want    bool
+	}{
+		"a commit waits":             {object.Workers{Active: 2, Queued: 1, Total: 2 * held}, 0, true},
+		"nothing waits":              {object.Workers{Active: 2, Total: 2 * held}, 0, false},
+		"an object shows the work":   {object.Workers{Active: 2, Queued: 1, Total: 2 * held}, 1, false},
+		"the queue is being drained": {object.Workers{Active: 2, Queued: 50, Total: time.Second}, 0, false},
+	} {
+		states := &shardstate.States{
+			Shards: []*shardstate.Shard{{Shard: &inventory.Shard{Key: "shard0", Ownership: inventory.Owned, Workers: 2}, Health: liveness.Status{Alive: true}}},
+			View:   handover.View{Answers: map[string]handover.Answer{"shard0": {Fresh: true, Workers: tc.workers}}},
+		}
+		surveyed := &survey.Survey{Activity: map[string]*survey.Activity{"shard0": {Waiting: tc.shown}}}
+		var m isolation.Monitor
+		now, inv := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), &inventory.Inventory{Settings: &inventory.Settings{}}
+		m.Measure(now, inv, states, surveyed)
+		if p := m.Measure(now.Add(held), inv, states, surveyed).Shards["shard0"]; !p.Saturated || p.Choked != tc.want {
+			t.Errorf("%s: got %+v", name, p)
+		}
+	}
+}
