@@ -3,8 +3,11 @@ package integration_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"flux-sharder/test/fakeflux"
 	"flux-sharder/test/fixture"
@@ -107,5 +110,27 @@ func TestNeighboursCommitIsAppliedBesideAStuckTenant(t *testing.T) {
 	expectCommitOn(t, l, neighbour, lab.KustomizeShardName(1))
 	lab.ExpectMentions(t, l.WaitEvent(kustomizeShardObject(l, 0), "NeighboursMoving").Message, "neighbour")
 	expectStay(l, "shard0", stuck...)
+	l.AssertNoHarm()
+}
+
+func TestKustomizeShardThatCannotDownloadIsEmptied(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.Kustomize())
+	startKustomizeShards(l, 2, noRebalancing)
+	retries := func(k *kustomizev1.Kustomization) { k.Spec.RetryInterval = &metav1.Duration{Duration: 3 * time.Second} }
+	stranded, working := []string{createOn(l, "tenant-0/app", 0, retries), createOn(l, "tenant-1/app", 0, retries)}, createOn(l, "other/app", 1)
+	l.WaitApplied()
+
+	l.Kubelet.Inject(lab.KustomizeShardName(0), fakeflux.Fault{NoCharts: true})
+	for _, name := range stranded {
+		l.Push(name, fakeflux.Commit{})
+	}
+	l.Eventually("the shard is blamed", func() bool {
+		expectCommitOn(t, l, working, lab.KustomizeShardName(1))
+		time.Sleep(time.Second)
+		return len(l.Events(kustomizeShardObject(l, 0), "ShardCannotFetch")) > 0
+	})
+	awaitKustomizationSpread(l, map[string]int{"shard1": 3})
+	l.WaitApplied()
 	l.AssertNoHarm()
 }
