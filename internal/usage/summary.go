@@ -49,13 +49,11 @@ func GroupOf(scope *placement.Scope, store *object.Store, id object.ID) string {
 func (w *Window) Summarize(scope *placement.Scope, store *object.Store) *Summary {
 	s, groups, objects := &Summary{Loads: w.Loads}, rows{}, rows{}
 	for _, l := range w.Loads {
-		named := 0.0
+		named := l.fit()
 		for id, use := range l.Uses {
-			named += use.Seconds
 			objects.get(id.String()).add(l.Name, use)
 			groups.get(GroupOf(scope, store, id)).add(l.Name, use)
 		}
-		l.Busy = max(min(l.Busy, float64(l.Workers)*l.Seconds), named)
 		s.Seconds, s.Busy, s.Unnamed = max(s.Seconds, l.Seconds), s.Busy+l.Busy, s.Unnamed+l.Busy-named
 	}
 	for name, row := range objects {
@@ -66,6 +64,21 @@ func (w *Window) Summarize(scope *placement.Scope, store *object.Store) *Summary
 	s.count(scope, store.List(), groups)
 	s.Groups, s.Objects = groups.ranked(), objects.ranked()
 	return s
+}
+
+// fit keeps the times within what the workers had, which lagging gauges can pass by a little. It returns that of all objects.
+func (l *Load) fit() (named float64) {
+	for _, use := range l.Uses {
+		named += use.Seconds
+	}
+	l.Busy = min(max(l.Busy, named), float64(l.Workers)*l.Seconds)
+	if named > l.Busy {
+		for id, use := range l.Uses {
+			use.Seconds *= l.Busy / named
+			l.Uses[id] = use
+		}
+	}
+	return min(named, l.Busy)
 }
 
 // count adds what is known of the groups from all of their objects, the idle ones too.
