@@ -43,14 +43,16 @@ func (p *process) newJob(index int) *job {
 	return j
 }
 
-// advance reports whether the reconcile is over.
-func (j *job) advance() bool {
+// advance gives the worker back once the reconcile is over.
+func (j *job) advance() {
 	for j.next != nil && !j.during(j.ends) && j.slot.process() == j.process {
 		next := j.next
 		j.next, j.action = nil, ""
 		next()
 	}
-	return j.next == nil
+	if j.next == nil {
+		j.jobs = slices.DeleteFunc(j.jobs, func(other *job) bool { return other == j })
+	}
 }
 
 func (j *job) after(d time.Duration, next func()) { j.ends, j.next = j.now.Add(d), next }
@@ -104,7 +106,7 @@ func (j *job) patchStatus(o *item) {
 		to.inventory = is.inventory
 	}
 	if slices.Contains([]bool{
-		history, inventory, take(&to.lastApplied, was.lastApplied, is.lastApplied),
+		history, inventory, take(&to.lastApplied, was.lastApplied, is.lastApplied), take(&to.lastAttempted, was.lastAttempted, is.lastAttempted),
 		take(&to.Status.ObservedGeneration, was.Status.ObservedGeneration, is.Status.ObservedGeneration),
 		take(&to.Status.LastAttemptedGeneration, was.Status.LastAttemptedGeneration, is.Status.LastAttemptedGeneration),
 	}, true) {

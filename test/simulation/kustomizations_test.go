@@ -97,3 +97,33 @@ func TestWhatAppliesFluxReturnsToMainFromAShardThatDiedUnderIt(t *testing.T) {
 		w.checkAllOnMain(chain)
 	})
 }
+
+func TestSuspectThatKeepsFailingWithoutHarmIsCleared(t *testing.T) {
+	simulate(t, counts{kustomizations: 3}, func(w *world) {
+		w.populate(2)
+		o := w.objects[0]
+		w.edit(0)
+		for o.fails, o.waits = true, true; !w.slot(o.current.Key).process().running(0) && w.broken == ""; {
+			w.step()
+		}
+		w.slot(o.current.Key).crash("kill -9")
+		w.run(30*time.Second, func() {})
+		w.settle(1)
+	})
+}
+
+// By such a clock every step has timed out as it begins.
+func TestNodesWhoseClocksAreBehindHideNoApply(t *testing.T) {
+	simulate(t, counts{kustomizations: 8}, func(w *world) {
+		w.unanswered = time.Time{}
+		w.populate(3)
+		for _, s := range w.slots {
+			if s.pod != nil {
+				s.pod.skew -= 2 * time.Hour
+			}
+		}
+		w.run(time.Minute, func() { w.create(); w.operator = nil })
+		w.settle(1)
+		w.checkPoisonIsContained(func() {})
+	})
+}

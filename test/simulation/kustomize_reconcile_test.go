@@ -22,14 +22,15 @@ type pass struct {
 	o         *item
 	commit    int64
 	manifests []*manifest
-	fails     bool
+	// failure is the reason with which it will fail, or "".
+	failure string
 	// locked means that it has changed the conditions, and so shows.
 	locked bool
 }
 
 func (kustomizeController) reconcile(j *job) {
 	o := j.objects[j.index]
-	switch p := (&pass{job: j, o: o, commit: o.commit, manifests: o.manifests, fails: o.fails}); {
+	switch p := (&pass{job: j, o: o, commit: o.commit, manifests: o.manifests, failure: o.failure()}); {
 	case j.Metadata.DeletionTimestamp != nil:
 		p.finalize()
 	case len(j.Metadata.Finalizers) == 0:
@@ -44,6 +45,19 @@ func (kustomizeController) reconcile(j *job) {
 		if p.announce(fetching) {
 			j.after(j.downloadTime(o), p.build)
 		}
+	}
+}
+
+func (o *item) failure() string {
+	switch {
+	case !o.fails || o.poison:
+		return ""
+	case o.waits:
+		return meta.HealthCheckFailedReason
+	case o.commit%2 == 0:
+		return meta.BuildFailedReason
+	default:
+		return meta.PruneFailedReason
 	}
 }
 
@@ -82,11 +96,11 @@ func (p *pass) build() {
 		p.fail(meta.ArtifactFailedReason, "failed to download archive: GET http://source-controller/git.tgz giving up after 10 attempt(s)")
 		return
 	}
-	if !p.announce(building) {
+	if p.lastAttempted = p.commit; !p.announce(building) {
 		return
 	}
 	p.act("build", p.takes(round*time.Duration(p.rng.IntN(2))), func() {
-		if p.fails && !p.o.waits && !p.o.poison {
+		if p.failure == meta.BuildFailedReason {
 			p.attempted()
 			p.fail(meta.BuildFailedReason, "kustomize build failed")
 		} else if p.announce(applying) {
@@ -102,14 +116,21 @@ func (p *pass) apply() {
 		return
 	}
 	p.checkNotOutdated(p)
-	p.prune(slices.DeleteFunc(slices.Clone(p.inventory), func(m *manifest) bool { return slices.Contains(p.manifests, m) }))
+	p.forgiveCrash()
+	stale := slices.DeleteFunc(slices.Clone(p.inventory), func(m *manifest) bool { return slices.Contains(p.manifests, m) })
 	for _, m := range p.manifests {
 		if m.apply(p.commit > o.liveAt); !slices.Contains(o.live, m) {
 			o.live = append(o.live, m)
 		}
 	}
 	o.liveAt, o.unrecorded, p.inventory = p.commit, p.process, p.manifests
-	p.tally.applies++
+	if p.tally.applies++; p.failure == meta.PruneFailedReason {
+		p.attempted()
+		p.inventory = slices.Concat(p.manifests, stale)
+		p.fail(p.failure, "pruning failed")
+		return
+	}
+	p.prune(stale)
 	if p.checkPruned(p); !o.waits {
 		p.succeed()
 		return
@@ -119,21 +140,24 @@ func (p *pass) apply() {
 	}
 }
 
-func (p *pass) prune(stale []*manifest) {
+// forgiveCrash forgets what a process applied and died before it could record. That is lost with one controller too.
+func (p *pass) forgiveCrash() {
 	o := p.o
-	// What a process applied and died before it could record is lost with one controller too.
 	if dead := o.unrecorded; dead != nil && dead.slot.process() != dead {
 		o.live = slices.DeleteFunc(o.live, func(m *manifest) bool { return !slices.Contains(o.current.document.inventory, m) })
 	}
+}
+
+func (p *pass) prune(stale []*manifest) {
 	for _, m := range stale {
 		m.prune()
 		p.tally.pruned++
 	}
-	o.live = slices.DeleteFunc(o.live, func(m *manifest) bool { return slices.Contains(stale, m) })
+	p.o.live = slices.DeleteFunc(p.o.live, func(m *manifest) bool { return slices.Contains(stale, m) })
 }
 
 func (p *pass) checked() {
-	if p.fails {
+	if p.failure != "" {
 		p.attempted()
 		p.set(meta.HealthyCondition, metav1.ConditionFalse, meta.HealthCheckFailedReason, "timeout")
 		p.fail(meta.HealthCheckFailedReason, "health check failed")
@@ -163,6 +187,7 @@ func (p *pass) finalize() {
 			p.conclude(p.upTo(retryInterval))
 			return
 		}
+		p.forgiveCrash()
 		p.prune(p.inventory)
 		p.Metadata.Finalizers = nil
 		p.conclude(0)
@@ -185,5 +210,10 @@ func (p *pass) conclude(next time.Duration) {
 	p.after(0, func() { p.patchRest(ok); p.enqueue(p.index, next) })
 	if p.lastApplied != p.patched.lastApplied {
 		p.action, p.ends = "apply", p.now.Add(round*time.Duration(p.rng.IntN(2)))
+	} else if !slices.Equal(p.inventory, p.patched.inventory) {
+		// Nothing shows this gap. It takes no time here, but the operator gets a turn in it.
+		p.action = "apply"
+		p.operator.sweep()
+		p.land()
 	}
 }

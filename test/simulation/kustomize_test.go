@@ -2,8 +2,8 @@ package simulation
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/fluxcd/pkg/apis/meta"
@@ -35,7 +35,7 @@ func revision(commit int64) string {
 	if commit == 0 {
 		return ""
 	}
-	return "main@sha1:" + strconv.FormatInt(commit, 10)
+	return fmt.Sprintf("main@sha1:%040d", commit)
 }
 
 func (kustomizeController) fill(w *world, o *item, r *document) {

@@ -44,7 +44,9 @@ func (p *process) turn() {
 // reconcile takes each job as far as it goes now, and gives the free workers what is due.
 func (p *process) reconcile() {
 	p.watch()
-	p.jobs = slices.DeleteFunc(p.jobs, (*job).advance)
+	for _, j := range slices.Clone(p.jobs) {
+		j.advance()
+	}
 	for _, q := range slices.Clone(p.queue) {
 		if len(p.jobs) == workers || p.process() != p {
 			return
@@ -53,8 +55,9 @@ func (p *process) reconcile() {
 			continue
 		}
 		p.queue = slices.DeleteFunc(p.queue, func(other queued) bool { return other.index == q.index })
-		if j := p.newJob(q.index); j != nil && !j.advance() {
+		if j := p.newJob(q.index); j != nil {
 			p.jobs = append(p.jobs, j)
+			j.advance()
 		}
 	}
 }

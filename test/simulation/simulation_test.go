@@ -151,22 +151,25 @@ func TestOutagesRestartsAndSkewMoveNothing(t *testing.T) {
 func TestPoisonTakesDownTwoShardsAtMostAndBlocksNoOtherRelease(t *testing.T) {
 	simulate(t, counts{100, 5}, func(w *world) {
 		w.populate(2 + w.rng.IntN(3))
-		w.poison()
-		poison := w.objects[slices.IndexFunc(w.objects, func(o *item) bool { return o.poison })]
-		noise := w.sometimes(30, w.restartOperator, w.slowAPI)
-		w.run(w.upTo(3*time.Minute), func() { w.work(); noise() })
-		w.settle(3)
-		if len(poison.killed) > 2 || slices.Contains(poison.killed, "") {
-			w.failf("%s took down %q", poison.current.ID, poison.killed)
-		}
-		if w.broken == "" && !slices.ContainsFunc(w.operator.last.Events, func(e events.Event) bool {
-			return e.Reason == "ReleaseQuarantined" && e.Object.ID == poison.current.ID
-		}) {
-			w.failf("%s is not named", poison.current.ID)
-		}
+		w.checkPoisonIsContained(w.sometimes(30, w.restartOperator, w.slowAPI))
 		w.repair()
 		w.settle(1)
 	})
+}
+
+func (w *world) checkPoisonIsContained(noise func()) {
+	w.poison()
+	poison := w.objects[slices.IndexFunc(w.objects, func(o *item) bool { return o.poison })]
+	w.run(w.upTo(3*time.Minute), func() { w.work(); noise() })
+	w.settle(3)
+	if len(poison.killed) > 2 || slices.Contains(poison.killed, "") {
+		w.failf("%s took down %q", poison.current.ID, poison.killed)
+	}
+	if w.broken == "" && !slices.ContainsFunc(w.operator.last.Events, func(e events.Event) bool {
+		return e.Reason == "ReleaseQuarantined" && e.Object.ID == poison.current.ID
+	}) {
+		w.failf("%s is not named", poison.current.ID)
+	}
 }
 
 func TestBadImageReachesOneShardAndACorrectedOneAll(t *testing.T) {
@@ -178,6 +181,28 @@ func TestBadImageReachesOneShardAndACorrectedOneAll(t *testing.T) {
 		noise := w.sometimes(30, w.restartOperator, w.slowAPI, w.flakyAPI)
 		w.run(3*time.Minute, func() { w.work(); noise(); w.checkOneBadShard() })
 		w.repair()
+		w.settle(1)
+	})
+}
+
+func TestRollWhoseReplyNeverComesIsFollowedByNoSecond(t *testing.T) {
+	simulate(t, counts{releases: 30}, func(w *world) {
+		w.populate(3)
+		w.breakFlux()
+		w.flaky = never
+		w.run(30*time.Second, w.checkOneBadShard)
+	})
+}
+
+func TestCrashOfAShardWhoseDeploymentIsGoneIsSurvived(t *testing.T) {
+	simulate(t, counts{releases: 3}, func(w *world) {
+		w.populate(2)
+		s := w.anyShard()
+		s.crash("kill -9")
+		s.report()
+		// Its node is lost, so the pod stays.
+		s.lost, s.refused = w.now.Add(time.Minute), w.now.Add(time.Minute)
+		w.deleteDeployment(s.name)
 		w.settle(1)
 	})
 }

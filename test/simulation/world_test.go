@@ -91,18 +91,18 @@ type item struct {
 	poison  bool
 	// killed are the keys whose controllers it has crashed.
 	killed []string
-	// needed is since when the cluster could not repair itself without it, or zero. wasNeeded and wasSuspect are never unset.
-	needed                time.Time
-	wasNeeded, wasSuspect bool
+	// needed is since when the cluster could not repair itself without it, or zero. wasNeeded is never unset.
+	needed    time.Time
+	wasNeeded bool
 	repository
 }
 
 // document is an object as the API server has it. Of a release's fields a Kustomization uses those that it has too.
 type document struct {
 	helm.Release
-	// lastApplied is the commit of a Kustomization's lastAppliedRevision.
-	lastApplied int64
-	inventory   []*manifest
+	// lastAttempted and lastApplied are the commits of a Kustomization's revisions.
+	lastAttempted, lastApplied int64
+	inventory                  []*manifest
 }
 
 // version is one version of an object, and the facts that the product reads from it.

@@ -1,0 +1,85 @@
+package simulation
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/pkg/apis/meta"
+	"github.com/google/go-cmp/cmp"
+
+	"flux-sharder/test/recorded"
+)
+
+func TestKustomizeModelWritesWhatRealControllersWrote(t *testing.T) {
+	t.Parallel()
+	first, kept, next := &manifest{ID: "team_first"}, &manifest{ID: "team_kept"}, &manifest{ID: "team_next"}
+	type act func(*world, *item)
+	edit := func(w *world, _ *item) { w.update(0, func(r *document) { r.Metadata.Generation++ }) }
+	mend := func(w *world, o *item) { o.fails, o.lacks.until, o.unfetchable = false, w.now, w.now; w.wake(0) }
+	push := func(w *world, o *item) { mend(w, o); w.push(0, kept, next) }
+	for name, c := range map[string]struct {
+		applied bool
+		acts    []act
+	}{
+		"create":  {false, []act{mend}},
+		"commit":  {true, []act{push}},
+		"edit":    {true, []act{edit}},
+		"healthy": {true, []act{func(w *world, o *item) { o.waits = true; edit(w, o) }, push}},
+		"unhealthy": {false, []act{func(_ *world, o *item) {
+			o.waits, o.fails, o.manifests = true, true, []*manifest{first, {ID: "team_unbound"}}
+		}, push}},
+		"failed-build": {true, []act{func(w *world, o *item) { push(w, o); o.fails = true }, func(w *world, _ *item) { w.wake(0) }, push}},
+		"dependency": {true, []act{func(w *world, o *item) {
+			o.lacks.reason, o.lacks.until = meta.DependencyNotReadyReason, never
+			edit(w, o)
+		}, mend}},
+		"source":   {false, []act{func(_ *world, o *item) { o.lacks.until, o.manifests = never, []*manifest{kept, next} }, mend}},
+		"download": {true, []act{func(w *world, o *item) { push(w, o); o.unfetchable = never }, mend}},
+		"deletion": {true, []act{func(w *world, o *item) { w.delete(0); o.uninstallTakes = round }}},
+	} {
+		w := newWorld(kustomizeController{}, 1, nil)
+		w.operatorDown = never
+		o, from := w.objects[w.create()], 0
+		if o.waits, o.manifests = false, []*manifest{first, kept}; c.applied {
+			w.run(time.Minute, func() {})
+			from = len(w.events) - 1
+		}
+		for _, act := range c.acts {
+			act(w, o)
+			w.run(retryInterval, func() {})
+		}
+		for _, version := range recorded.KustomizeVersions {
+			if diff := cmp.Diff(modelled(recorded.KustomizeSequence(recorded.Load(version, name))), modelled(kustomizeSequence(w.events[from:]))); diff != "" {
+				t.Errorf("%s on %s (-real +model):\n%s", name, version, diff)
+			}
+		}
+	}
+}
+
+// unmodelled are the timeout, which differs between the scenarios, and requests to reconcile.
+var unmodelled = regexp.MustCompile(` with a timeout of \w+| requested`)
+
+func modelled(lines []string) []string {
+	return slices.Compact(strings.Split(unmodelled.ReplaceAllString(strings.Join(lines, "\n"), ""), "\n"))
+}
+
+func kustomizeSequence(events []event) (lines []string) {
+	for _, e := range events {
+		if e.version == nil {
+			continue
+		}
+		d, k := e.version.document, &kustomizev1.Kustomization{}
+		k.Generation, k.Finalizers, k.DeletionTimestamp = d.Metadata.Generation, d.Metadata.Finalizers, d.Metadata.DeletionTimestamp
+		k.Status.ObservedGeneration, k.Status.Conditions, k.Status.Inventory = d.Status.ObservedGeneration, d.Status.Conditions, &kustomizev1.ResourceInventory{}
+		k.Status.LastAttemptedRevision, k.Status.LastAppliedRevision = revision(d.lastAttempted), revision(d.lastApplied)
+		for _, m := range d.inventory {
+			k.Status.Inventory.Entries = append(k.Status.Inventory.Entries, kustomizev1.ResourceRef{ID: m.ID})
+		}
+		lines = append(lines, recorded.KustomizeShort(k))
+	}
+	return lines
+}
