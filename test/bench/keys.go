@@ -79,9 +79,9 @@ func (w *keyWatch) count(key string) int {
 	return w.counts[key]
 }
 
-// labelled returns when a release got its key, and whether it has one.
-func (w *keyWatch) labelled(name string) (time.Time, bool) {
+// sighting returns a release's key, which is "" if it has none, and when it got that.
+func (w *keyWatch) sighting(name string) sighting {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.keys[name].at, w.keys[name].key != ""
+	return w.keys[name]
 }

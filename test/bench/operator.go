@@ -57,10 +57,15 @@ func (r *rig) stopOperator() {
 
 // awaitShards waits until the first n shards are given work.
 func (r *rig) awaitShards(ctx context.Context, n int) error {
+	return r.awaitAccepting(ctx, "flux_sharder", shardKeys(n))
+}
+
+// awaitAccepting waits until the shards of these keys are given work. Each kind's series have a prefix.
+func (r *rig) awaitAccepting(ctx context.Context, prefix string, keys []string) error {
 	return r.await(ctx, "the shards are up", 100*time.Millisecond, time.Minute, func() (bool, error) {
 		samples, _ := r.operator.metrics(ctx) // the endpoint may not be up yet
-		for i := range n {
-			if samples[fmt.Sprintf("flux_sharder_shard_accepting{shard=%q}", shardKey(i))] != 1 {
+		for _, key := range keys {
+			if samples[fmt.Sprintf("%s_shard_accepting{shard=%q}", prefix, key)] != 1 {
 				return false, nil
 			}
 		}

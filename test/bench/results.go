@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strconv"
 )
 
 // table is the result of one part at one size.
@@ -38,6 +39,11 @@ func holdsIf(met bool) verdict {
 		return holds
 	}
 	return misses
+}
+
+// noneOf is the row for something of which there must be none.
+func noneOf(measure string, found []string) row {
+	return row{Measure: measure, Target: "none", Figure: strconv.Itoa(len(found)) + examples(found), Verdict: holdsIf(len(found) == 0)}
 }
 
 // bar is a number for the chart.

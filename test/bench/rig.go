@@ -121,3 +121,10 @@ func withValues(values fakeflux.Values) fixture.Edit {
 }
 
 func shardKey(i int) string { return fmt.Sprintf("shard%d", i) }
+
+func shardKeys(n int) (keys []string) {
+	for i := range n {
+		keys = append(keys, shardKey(i))
+	}
+	return keys
+}

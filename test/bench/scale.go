@@ -18,8 +18,7 @@ import (
 )
 
 const (
-	scaleShards = 8
-	perTenant   = 10
+	perTenant = 10
 	// usualValuesKiB is the size of each release's values without -values-kib.
 	usualValuesKiB = 2
 	// heavyUnplaced is how many releases are left to place with -values-kib. The rest are created
@@ -51,6 +50,7 @@ type scaleFlags struct {
 	sizes                  []int
 	steps                  []string
 	valuesKiB, floorSample int
+	pools                  int
 	idleFor                time.Duration
 }
 
@@ -80,6 +80,7 @@ func (f *scaleFlags) register() {
 		return nil
 	})
 	flag.IntVar(&f.valuesKiB, "values-kib", 0, "scale: give each release values of this size, and measure only memory")
+	flag.IntVar(&f.pools, "pools", 1, fmt.Sprintf("scale: deal the tenants to this many pools of %d shards, the default pool among them; one pool has %d", poolShards, scaleShards))
 	flag.IntVar(&f.floorSample, "floor-sample", 2000, "scale: how many releases the bare patches go to; 0 is all")
 	flag.DurationVar(&f.idleFor, "idle", 30*time.Second, "scale: how long to watch the idle operator; 30s includes one periodic plan")
 }
@@ -87,15 +88,18 @@ func (f *scaleFlags) register() {
 func (f *scaleFlags) heavy() bool { return f.valuesKiB > 0 }
 
 func (b *bench) runScale(ctx context.Context) error {
+	if b.scale.pools < 1 {
+		return errors.New("-pools must be 1 or more")
+	}
 	on := b.describeMachine(ctx)
-	if slices.Contains(b.scale.steps, plannerStep) && !b.scale.heavy() {
+	if slices.Contains(b.scale.steps, plannerStep) && !b.scale.heavy() && b.scale.pools == 1 {
 		if err := b.runPlanner(on); err != nil || len(b.scale.steps) == 1 {
 			return err
 		}
 	}
 	for _, size := range b.scale.sizes {
 		err := b.withRig(ctx, fakeflux.LeasesOnly, fluxMain(), func(r *rig) error {
-			return (&scaleRun{rig: r, size: size}).run(ctx, on)
+			return (&scaleRun{rig: r, size: size, pools: pools(b.scale.pools)}).run(ctx, on)
 		})
 		if err != nil {
 			return err
@@ -108,6 +112,7 @@ func (b *bench) runScale(ctx context.Context) error {
 type scaleRun struct {
 	*rig
 	size   int
+	pools  pools
 	label  string
 	names  []string
 	values fixture.Edit
@@ -123,6 +128,9 @@ func (s *scaleRun) run(ctx context.Context, on machine) error {
 		kib = s.scale.valuesKiB
 	}
 	s.values, s.label = valuesOfSize(kib), thousands(s.size)+" releases"
+	if s.pools > 1 {
+		s.label += fmt.Sprintf(" in %d pools", s.pools)
+	}
 	title := fmt.Sprintf("%s with %d KiB of values each", s.label, kib)
 	if s.scale.heavy() {
 		s.label += fmt.Sprintf(" of %d KiB", kib)
@@ -151,15 +159,18 @@ func (s *scaleRun) prepare(ctx context.Context) (err error) {
 	if err := s.startScaleOperator(); err != nil {
 		return err
 	}
-	if err := s.awaitShards(ctx, scaleShards); err != nil {
+	if err := s.awaitAccepting(ctx, "flux_sharder", s.pools.keys()); err != nil {
 		return err
 	}
 	s.stopOperator()
 
 	progress("creating %s", s.label)
+	if err := s.labelTenants(ctx); err != nil {
+		return err
+	}
 	edits := []fixture.Edit{s.values}
 	if s.scale.heavy() {
-		edits = append(edits, placedAlready)
+		edits = append(edits, s.placedAlready)
 	}
 	if s.names, err = fixture.CreateFleet(ctx, s.api, s.size/perTenant, perTenant, edits...); err != nil {
 		return err
@@ -174,12 +185,16 @@ func (s *scaleRun) prepare(ctx context.Context) (err error) {
 }
 
 func (s *scaleRun) startScaleOperator() error {
-	return s.startOperator(fmt.Sprintf("--shards=%d", scaleShards))
+	flags, err := s.pools.flags(s.dir)
+	if err != nil {
+		return err
+	}
+	return s.startOperator(flags...)
 }
 
 func (s *scaleRun) placed() (n int) {
-	for i := range scaleShards {
-		n += s.keys.count(shardKey(i))
+	for _, key := range s.pools.keys() {
+		n += s.keys.count(key)
 	}
 	return n
 }
@@ -199,6 +214,9 @@ func (s *scaleRun) place(ctx context.Context) error {
 	progress("placed in %.1f s by process %d", s.placement.Seconds(), s.operator.PID())
 	if err := sleep(ctx, aftermath); err != nil {
 		return err
+	}
+	if s.pools > 1 {
+		s.reportStrays()
 	}
 	if err := s.reportPeak("peak resident memory, first placement", true); err != nil || s.scale.heavy() {
 		return err
@@ -227,10 +245,10 @@ func valuesOfSize(kib int) fixture.Edit {
 }
 
 // placedAlready deals the tenants of CreateFleet out to the shards, but for the first few.
-func placedAlready(release *helmv2.HelmRelease) {
-	tenant, _ := strconv.Atoi(strings.TrimPrefix(release.Namespace, "tenant-"))
-	if tenant >= heavyUnplaced/perTenant {
-		release.Labels = map[string]string{fixture.KeyLabel: shardKey(tenant % scaleShards)}
+func (s *scaleRun) placedAlready(release *helmv2.HelmRelease) {
+	if tenant := tenantOf(release.Namespace); tenant >= heavyUnplaced/perTenant {
+		keys := s.pools.keysOf(tenant)
+		release.Labels = map[string]string{fixture.KeyLabel: keys[tenant/int(s.pools)%len(keys)]}
 	}
 }
 

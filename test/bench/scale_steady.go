@@ -58,12 +58,12 @@ func (s *scaleRun) timeToLabel(ctx context.Context, name string) (time.Duration,
 	if err := s.api.Create(ctx, fixture.Release(name, s.values)); err != nil {
 		return 0, err
 	}
-	var at time.Time
-	err := s.await(ctx, name+" is labelled", 2*time.Millisecond, patience, func() (labelled bool, _ error) {
-		at, labelled = s.keys.labelled(name)
-		return labelled, nil
+	var seen sighting
+	err := s.await(ctx, name+" is labelled", 2*time.Millisecond, patience, func() (bool, error) {
+		seen = s.keys.sighting(name)
+		return seen.key != "", nil
 	})
-	return at.Sub(start), err
+	return seen.at.Sub(start), err
 }
 
 // statusUpdates lasts for several of the operator's planning periods, so that plans caused by the

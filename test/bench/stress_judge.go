@@ -59,7 +59,7 @@ func (s *stressRun) judge(ctx context.Context, report *report) error {
 		for _, f := range harm.found {
 			all = append(all, f.release+" "+f.what)
 		}
-		report.add(row{Measure: harm.measure, Target: "none", Figure: strconv.Itoa(len(all)) + examples(all), Verdict: holdsIf(len(all) == 0)})
+		report.add(noneOf(harm.measure, all))
 		for _, f := range harm.found[:min(len(all), 3)] {
 			s.explain(f)
 		}
@@ -90,10 +90,7 @@ func (s *stressRun) settle(ctx context.Context) (unsettled []finding, err error)
 }
 
 func (s *stressRun) restless(fleet []helmv2.HelmRelease) (found []finding) {
-	var keys []string
-	for i := range s.shards {
-		keys = append(keys, shardKey(i))
-	}
+	keys := shardKeys(s.shards)
 	for _, release := range fleet {
 		f := finding{release: release.Namespace + "/" + release.Name}
 		switch key := release.Labels[fixture.KeyLabel]; {
