@@ -5,17 +5,17 @@ IMAGE ?= flux-sharder
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 DIST ?= dist
 
-.PHONY: help build test test-cluster demo lint docs dist dist-archives dist-image dist-manifests bench soak stress
+.PHONY: help build test test-cluster demo lint docs dist dist-archives dist-image dist-manifests bench soak stress stress-kustomize
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/flux-sharder
 	go build -ldflags "-X flux-sharder/internal/cli.Version=$(VERSION)" -o bin/flux-sharder ./cmd/flux-sharder
 
 # The suites in test/ build the operator themselves, so Go's test cache would miss a change to it.
 # go test starts packages in the order given, and the longest must not be left to run alone at the end.
-test: ## Run all tests with the race detector; HELM_CONTROLLER=<binary> adds those against real controllers
+test: ## Run all tests with the race detector; HELM_CONTROLLER and KUSTOMIZE_CONTROLLER name binaries, and add those against real controllers
 	go test -race -count=1 -timeout=20m ./test/integration ./test/migration ./...
 
 test-cluster: ## Run the tests in real pods, on a cluster that has Flux; needs CONTEXT=<kubectl context> and IMAGE=<repository:tag>
@@ -27,12 +27,14 @@ demo: build ## Shard a simulated Flux on a local API server; KEEP=1 leaves it ru
 
 BENCH = bin/bench -operator=bin/flux-sharder -json=bin/bench.json
 
-bench: build ## Measure speed and memory at 1,000 and 10,000 releases; HELM_CONTROLLER=<binary> adds what sharding gains
+bench: build ## Measure speed and memory at 1,000 and 10,000 releases; HELM_CONTROLLER and KUSTOMIZE_CONTROLLER add what sharding gains
 	go build -o bin/bench ./test/bench
 	go test -run '^$$' -bench . ./internal/fleet/placement ./internal/kinds/helm
 	$(BENCH) scale
 	$(BENCH) scale -releases=10000 -values-kib=50
+	$(BENCH) scale -releases=10000 -pools=10 -steps=place,new
 	$(if $(HELM_CONTROLLER),$(BENCH) pays)
+	$(if $(KUSTOMIZE_CONTROLLER),$(BENCH) kustomize-pays)
 
 soak: build ## Run ten minutes of churn, resizes and shard kills
 	go build -o bin/bench ./test/bench
@@ -42,6 +44,11 @@ stress: build ## Make 10,000 moves between real controllers, after a control wit
 	go build -o bin/bench ./test/bench
 	$(BENCH) stress -control -duration=5m
 	$(BENCH) stress -moves=10000 -duration=30m
+
+stress-kustomize: build ## The same for 2,000 moves under arriving commits; needs KUSTOMIZE_CONTROLLER=<binary>
+	go build -o bin/bench ./test/bench
+	$(BENCH) kustomize-stress -churn=1 -control -duration=5m
+	$(BENCH) kustomize-stress -churn=1 -moves=2000 -duration=30m
 
 lint: ## Run golangci-lint
 	golangci-lint run ./...

@@ -21,11 +21,13 @@ import (
 const usage = `Usage: bench [flags] <part>...
 
 Parts:
-  scale   the operator's speed and cost with many releases
-  pays    the same fleet on 1, 2 and 4 real shards and on one controller; needs HELM_CONTROLLER
-  soak    steady churn, resizes and shard kills under one operator process
-  stress  constant moves between real shards, with bad downloads, renames and deletions; needs HELM_CONTROLLER
-  chart   draw the results in the -json file
+  scale             the operator's speed and cost with many releases
+  pays              the same fleet on 1, 2 and 4 real shards and on one controller; needs HELM_CONTROLLER
+  soak              steady churn, resizes and shard kills under one operator process
+  stress            constant moves between real shards, with bad downloads, renames and deletions; needs HELM_CONTROLLER
+  kustomize-pays    three kinds of commit on one real controller and on two shards; needs KUSTOMIZE_CONTROLLER
+  kustomize-stress  constant moves under arriving commits, with the flags of stress; needs KUSTOMIZE_CONTROLLER
+  chart             draw the results in the -json file
 
 Flags:
 `
@@ -45,6 +47,7 @@ type bench struct {
 var parts = map[string]func(*bench, context.Context) error{
 	"scale": (*bench).runScale, "pays": (*bench).runPays, "soak": (*bench).runSoak,
 	"stress": (*bench).runStress, "chart": (*bench).runChart,
+	"kustomize-pays": (*bench).runKustomizePays, "kustomize-stress": (*bench).runKustomizeStress,
 }
 
 func main() {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -52,9 +51,9 @@ func (f *paysFlags) register() {
 }
 
 func (b *bench) runPays(ctx context.Context) error {
-	binary := os.Getenv(helmControllerVariable)
-	if binary == "" {
-		return errors.New("set " + helmControllerVariable + " to the path of a helm-controller binary")
+	binary, err := realBinary(helmControllerVariable)
+	if err != nil {
+		return err
 	}
 	if most := slices.Max(b.pays.setups); b.pays.tenants < 2*max(most, 1) {
 		return fmt.Errorf("-tenants=%d is too few: every controller needs two", b.pays.tenants)

@@ -10,6 +10,8 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"flux-sharder/test/controlplane"
@@ -50,7 +52,8 @@ func (b *bench) withRig(ctx context.Context, mode fakeflux.Mode, deployment *app
 	defer r.cluster.Stop()
 	r.api = r.cluster.Client
 	r.kubelet, err = fakeflux.StartKubelet(ctx, fakeflux.Options{
-		Config: r.cluster.Config, Mode: mode, Binary: os.Getenv(helmControllerVariable), Kubeconfig: r.cluster.Kubeconfig, Dir: r.dir,
+		Config: r.cluster.Config, Mode: mode, Binary: os.Getenv(helmControllerVariable), KustomizeBinary: os.Getenv(kustomizeControllerVariable),
+		Kubeconfig: r.cluster.Kubeconfig, Dir: r.dir,
 	})
 	if err != nil {
 		return err
@@ -72,10 +75,43 @@ func (b *bench) withRig(ctx context.Context, mode fakeflux.Mode, deployment *app
 // fluxMain returns a main controller with Flux's own Lease timings, not the fixture's short ones.
 func fluxMain() *appsv1.Deployment {
 	deployment := fixture.FluxAIO(namespace)
-	for _, timing := range []string{"lease-duration", "renew-deadline", "retry-period"} {
-		fixture.SetFlag(deployment, "leader-election-"+timing, "")
-	}
+	dropLeaseTimings(deployment, fixture.SetFlag)
 	return deployment
+}
+
+func dropLeaseTimings(deployment *appsv1.Deployment, setFlag func(*appsv1.Deployment, string, string)) {
+	for _, timing := range []string{"lease-duration", "renew-deadline", "retry-period"} {
+		setFlag(deployment, "leader-election-"+timing, "")
+	}
+}
+
+// realBinary returns the controller that a variable names.
+func realBinary(variable string) (string, error) {
+	binary := os.Getenv(variable)
+	if binary == "" {
+		return "", fmt.Errorf("set %s to the path of that controller's binary", variable)
+	}
+	return binary, nil
+}
+
+// follow hands every version of every object of a kind to see, until ctx ends.
+func (r *rig) follow(ctx context.Context, kind client.Object, see func(object any)) error {
+	informers, err := ctrlcache.New(r.cluster.Config, ctrlcache.Options{Scheme: r.api.Scheme()})
+	if err != nil {
+		return err
+	}
+	informer, err := informers.GetInformer(ctx, kind)
+	if err != nil {
+		return err
+	}
+	if _, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: see, UpdateFunc: func(_, object any) { see(object) }}); err != nil {
+		return err
+	}
+	go func() { _ = informers.Start(ctx) }() // it fails only if it is started twice
+	limited, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	informers.WaitForCacheSync(limited)
+	return limited.Err()
 }
 
 // await polls until check holds. It fails with errTimeout after limit, and at once if the operator exits.

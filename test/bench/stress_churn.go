@@ -8,8 +8,6 @@ import (
 	"math/rand/v2"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -140,9 +138,4 @@ func (c *churn) change(ctx context.Context) (int, error) {
 	}
 	a.source = c.drawSource()
 	return a.tenant, c.update(ctx, a)
-}
-
-func (c *churn) pin(ctx context.Context, tenant int, key string) error {
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"flux-sharder/pin":%q}}}`, key)
-	return c.writer.Patch(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: tenantNamespace(tenant)}}, client.RawPatch(types.MergePatchType, patch))
 }

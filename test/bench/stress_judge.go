@@ -162,12 +162,7 @@ func logLines(log, containing string) (lines []logLine) {
 func (s *stressRun) reportActivity(report *report, n tally, during int) {
 	report.add(row{Measure: "churn", Figure: fmt.Sprintf("%d releases for %.0f s: %d upgrades, %d new release names, %d new chart names, %d deletions and creations; %d resizes",
 		len(s.apps), s.took.Seconds(), s.upgrades, s.renames, s.newCharts, s.replaced, s.resizes)})
-	moves := row{Measure: "moves, in the watch", Target: "some", Verdict: holdsIf((n.moves == 0) == s.stress.control),
-		Figure: fmt.Sprintf("%d, %d of them in two writes; %.1f a second", n.moves, len(n.transits), float64(during)/s.took.Seconds())}
-	if s.stress.control {
-		moves.Target = "none"
-	}
-	report.add(moves)
+	report.add(s.movesRow(n.moves, fmt.Sprintf("%d, %d of them in two writes; %.1f a second", n.moves, len(n.transits), float64(during)/s.took.Seconds())))
 
 	proofs, stopped := map[string]int{"lock": 0, "answer": 0, "absence": 0}, 0
 	for _, line := range logLines(s.operator.Log()[s.logStart:], `"reason"`) {

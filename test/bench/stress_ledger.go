@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,10 +9,6 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/cache"
-	ctrlcache "sigs.k8s.io/controller-runtime/pkg/cache"
 
 	"flux-sharder/test/fixture"
 )
@@ -59,27 +54,6 @@ type record struct {
 type note struct {
 	at   time.Time
 	text string
-}
-
-func watchReleases(ctx context.Context, config *rest.Config, scheme *runtime.Scheme) (*ledger, error) {
-	l := &ledger{records: map[string]*record{}}
-	informers, err := ctrlcache.New(config, ctrlcache.Options{Scheme: scheme})
-	if err != nil {
-		return nil, err
-	}
-	informer, err := informers.GetInformer(ctx, &helmv2.HelmRelease{})
-	if err != nil {
-		return nil, err
-	}
-	see := func(object any) { l.see(object.(*helmv2.HelmRelease), time.Now()) }
-	if _, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: see, UpdateFunc: func(_, object any) { see(object) }}); err != nil {
-		return nil, err
-	}
-	go func() { _ = informers.Start(ctx) }() // it fails only if it is started twice
-	limited, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	informers.WaitForCacheSync(limited)
-	return l, limited.Err()
 }
 
 func (l *ledger) see(release *helmv2.HelmRelease, now time.Time) {

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"html"
 	"math"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"regexp"
 	"strconv"
@@ -177,16 +175,14 @@ func TestAdviceOnRealControllersAgreesWithTheBenchmark(t *testing.T) {
 }
 
 func TestAdviceOnARealKustomizeControllerTellsBuildsFromHealthChecks(t *testing.T) {
-	slow := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		time.Sleep(2 * time.Second)
-		_, _ = fmt.Fprintln(w, "{apiVersion: v1, kind: ConfigMap, metadata: {name: base}}")
-	}))
-	defer slow.Close()
+	slowBase, stop := fixture.SlowBaseCommit(2 * time.Second)
+	defer stop()
 	for workload, tc := range map[string]struct {
 		commit  fakeflux.Commit
 		verdict string
 	}{
-		"slow remote base": {fakeflux.Commit{Files: map[string]string{"kustomization.yaml": "resources: ['" + slow.URL + "/base.yaml']\n"}}, "Run 2 shards"},
+		"heavy builds":     {fixture.HeavyCommit(), "Run 2 shards"},
+		"slow remote base": {slowBase, "Run 2 shards"},
 		"health checks":    {fakeflux.Commit{Unhealthy: true}, "raise the workers from 8 to"},
 	} {
 		t.Run(workload, func(t *testing.T) {
