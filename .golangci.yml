@@ -91,7 +91,7 @@ linters:
           files: ["**/internal/fleet/shardstate/*.go", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [flux-sharder/internal/events, flux-sharder/internal/snapshot, flux-sharder/internal/handover, flux-sharder/internal/fleet/inventory, flux-sharder/internal/fleet/liveness]
+          allow: [flux-sharder/internal/object, flux-sharder/internal/events, flux-sharder/internal/snapshot, flux-sharder/internal/handover, flux-sharder/internal/fleet/inventory, flux-sharder/internal/fleet/liveness]
         quarantine:
           files: ["**/internal/fleet/quarantine/*.go", "!$test"]
           list-mode: lax
@@ -106,7 +106,7 @@ linters:
           files: ["**/internal/fleet/isolation/*.go", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [flux-sharder/internal/events, flux-sharder/internal/fleet/inventory, flux-sharder/internal/fleet/shardstate, flux-sharder/internal/fleet/survey]
+          allow: [flux-sharder/internal/object, flux-sharder/internal/events, flux-sharder/internal/fleet/inventory, flux-sharder/internal/fleet/shardstate, flux-sharder/internal/fleet/survey]
         placement:
           files: ["**/internal/fleet/placement/*.go", "!$test"]
           list-mode: lax
@@ -116,7 +116,7 @@ linters:
           files: ["**/internal/fleet/idle/*.go", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [flux-sharder/internal/fleet/inventory, flux-sharder/internal/fleet/shardstate, flux-sharder/internal/fleet/survey]
+          allow: [flux-sharder/internal/object, flux-sharder/internal/fleet/inventory, flux-sharder/internal/fleet/shardstate, flux-sharder/internal/fleet/survey]
         rollout:
           files: ["**/internal/fleet/rollout/*.go", "!$test"]
           list-mode: lax
@@ -132,7 +132,7 @@ linters:
           files: ["**/internal/fleet/*.go", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [flux-sharder/internal/object, flux-sharder/internal/events, flux-sharder/internal/snapshot, flux-sharder/internal/handover, flux-sharder/internal/fleet/]
+          allow: [flux-sharder/internal/clone, flux-sharder/internal/object, flux-sharder/internal/events, flux-sharder/internal/snapshot, flux-sharder/internal/handover, flux-sharder/internal/fleet/]
         usage:
           files: ["**/internal/usage/**", "!$test"]
           list-mode: lax
@@ -147,7 +147,7 @@ linters:
           files: ["**/internal/operator/**", "!$test"]
           list-mode: lax
           deny: *ours
-          allow: [flux-sharder/internal/object, flux-sharder/internal/events, flux-sharder/internal/clone, flux-sharder/internal/snapshot, flux-sharder/internal/handover, flux-sharder/internal/kube, flux-sharder/internal/usage, flux-sharder/internal/fleet$, flux-sharder/internal/fleet/]
+          allow: [flux-sharder/internal/kinds$, flux-sharder/internal/object, flux-sharder/internal/events, flux-sharder/internal/clone, flux-sharder/internal/snapshot, flux-sharder/internal/handover, flux-sharder/internal/kube, flux-sharder/internal/usage, flux-sharder/internal/fleet$, flux-sharder/internal/fleet/]
         report:
           files: ["**/internal/report/**", "**/internal/metrics/**", "!$test"]
           list-mode: lax

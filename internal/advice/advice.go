@@ -61,7 +61,7 @@ type Input struct {
 func Advise(in Input) []Advice {
 	pools, loads := []object.Pool{object.DefaultPool}, map[object.Pool][]*usage.Load{}
 	for _, l := range in.Loads {
-		if pool := object.PoolOf(l.Name); !l.Main {
+		if pool := object.PoolOf(l.Name); l.Ours {
 			if loads[pool] = append(loads[pool], l); !slices.Contains(pools, pool) {
 				pools = append(pools, pool)
 			}
@@ -75,6 +75,11 @@ func Advise(in Input) []Advice {
 		}
 		j.decide()
 		all[i] = j.Advice
+	}
+	for _, l := range in.Loads {
+		if !l.Main && !l.Ours {
+			all[0].Findings = append(all[0].Findings, Finding{"NotOurs", l.Name + " is left out, as it is not one of flux-sharder's shards."})
+		}
 	}
 	return all
 }

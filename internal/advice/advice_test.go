@@ -36,7 +36,7 @@ func input(loads ...load) advice.Input {
 		container := fixture.HelmContainer(d)
 		container.Resources.Limits = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1"), corev1.ResourceMemory: resource.MustParse("1Gi")}
 		s.Loads = append(s.Loads, &usage.Load{
-			Controller: inventory.Controller{Name: l.name, Main: l.name == "main", Deployment: d, Controller: &clone.Controller{Container: container.Name, Workers: l.workers}},
+			Controller: inventory.Controller{Name: l.name, Main: l.name == "main", Ours: strings.Contains(l.name, "shard"), Deployment: d, Controller: &clone.Controller{Container: container.Name, Workers: l.workers}},
 			Seconds:    60, Busy: 60 * l.busy, Queued: 60 * l.queued, CPU: 60 * l.cores, Memory: l.mebibytes * (1 << 20),
 			Actions: map[string]float64{"build": 60 * l.build}, Uses: map[object.ID]usage.Use{{}: {Reconciles: l.ended}},
 		})
@@ -53,13 +53,13 @@ func input(loads ...load) advice.Input {
 func brief(t *testing.T, in advice.Input) string {
 	var all []string
 	for _, a := range advice.Advise(in) {
-		text := fmt.Sprintf("%s %s %dx%d", a.Pool, a.Verdict, a.Shards, a.Workers)
+		words := []string{fmt.Sprintf("%s %s %dx%d", a.Pool, a.Verdict, a.Shards, a.Workers)}
 		for _, f := range a.Findings {
-			if text += " " + f.Reason; strings.Contains(f.Message, "%!") || strings.Contains(f.Message, "{") {
+			if words = append(words, f.Reason); strings.Contains(f.Message, "%!") || strings.Contains(f.Message, "{") {
 				t.Errorf("%s reads %q", f.Reason, f.Message)
 			}
 		}
-		all = append(all, text)
+		all = append(all, strings.Join(words, " "))
 	}
 	return strings.Join(all, "; ")
 }
@@ -117,12 +117,19 @@ func TestAdvisedPoolHasAValidNameAndSelectsItsGroup(t *testing.T) {
 		if in.Groups[0].Name = group; want == "" {
 			in.Groups[0].Movable = 0
 		}
-		got := ""
+		var got []string
 		for _, p := range advice.Advise(in)[0].NewPools {
-			got += p.Name + " " + p.NamespaceSelector + " " + p.Selector
+			got = append(got, p.Name, p.NamespaceSelector, p.Selector)
 		}
-		if diff := cmp.Diff(want, got); diff != "" {
+		if diff := cmp.Diff(want, strings.Join(got, " ")); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", group, diff)
 		}
+	}
+}
+
+func TestSomeoneElsesControllerDoesNotHideTheMainOne(t *testing.T) {
+	got := brief(t, input(load{name: "main", workers: 4, groups: 9, busy: 4, queued: 4}, load{name: "by-hand", workers: 4, groups: 1}))
+	if want := "default workers 0x8 WorkersBusy NotOurs"; got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }

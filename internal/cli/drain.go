@@ -134,7 +134,7 @@ func (d *drain) checkMain(view *fleet.Decision) error {
 			d.sayEvents(n)
 		}
 	}
-	return exitError{fmt.Errorf("no %s can move until that is put right, so nothing was drained", d.kind.Say.Object), exitFinding}
+	return exitError{fmt.Errorf("no %s can move until that is put right, so none was drained", d.kind.Say.Object), exitFinding}
 }
 
 // outlivedMain tells a namespace that has lost its main controller from one that never had any.
@@ -151,7 +151,7 @@ func (d *drain) check(ctx context.Context, view *fleet.Decision) error {
 	if view.Inventory.Paused {
 		return fmt.Errorf("flux-sharder is paused, and a drain moves %ss: run flux-sharder resume first", d.kind.Say.Object)
 	}
-	return d.checkMain(view)
+	return nil
 }
 
 // mark records the drain where an operator finds it.

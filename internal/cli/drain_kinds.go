@@ -38,15 +38,29 @@ func (d *drain) notOursYet() bool {
 	return d.Key == "" && d.first.Inventory.Yielding && d.first.HoldsNothing()
 }
 
-// run drains one kind after the other, unless the drain of any should not begin. What cannot be finished holds up no other kind.
-func (all drains) run(ctx context.Context) (failed error) {
+// admit returns the kinds whose drain may begin, and why the others' may not. An uninstall needs them all.
+func (all drains) admit(ctx context.Context) (admitted drains, refused error) {
 	for _, d := range all {
 		if d.unserved == nil && !d.notOursYet() {
 			if err := d.check(ctx, d.first); err != nil {
-				return err
+				return nil, err
+			}
+			if err := d.checkMain(d.first); err != nil {
+				refused = errors.Join(refused, err)
+				continue
 			}
 		}
+		admitted = append(admitted, d)
 	}
+	if refused != nil && all[0].uninstall {
+		return nil, refused
+	}
+	return admitted, refused
+}
+
+// run drains one kind after the other. What cannot be finished holds up no other kind.
+func (all drains) run(ctx context.Context) (failed error) {
+	all, failed = all.admit(ctx)
 	claims := false
 	for i, d := range all {
 		var err error

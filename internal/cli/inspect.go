@@ -110,12 +110,15 @@ func (t *target) look(ctx context.Context) (*fleet.Decision, error) {
 	return t.lookAt(ctx, store)
 }
 
-func lookAtAll(ctx context.Context, targets []*target) (views []*fleet.Decision, err error) {
-	views = make([]*fleet.Decision, len(targets))
-	for i := 0; err == nil && i < len(targets); i++ {
-		views[i], err = targets[i].look(ctx)
+// lookAtAll returns the kinds that can be read, and why the others cannot.
+func lookAtAll(ctx context.Context, targets []*target) (views []*fleet.Decision, unread error) {
+	for _, t := range targets {
+		view, err := t.look(ctx)
+		if unread = errors.Join(unread, err); err == nil {
+			views = append(views, view)
+		}
 	}
-	return views, err
+	return views, unread
 }
 
 // lookAt decides on releases that are already loaded. The Leases are read last, so that they are fresh.

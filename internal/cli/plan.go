@@ -54,7 +54,7 @@ pool. That needs no count.`,
 		case advise:
 			var all []*report.KindAdvice
 			if all, err = a.advise(cmd.Context(), targets, interval); err == nil {
-				err = output.print(a.Out, report.NewAdvised(plans, all))
+				err = output.print(a.Out, report.NewAdvised(plans, all, flags.poolValues()))
 			}
 		case plans == nil:
 			err = errNoCount

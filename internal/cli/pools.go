@@ -3,9 +3,11 @@ package cli
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -56,11 +58,16 @@ type poolEntry struct {
 type scalar string
 
 func (s *scalar) UnmarshalJSON(text []byte) error {
-	if text[0] == '"' || text[0] == 'n' {
+	switch text[0] {
+	case 'n':
+		// To read a selector that has lost its value as none would widen the pool.
+		return errors.New("it has no value: give it one, or leave it out")
+	case '"':
 		return json.Unmarshal(text, (*string)(s))
+	default:
+		*s = scalar(text)
+		return nil
 	}
-	*s = scalar(text)
-	return nil
 }
 
 // loadPools reads the file once. One that cannot be read is an error, and never stands for no pools.
@@ -80,6 +87,20 @@ func (f *settingsFlags) loadPools() {
 		f.pools = nil
 		f.reject("--pools=%s: %w: correct the file as docs/pools.md describes; one with no pools reads pools: []", f.poolsPath, err)
 	}
+}
+
+// poolValues returns the entries as the chart's values would have them.
+func (f *settingsFlags) poolValues() (entries []map[string]any) {
+	if f.pools != nil {
+		text, _ := json.Marshal(f.pools.Pools) // they were read from JSON
+		_ = json.Unmarshal(text, &entries)
+	}
+	for _, entry := range entries {
+		if n, err := strconv.Atoi(fmt.Sprint(entry["shards"])); err == nil {
+			entry["shards"] = n
+		}
+	}
+	return entries
 }
 
 // checkPools checks what does not depend on a pool's kind.

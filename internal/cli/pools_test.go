@@ -67,11 +67,11 @@ func dataPool(fields string) string {
 }
 
 func manyPools(n, nameLength int) string {
-	text := "pools:\n"
+	text := []byte("pools:\n")
 	for i := range n {
-		text += fmt.Sprintf("- {name: p%0*d, shards: 1, selector: n=%d}\n", nameLength-1, i, i)
+		text = fmt.Appendf(text, "- {name: p%0*d, shards: 1, selector: n=%d}\n", nameLength-1, i, i)
 	}
-	return text
+	return string(text)
 }
 
 func padded(size int) string { return fmt.Sprintf("%-*s", size, "pools: [] #") }
@@ -119,6 +119,7 @@ func TestBadFileOfPoolsIsRefusedWithTheValueAndTheFixBeforeConnecting(t *testing
 
 		{"pools: [{name: data, shards: 1}]", "pool data selects nothing", "namespaceSelector"},
 		{"pools: [{name: default, selector: a=b}]", "pool default has a selector", "leave it out"},
+		{dataPool("selector: "), "pools[0].selector", "leave it out"},
 		{dataPool("selector: 'a in b'"), `"a in b"`, "such as team=a"},
 		{dataPool("selector: {matchLabels: {a: b}}"), "matchLabels", "such as team=a"},
 		{dataPool("selector: sharding.fluxcd.io/key=a"), "sharding.fluxcd.io/key", "other labels"},

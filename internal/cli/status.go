@@ -46,18 +46,18 @@ when one of them has no live controller.`,
 		if err != nil {
 			return err
 		}
-		views, err := lookAtAll(cmd.Context(), targets)
-		if err != nil {
-			return err
+		views, unread := lookAtAll(cmd.Context(), targets)
+		if unread != nil && (len(views) == 0 || watch) {
+			return unread
 		}
 		status, err := describe(views)
 		switch {
 		case err != nil:
-			return err
+			return cmp.Or(unread, err)
 		case watch:
 			return a.watchStatus(cmd.Context(), targets, describe, *output)
 		default:
-			return output.printFinding(a.Out, status)
+			return cmp.Or(unread, output.printFinding(a.Out, status))
 		}
 	}
 	return cmd

@@ -103,7 +103,7 @@ func (a *app) top(ctx context.Context, targets []*target, f topFlags) error {
 		}
 	}
 	if f.watch && ctx.Err() != nil {
-		return nil //nolint:nilerr // an interrupt is how a watch ends
+		return nil // an interrupt is how a watch ends
 	}
 	return err
 }

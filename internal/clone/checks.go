@@ -45,11 +45,14 @@ func (m *Main) CheckSelector(keys []string) []events.Event {
 	return []events.Event{m.program.Say.SelectorOverlap(m.Deployment, has, overlap, m.selectorFix())}
 }
 
+// Confined reports whether the controller is too old to follow dependsOn to another shard.
+func (m *Main) Confined() bool { return m.olderThan(m.program.CrossShard) }
+
 // Warnings returns what may work less well in a shard than in the main controller. Template.Differences has what a shard lacks.
 func (m *Main) Warnings(opts Options) []events.Event {
 	var warnings []events.Event
 	p := m.program
-	if m.olderThan(p.CrossShard) && !m.olderThan(p.Oldest) {
+	if m.Confined() && !m.olderThan(p.Oldest) {
 		warnings = append(warnings, p.Say.NoCrossShardDependsOn(m.Deployment, m.Image, p.CrossShard.Flux))
 	}
 	if slices.ContainsFunc(m.Deployment.Spec.Template.Spec.Tolerations, toleratesAll) {

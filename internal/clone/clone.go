@@ -92,7 +92,7 @@ func Clone(m *Main, around Surroundings, opts Options) (*Template, []events.Even
 	}
 	own.Command, own.Args = line.command, line.args()
 
-	resourceProblems := m.overrideResources(&own.Resources, opts.Resources)
+	resourceProblems := m.overrideResources(&own.Resources, opts)
 	podLabels, labelProblems := m.shardPodLabels(services, first)
 	if problems := slices.Concat(routes.problems, resourceProblems, labelProblems); len(problems) > 0 {
 		return nil, problems

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	kjson "sigs.k8s.io/json"
 )
@@ -87,9 +88,23 @@ func (p *Program) patchPod(template *corev1.PodTemplateSpec, patch []byte) error
 	if j := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Image == "" }); j >= 0 {
 		return fmt.Errorf("it adds a container %s without an image; the controller's container is called %s", containers[j].Name, was.Name)
 	}
+	if added := p.lookalikes(&patched.Spec).Difference(p.lookalikes(&template.Spec)); added.Len() > 0 {
+		return fmt.Errorf("its container %s would be a second %s, with no selector; the controller's container is called %s", sets.List(added)[0], p.Say.Program, was.Name)
+	}
 	if p.controllerIndex(&patched.Spec) != 0 {
 		return fmt.Errorf("container %s would no longer be known to run %s", was.Name, p.Say.Program)
 	}
 	*template = patched
 	return nil
+}
+
+// lookalikes names the containers that seem to run the program.
+func (p *Program) lookalikes(pod *corev1.PodSpec) sets.Set[string] {
+	names := sets.New[string]()
+	for _, c := range slices.Concat(pod.Containers, pod.InitContainers) {
+		if p.controllerIndex(&corev1.PodSpec{Containers: []corev1.Container{c}}) == 0 {
+			names.Insert(c.Name)
+		}
+	}
+	return names
 }

@@ -158,13 +158,14 @@ func downwardFiles(v *corev1.Volume) []corev1.DownwardAPIVolumeFile {
 	return files
 }
 
-func (m *Main) overrideResources(r *corev1.ResourceRequirements, overrides corev1.ResourceRequirements) []events.Event {
+func (m *Main) overrideResources(r *corev1.ResourceRequirements, opts Options) []events.Event {
+	overrides := opts.Resources
 	r.Requests, r.Limits = overlay(r.Requests, overrides.Requests), overlay(r.Limits, overrides.Limits)
 	var problems []events.Event
 	for _, name := range slices.Sorted(maps.Keys(r.Requests)) {
 		request := r.Requests[name]
 		if limit, limited := r.Limits[name]; limited && request.Cmp(limit) > 0 {
-			problems = append(problems, m.program.Say.RequestAboveLimit(m.Deployment, string(name),
+			problems = append(problems, m.program.Say.RequestAboveLimit(m.Deployment, opts.Pool.Name(), string(name),
 				request.String()+origin(overrides.Requests, name), limit.String()+origin(overrides.Limits, name)))
 		}
 	}
@@ -181,7 +182,7 @@ func overlay(base, overrides corev1.ResourceList) corev1.ResourceList {
 
 func origin(overrides corev1.ResourceList, name corev1.ResourceName) string {
 	if _, given := overrides[name]; given {
-		return ", from the flag"
+		return ", as given"
 	}
 	return ", inherited from the main controller"
 }

@@ -41,9 +41,9 @@ func (w Words) SelectorOverlap(main deployment, has string, keys []string, fix s
 }
 
 // RequestAboveLimit reports that a shard would request more CPU or memory than its limit.
-func (w Words) RequestAboveLimit(main deployment, resource, request, limit string) Event {
-	return w.event(Error, "RequestAboveLimit", main, "a shard's %s request (%s) would be above its limit (%s)", resource, request, limit).
-		fix(w.Sprintf("lower --{prefix}shard-%[1]s-request or raise --{prefix}shard-%[1]s-limit", resource))
+func (w Words) RequestAboveLimit(main deployment, pool, resource, request, limit string) Event {
+	return w.event(Error, "RequestAboveLimit", main, "in pool %s, a shard's %s request (%s) would be above its limit (%s)", pool, resource, request, limit).
+		fix(w.Sprintf("lower --{prefix}shard-%[1]s-request or raise --{prefix}shard-%[1]s-limit; a pool's own resources outrank those flags", resource))
 }
 
 // BadPodPatch reports that a pool's podPatch does not fit the main controller's pod, so that the pool's shards stay as they are.

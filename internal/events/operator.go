@@ -23,9 +23,9 @@ func (w Words) NoOperator(namespace string) Event {
 }
 
 // ShardsAbandoned reports, in status only, that there are shards of ours and no operator looks after them.
-func (w Words) ShardsAbandoned(flag string) Event {
+func (w Words) ShardsAbandoned(handBack string) Event {
 	return w.event(Warning, "ShardsAbandoned", nil, "no operator looks after the shards of {program}: they run on, but are not updated or failed over").
-		fix("hand their " + w.Object + "s back with flux-sharder drain --all, or run the operator with " + flag)
+		fix(w.Sprintf("to hand their {object}s back, %s; to keep them, run the operator with --{prefix}shards=N", handBack))
 }
 
 // OperatorDown reports, in status only, that no replica of the operator holds its Lease.

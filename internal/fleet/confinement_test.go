@@ -13,6 +13,7 @@ import (
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/fleet/autoscale"
+	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/internal/fleet/placement"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
@@ -81,6 +82,35 @@ func TestPatchThatCannotBeAppliedHoldsUpNoOtherPool(t *testing.T) {
 	c.wantWritten("helm-controller-shard0", "helm-controller-shard1")
 	c.wantMoved("new", object.DefaultPool, handover.Place)
 	c.wantKey("data-a", "data-shard1")
+}
+
+func TestPatchAddsNoSecondController(t *testing.T) {
+	c := withData(t, fleet.Pool{Shards: 2})
+	c.settings.Named[0].Clone.PodPatch = []byte(`{"spec":{"containers":[{"name":"other","image":"example.com/helm-controller:v1.4.0"}]}}`)
+	c.restart()
+	c.run(time.Minute)
+	c.wantEvent("BadPodPatch")
+	c.wantWritten()
+}
+
+func TestShardIsNotFencedForASuspectThatItsPoolHasNoPlaceFor(t *testing.T) {
+	c := withData(t, fleet.Pool{Shards: 1})
+	c.put("data-a/suspect", "data-shard0", upgrading)
+	c.silent["data-shard0"] = true
+	for range 90 {
+		if c.run(time.Second); c.last.Provision.Fences["data-shard0"] {
+			t.Fatal("it is fenced, and so cannot come back")
+		}
+	}
+	c.wantEvent("ShardDead")
+}
+
+func TestEmptyDefaultPoolDoesNotSpeakForTheInstall(t *testing.T) {
+	c := newCluster(t, withPool(fleet.Settings{}, "data", fleet.Pool{Shards: 2}), "data-a")
+	c.setSelector("")
+	if c.run(time.Second); c.last.Inventory.Mode != inventory.Overlapping {
+		t.Errorf("the mode is %v, though the main controller selects the pool's keys", c.last.Inventory.Mode)
+	}
 }
 
 func TestFailoverStaysInThePoolSuspectsIncluded(t *testing.T) {

@@ -74,15 +74,10 @@ type Answer struct {
 func Classify(o *object.Object, now time.Time) Verdict { return Answer{}.Classify(o, now) }
 
 // Classify judges an object of the controller that gave the answer. What shows as busy is only
-// unclear once the reconcile that said so is over. With no answer to tell that, it is so if the
-// action is older than the process, or is of a sort that can fail unseen and has long timed out.
+// unclear once the reconcile that said so is over.
 func (a Answer) Classify(o *object.Object, now time.Time) Verdict {
 	v := Verdict{Activity: o.Activity, State: o.State, WaitsFor: o.WaitsFor}
-	over := a.Quiet.After(o.Changed)
-	if (a.Quiet.IsZero() && !a.Fresh || a.Refusal != "") && (o.Action != "" || o.ActionExpires != 0) {
-		over = over || o.Reconciling != 0 && o.Reconciling < a.Started.Unix() || o.FailsUnseen && now.Unix() >= o.ActionExpires
-	}
-	switch {
+	switch over := a.over(o, now); {
 	case v.Activity == object.Busy && over:
 		return Verdict{Activity: object.Waiting, State: Stale}
 	case v.Activity == object.Working && over:
@@ -92,4 +87,14 @@ func (a Answer) Classify(o *object.Object, now time.Time) Verdict {
 	default:
 		return v
 	}
+}
+
+// over reports whether the reconcile that wrote an object's status has ended. With no answer to tell that, it
+// has if the action is older than the process, or is of a sort that can fail unseen and has long timed out.
+func (a Answer) over(o *object.Object, now time.Time) bool {
+	if a.Quiet.After(o.Changed) {
+		return true
+	}
+	unanswered, acts := a.Quiet.IsZero() && !a.Fresh || a.Refusal != "", o.Action != "" || o.ActionExpires != 0
+	return unanswered && acts && (o.Reconciling != 0 && o.Reconciling < a.Started.Unix() || o.FailsUnseen && now.Unix() >= o.ActionExpires)
 }

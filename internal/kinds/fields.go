@@ -1,6 +1,7 @@
 package kinds
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 	"time"
@@ -19,15 +20,17 @@ type KubeConfig struct {
 
 // Cluster names the cluster by the reference of an object in a namespace. It is "" for this one.
 func (k *KubeConfig) Cluster(namespace string) string {
+	// No name or key is longer than this, but the CRDs do not say so, and a group's name is stored.
+	const longest = 253
 	switch {
 	case k == nil:
 		return ""
 	case k.SecretRef.Name == "":
-		return namespace + "/configmap/" + k.ConfigMapRef.Name
+		return fmt.Sprintf("%s/configmap/%.*s", namespace, longest, k.ConfigMapRef.Name)
 	case k.SecretRef.Key == "" || k.SecretRef.Key == "value" || k.SecretRef.Key == "value.yaml":
-		return namespace + "/secret/" + k.SecretRef.Name
+		return fmt.Sprintf("%s/secret/%.*s", namespace, longest, k.SecretRef.Name)
 	default:
-		return namespace + "/secret/" + k.SecretRef.Name + "/" + k.SecretRef.Key
+		return fmt.Sprintf("%s/secret/%.*s/%.*s", namespace, longest, k.SecretRef.Name, longest, k.SecretRef.Key)
 	}
 }
 

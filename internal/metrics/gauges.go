@@ -47,7 +47,10 @@ var gauges = []Series{
 	perShard("releases", "Releases that have the shard's key.", func(d decision, sh shard) int { return d.Survey.On(sh.Key).Objects }),
 	perShard("workers", "The shard's --concurrent.", func(_ decision, sh shard) int { return sh.Workers }),
 	perShard("busy", "Releases that hold one of the shard's workers.", func(d decision, sh shard) int { return min(d.Survey.On(sh.Key).Busy, sh.Workers) }),
-	perShard("waiting", "Releases with work that no worker has begun.", func(d decision, sh shard) int { return d.Survey.On(sh.Key).Waiting }),
+	perShard("waiting", "Releases with work that no worker has begun, by their status or by the shard's queue.", func(d decision, sh shard) int {
+		answer := d.States.View.Answers[sh.Key]
+		return max(d.Survey.On(sh.Key).Waiting, one(answer.Fresh)*answer.Workers.Queued)
+	}),
 	perShard("saturated", "1 if all of the shard's workers have been held for 5 s.",
 		func(d decision, sh shard) int { return one(d.Pressure.Shards[sh.Key].Saturated) }),
 	Labelled("flux_sharder_cannot_ask", "1 if the metrics of a shard, or of main, have been out of reach for 30 s.", []string{"shard"}, func(d decision, emit Emit) {

@@ -65,15 +65,17 @@ type Placement struct {
 	Sharder bool
 }
 
-// Applied is what is kept of the list of everything that an object has applied.
+// Applied is what is kept of the list of everything that an object has applied, and of what it waits for.
 type Applied struct {
 	// Workloads are the namespaces in which it has a Deployment, and Children the objects of its own kind.
 	Workloads []string
 	Children  []ID
+	// DependsOn are the objects that must be ready before it applies anything.
+	DependsOn []ID
 }
 
 func (a *Applied) equal(b *Applied) bool {
-	return a == b || a != nil && b != nil && slices.Equal(a.Workloads, b.Workloads) && slices.Equal(a.Children, b.Children)
+	return a == b || a != nil && b != nil && slices.Equal(a.Workloads, b.Workloads) && slices.Equal(a.Children, b.Children) && slices.Equal(a.DependsOn, b.DependsOn)
 }
 
 // Activity is what an object's controller is doing with it.

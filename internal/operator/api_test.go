@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -28,6 +29,9 @@ import (
 
 // api is an operator.API in memory, with optimistic locks. Its watches have no delay unless they are stalled.
 type api struct {
+	// recordMu is for a running Loop, whose next step can meet the write of the last.
+	recordMu sync.Mutex
+
 	clock       clock.PassiveClock
 	version     int
 	deployments map[string]appsv1.Deployment
@@ -97,6 +101,8 @@ func sorted[T any](byName map[string]T) (all []T) {
 }
 
 func (a *api) snapshot() *snapshot.Snapshot {
+	a.recordMu.Lock()
+	defer a.recordMu.Unlock()
 	snap := &snapshot.Snapshot{Deployments: sorted(a.deployments), Leases: sorted(a.leases), Services: sorted(a.services), Record: a.record}
 	for _, d := range snap.Deployments {
 		if !inventory.ScaledToZero(&d) {
@@ -272,6 +278,8 @@ func (a *api) LabelNamespace(_ context.Context, namespace, name, value string) e
 }
 
 func (a *api) setEntries(entries map[string]string) {
+	a.recordMu.Lock()
+	defer a.recordMu.Unlock()
 	a.record = snapshot.Record{Entries: labels.Merge(a.record.Entries, entries), Version: a.nextVersion()}
 	maps.DeleteFunc(a.record.Entries, func(_, value string) bool { return value == "" })
 }

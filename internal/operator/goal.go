@@ -38,7 +38,7 @@ func (g Shard) save(l *Loop, d *fleet.Decision, allowed bool) {
 	const reportEvery = 2 * time.Second
 	inv, record := d.Inventory, d.Snapshot.Record
 	// A ConfigMap that vanishes after a drain is being uninstalled.
-	if inv.Outranked || record.Version == "" && (inv.Blocked || inv.Drained || !allowed) {
+	if inv.Outranked || record.Version == "" && (inv.AllBlocked() || inv.Drained || !allowed) {
 		return
 	}
 	entries, finished := g.entries(l, d, allowed)
@@ -146,15 +146,20 @@ type Remains struct {
 // Done reports whether nothing more can be done.
 func (r Remains) Done() bool { return len(r.Movable) == 0 && r.Leftovers == 0 }
 
+// stranded reports whether an object has a placeholder key that the main controller does not select.
+func stranded(d *fleet.Decision, o *object.Object) bool {
+	scope := d.Placement.Scope
+	return scope.Adopts(o.Key) && d.Inventory.Main != nil && !d.Inventory.MainWatches(o.Key) && scope.Exclusion(o) == ""
+}
+
 // Remains lists what is left in a decision.
 func (g *Drain) Remains(d *fleet.Decision) (left Remains) {
 	kept, scope, stored := map[string]bool{}, d.Placement.Scope, fleet.Recall(d.Snapshot.Record).Suspects
 	for _, o := range d.Snapshot.Objects.List() {
-		stranded := scope.Adopts(o.Key) && d.Inventory.Main != nil && !d.Inventory.MainWatches(o.Key) && scope.Exclusion(o) == ""
 		switch {
 		case o.InTransit:
 			left.Movable = append(left.Movable, o)
-		case scope.Unseen(o), g.Key != "" && o.Key != g.Key, g.Key == "" && !scope.Owns(o.Key) && !stranded:
+		case scope.Unseen(o), g.Key != "" && o.Key != g.Key, g.Key == "" && !scope.Owns(o.Key) && !stranded(d, o):
 		case scope.Pinned(o) || d.Suspects.All[o.ID].StaysOn != "" || len(stored) > 0 && stored[o.String()].StaysOn != "":
 			left.Fixed, kept[o.Key] = append(left.Fixed, o), true
 		default:

@@ -53,9 +53,9 @@ func (r *running) pass(period time.Duration) {
 	}
 }
 
-func (r *running) want(when string, ready, live bool, g gauges) {
+func (r *running) want(when string, ready bool, g gauges) {
 	r.t.Helper()
-	equal(r.t, "ready and live "+when, []bool{ready, live}, []bool{r.loop.Ready() == nil, r.loop.Live() == nil})
+	equal(r.t, "ready and live "+when, []bool{ready, true}, []bool{r.loop.Ready() == nil, r.loop.Live() == nil})
 	equal(r.t, "the gauges "+when, g, r.gauges)
 }
 
@@ -70,16 +70,16 @@ func TestWatchThatKeepsFailingMakesTheOperatorUnreadyUntilItRunsAgain(t *testing
 			r.watcher.Failing("helmreleases", fmt.Errorf("forbidden, attempt %d", i))
 			r.pass(time.Second)
 		}
-		r.want("while an API server may be restarting", true, true, gauges{})
+		r.want("while an API server may be restarting", true, gauges{})
 		r.pass(10 * time.Minute)
-		r.want("later", false, true, gauges{FailingWatches: 1})
+		r.want("later", false, gauges{FailingWatches: 1})
 		lab.ExpectMentions(t, r.loop.Ready().Error(), "helmreleases", "forbidden")
 		equal(t, "what the event is about", mainName, r.toldOnce("OperatorBlind").Deployment.Name)
 		lab.ExpectMentions(t, r.troubles(), "OperatorBlind", "helmreleases")
 
 		r.watcher.Failing("helmreleases", nil)
 		r.pass(5 * time.Second)
-		r.want("once it runs", true, true, gauges{})
+		r.want("once it runs", true, gauges{})
 		equal(t, "troubles", "", r.troubles())
 	})
 }
@@ -97,14 +97,14 @@ func TestStepsThatNeverDecideMakeTheOperatorUnreadyAndDoNotRestartIt(t *testing.
 		r.begin()
 		r.cacheErr = errors.New("not synced")
 		r.pass(55 * time.Second)
-		r.want("at first", true, true, gauges{})
+		r.want("at first", true, gauges{})
 		r.pass(10 * time.Minute)
-		r.want("later", false, true, gauges{Stalled: true})
+		r.want("later", false, gauges{Stalled: true})
 		equal(t, "what the event is about", mainName, r.toldOnce("OperatorStalled").Deployment.Name)
 
 		r.cacheErr = nil
 		r.pass(2 * time.Second)
-		r.want("once it decides", true, true, gauges{})
+		r.want("once it decides", true, gauges{})
 	})
 }
 
@@ -128,7 +128,7 @@ func TestStepThatNeverEndsMakesTheOperatorUnreadyAndThenRestartsIt(t *testing.T)
 			equal(r.t, "the gauges", gauges{Stalled: true}, r.gauges)
 			r.toldOnce("OperatorStalled")
 			r.pass(2 * time.Second)
-			r.want("once it has ended", true, true, gauges{})
+			r.want("once it has ended", true, gauges{})
 		})
 	}
 }
@@ -137,5 +137,5 @@ func TestReplicaThatDoesNotLeadIsReadyAndLive(t *testing.T) {
 	r := &running{cluster: newCluster(t, 1)}
 	r.replaceLoop(r.settings, operator.Shard{})
 	r.clock.Step(time.Hour)
-	r.want("after an hour", true, true, gauges{})
+	r.want("after an hour", true, gauges{})
 }

@@ -169,7 +169,10 @@ func (m *Mover) SetPace(pace kinds.Pace) {
 }
 
 func (m *Mover) laneOf(move handover.Move) lane {
-	if move.Reason == handover.Rebalance || m.pacesPlacements && move.Reason == handover.Place && move.Object.Key == "" && move.Object.HasHistory {
+	// These leave a controller that works.
+	calm := move.Reason == handover.Place && move.Object.Key == "" && move.Object.HasHistory ||
+		slices.Contains([]handover.Reason{handover.Shrink, handover.Repool, handover.Regroup}, move.Reason)
+	if move.Reason == handover.Rebalance || m.pacesPlacements && calm {
 		return paced
 	}
 	return bulk

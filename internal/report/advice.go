@@ -40,23 +40,26 @@ type Advised struct {
 	Values string `json:"values,omitempty"`
 }
 
-// NewAdvised joins the advice of each kind. plans may be nil.
-func NewAdvised(plans *Plans, kinds []*KindAdvice) *Advised {
-	values, pools := map[string]any{}, []any(nil)
+// NewAdvised joins the advice of each kind. plans may be nil. pools are the present entries, which it changes:
+// Helm replaces a list whole, so values that touch one pool must have them all.
+func NewAdvised(plans *Plans, kinds []*KindAdvice, pools []map[string]any) *Advised {
+	values, list := map[string]any{}, make([]any, len(pools))
+	for i := range pools {
+		list[i] = pools[i]
+	}
 	for _, k := range kinds {
 		for _, a := range k.Pools {
-			if a.Pool == object.DefaultPool.Name() {
+			if entry := entryOf(pools, k, a.Pool); entry == nil && a.Pool == object.DefaultPool.Name() {
 				addValues(values, strings.TrimSuffix(k.Sample.say.Prefix, "-"), changes(a, "shardConcurrent"))
-			} else if entry := changes(a, "concurrent"); entry != nil {
-				entry["name"], entry["kind"], pools = a.Pool, k.Kind, append(pools, entry)
+			} else if changed := changes(a, "concurrent"); entry != nil && changed != nil {
+				maps.Copy(entry, changed)
+				values["pools"] = list
 			}
 			for _, p := range a.NewPools {
-				pools = append(pools, p)
+				list = append(list, p)
+				values["pools"] = list
 			}
 		}
-	}
-	if pools != nil {
-		values["pools"] = pools
 	}
 	all := &Advised{Plans: plans, Advice: kinds}
 	if len(values) > 0 {
@@ -66,12 +69,26 @@ func NewAdvised(plans *Plans, kinds []*KindAdvice) *Advised {
 	return all
 }
 
-// changes returns the settings of a pool's shards, or nil if it is to have none or to stay as it is.
+// entryOf finds a pool of a kind. An entry without a kind is of the one whose flags have no prefix.
+func entryOf(pools []map[string]any, k *KindAdvice, name string) map[string]any {
+	for _, entry := range pools {
+		if entry["name"] == name && (entry["kind"] == k.Kind || entry["kind"] == nil && k.Sample.say.Prefix == "") {
+			return entry
+		}
+	}
+	return nil
+}
+
+// changes returns the settings of a pool's shards that are to change, or nil. A count that holds is left out, as it may be auto.
 func changes(a advice.Advice, workers string) map[string]any {
-	if a.Shards == 0 || a.Shards == a.ShardsNow && a.Workers == a.WorkersNow && len(a.NewPools) == 0 {
+	switch {
+	case a.Shards != a.ShardsNow:
+		return map[string]any{"shards": a.Shards, workers: a.Workers}
+	case a.Shards > 0 && a.Workers != a.WorkersNow:
+		return map[string]any{workers: a.Workers}
+	default:
 		return nil
 	}
-	return map[string]any{"shards": a.Shards, workers: a.Workers}
 }
 
 func addValues(values map[string]any, under string, settings map[string]any) {

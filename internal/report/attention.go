@@ -78,7 +78,7 @@ func (v view) operatorTroubles() (all []events.Event) {
 	}
 	switch elects, leads := v.Snapshot.Leader(v.Now); {
 	case v.abandoned():
-		all = append(all, v.say.ShardsAbandoned("--"+v.say.Flag("shards")))
+		all = append(all, v.say.ShardsAbandoned(v.handBack()))
 	case !v.Snapshot.Record.HasOperator():
 		all = append(all, v.say.NoOperator(v.Settings.Namespace))
 	case elects && !leads:
@@ -93,6 +93,14 @@ func (v view) abandoned() bool {
 	// One that leads and has no settings for this kind does not shard it.
 	return (leads && !v.Snapshot.Record.HasOperator() || !leads && (elects || !v.Snapshot.Record.HasOperator()) && v.Snapshot.Operator() == nil) &&
 		slices.ContainsFunc(v.Inventory.Shards, func(sh *inventory.Shard) bool { return sh.Managed() && sh.Ownership == inventory.Owned })
+}
+
+// handBack says how abandoned shards are emptied. Beside an operator, a drain of all would also stop the kind that it shards.
+func (v view) handBack() string {
+	if _, leads := v.Snapshot.Leader(v.Now); leads {
+		return v.say.Sprintf("run the operator with --{prefix}shards=0 until the shards are gone")
+	}
+	return "run flux-sharder drain --all"
 }
 
 // allPinned reports whether every release with a shard's key is pinned to it.
@@ -149,7 +157,7 @@ func (v view) wayOut(key string, pinned bool) string {
 	case v.Inventory.Paused && !v.Placement.Scope.Adopts(key):
 		return "nothing moves until you run flux-sharder resume"
 	case v.abandoned():
-		return "no operator is left to move them: run flux-sharder drain --all"
+		return "no operator is left to move them: " + v.handBack()
 	default:
 		return "unless pinned, they are moved by a running operator once a live shard can take them"
 	}

@@ -139,10 +139,15 @@ func (v view) why(r *object.Object, group string) string {
 
 func (v view) whyExcluded(r *object.Object) string {
 	scope := v.Placement.Scope
-	if scope.Exclusion(r) == placement.Ancestor {
-		return v.say.Sprintf("it is not sharded: it applies the {object} %s, which must stay with the main controller so that the cluster can repair itself", scope.Parents[r.ID])
+	const stays = ", which must stay with the main controller so that the cluster can repair itself"
+	switch why := scope.Exclusion(r); why {
+	case placement.Ancestor:
+		return v.say.Sprintf("it is not sharded: it applies the {object} %s"+stays, scope.Ties[r.ID].To)
+	case placement.Dependency:
+		return v.say.Sprintf("it is not sharded: it is a dependency of the {object} %s"+stays, scope.Ties[r.ID].To)
+	default:
+		return v.say.Sprintf("it is not sharded: it " + scope.Phrase(why))
 	}
-	return v.say.Sprintf("it is not sharded: it " + scope.Phrase(scope.Exclusion(r)))
 }
 
 func (v view) whyGroup(r *object.Object, group string) string {

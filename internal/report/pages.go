@@ -140,7 +140,9 @@ func (plan *Plan) Text() string {
 	if plan.Uneven != "" {
 		summary += " The load stays uneven: " + plan.Uneven + "."
 	}
-	if plan.Blocked {
+	if plan.Blocked && len(plan.Pools) > 1 {
+		summary += " Each pool that the errors above affect would wait until they are put right."
+	} else if plan.Blocked {
 		summary += " The operator would wait until the errors above are put right."
 	}
 	p.heading(summary)

@@ -81,11 +81,11 @@ func TestNamespaceIsExplainedGroupByGroup(t *testing.T) {
 
 func TestGroupWithoutAPoolBeforeItIsThatOfEveryPool(t *testing.T) {
 	c := withLargePool()
-	for name, want := range map[string]string{"a": "a large:a ", "large:a": "large:a ", "default:a": "a ", "b": "large:b ", "large": ""} {
-		got := ""
+	for name, want := range map[string]string{"a": "a large:a", "large:a": "large:a", "default:a": "a", "b": "large:b", "large": ""} {
+		var got []string
 		for _, g := range c.groups(report.InGroup(name)).Groups {
-			got += g.Group + " "
+			got = append(got, g.Group)
 		}
-		lab.ExpectEqual(t, "the groups of "+name, want, got)
+		lab.ExpectEqual(t, "the groups of "+name, want, strings.Join(got, " "))
 	}
 }

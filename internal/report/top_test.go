@@ -45,7 +45,7 @@ Not read, or not throughout:
 	}
 }
 
-func TestAdviceForBothKindsAndTheirPoolsGivesOneSetOfValues(t *testing.T) {
+func TestAdviceForBothKindsAndTheirPoolsGivesOneSetOfValuesThatKeepsEveryPool(t *testing.T) {
 	releases := []advice.Advice{
 		{Pool: "default", Verdict: advice.Enough, ShardsNow: 2, Shards: 2, WorkersNow: 4, Workers: 4},
 		{Pool: "data", Verdict: advice.Workers, ShardsNow: 2, Shards: 2, WorkersNow: 4, Workers: 8},
@@ -57,7 +57,7 @@ func TestAdviceForBothKindsAndTheirPoolsGivesOneSetOfValues(t *testing.T) {
 	text := report.NewAdvised(nil, []*report.KindAdvice{
 		report.NewKindAdvice(report.NewTop(helm.Kind.Say, &usage.Summary{}, "group", 0), releases, nil),
 		report.NewKindAdvice(report.NewTop(kustomize.Kind.Say, &usage.Summary{}, "group", 0), kustomizations, nil),
-	}).Text()
+	}, []map[string]any{{"name": "data", "shards": "auto", "selector": "size=large"}, {"name": "data", "kind": "Kustomization", "shards": 1, "selector": "a"}}).Text()
 	for _, want := range []string{"Advice for HelmReleases in pool data: raise the workers from 4 to 8.", `:
 
 kustomize:
@@ -65,9 +65,13 @@ kustomize:
   shards: 2
 pools:
 - concurrent: 8
-  kind: HelmRelease
   name: data
-  shards: 2
+  selector: size=large
+  shards: auto
+- kind: Kustomization
+  name: data
+  selector: a
+  shards: 1
 - kind: Kustomization
   name: shop
   selector: team=shop

@@ -8,9 +8,10 @@ import (
 )
 
 const (
-	// MostGroups is how many groups a Ledger names. Others stands for all the rest, and is no group's name.
+	// MostGroups is how many groups a Ledger names.
 	MostGroups = 50
-	Others     = "(other)"
+	// Others stands for all the rest, and is no group's name.
+	Others = "(other)"
 	// fading halves a group's weight in ten rounds.
 	fading = 0.933
 )

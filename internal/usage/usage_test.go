@@ -169,18 +169,24 @@ func TestGroupsAreRankedAcrossControllersWithTheirFailuresAndQueueing(t *testing
 	near(t, "groups on each", map[string]int{"shard0": 2, "shard1": 1}, s.Tenants)
 }
 
+// amountsOf has a thousand light groups, a heavy one from round 30 on, and nothing in round 39.
+func amountsOf(round int) map[string]usage.Amount {
+	amounts := map[string]usage.Amount{}
+	for i := 0; i < 1000 && round < 39; i++ {
+		amounts[fmt.Sprint("tenant-", i)] = usage.Amount{Seconds: 1 + float64((i+round)%3)/10}
+	}
+	if round >= 30 && round < 39 {
+		amounts["night"] = usage.Amount{Seconds: 240}
+	}
+	return amounts
+}
+
 func TestLedgerNamesABoundedNumberOfGroupsAndLosesNoTime(t *testing.T) {
 	var ledger usage.Ledger
 	var last map[string]usage.Amount
 	var given, grown float64
 	for round := range 40 {
-		amounts := map[string]usage.Amount{}
-		for i := 0; i < 1000 && round < 39; i++ {
-			amounts[fmt.Sprint("tenant-", i)] = usage.Amount{Seconds: 1 + float64((i+round)%3)/10}
-		}
-		if round >= 30 && round < 39 {
-			amounts["night"] = usage.Amount{Seconds: 240}
-		}
+		amounts := amountsOf(round)
 		for _, a := range amounts {
 			given += a.Seconds
 		}

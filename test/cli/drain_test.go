@@ -235,7 +235,7 @@ func TestDrainIsRefusedWhileTheMainControllerHasNoReplicas(t *testing.T) {
 	keys := l.Keys()
 	l.EditDeployment(l.MainName, func(d *appsv1.Deployment) { d.Spec.Replicas = new(int32(0)) })
 
-	lab.ExpectMentions(t, run(t, l, 3, "drain", "--all").Stderr, "has no replicas", "nothing was drained")
+	lab.ExpectMentions(t, run(t, l, 3, "drain", "--all").Stderr, "has no replicas", "none was drained")
 	lab.ExpectEqual(t, "keys", keys, l.Keys())
 	lab.ExpectEqual(t, "shards", 2, len(l.Shards()))
 }

@@ -114,9 +114,6 @@ func TestRecipeForAProductionLaneTakesBothKindsAndTheCommandsShowIt(t *testing.T
 	lab.ExpectMentions(t, run(t, l, 1, "status", "shard7").Stderr, "there is no shard7")
 	lab.ExpectMentions(t, run(t, l, 1, "explain", "group/nobody").Stderr, `no object in group "nobody"`)
 	lab.ExpectMentions(t, run(t, l, 0, "explain", l.CreateRelease("group/shop", lab.Key("shard0"))).Stdout, "Release:", "group/shop")
-	for _, a := range [][]string{{"status"}, {"status", key}, {"explain", "namespace/shop"}, {"explain", shop}, {"plan", "--shards=2"}} { //LOG
-		t.Log(l.CLI(a...).Stdout) //LOG
-	} //LOG
 
 	l.Tenant("staging", map[string]string{"env": "production"})
 	waitPools(l, l.Keys, map[string]string{staging: "production"})

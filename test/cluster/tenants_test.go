@@ -89,7 +89,7 @@ func (s site) gate() string { return fmt.Sprint("gate-", s.apps.version) }
 func (s site) openGates() {
 	for _, tenant := range tenants {
 		job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Namespace: tenant, Name: s.gate()}}
-		s.must(client.IgnoreNotFound(s.client.Patch(context.Background(), job, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"suspend":false}}`)))))
+		s.must(client.IgnoreNotFound(s.client.Patch(context.Background(), job, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"parallelism":1}}`)))))
 	}
 }
 

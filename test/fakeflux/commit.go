@@ -1,6 +1,7 @@
 package fakeflux
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -157,7 +158,7 @@ func (c *container) serveCommit(w http.ResponseWriter, request *http.Request) {
 	case !found:
 		w.WriteHeader(http.StatusNotFound)
 	default:
-		_, _ = w.Write(data.([]byte))
+		http.ServeContent(w, request, "", time.Time{}, bytes.NewReader(data.([]byte)))
 	}
 }
 

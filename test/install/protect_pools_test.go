@@ -35,7 +35,7 @@ func TestPoolsKeysAreRefusedOutsideItsNamespaces(t *testing.T) {
 		return patches
 	}
 
-	flux.expect(outside, keys("shard0", "large-shard0", "apps-shard0", "my-data-shard0", ""), keys("data-shard0", "data-shard17", "prod-shard0", "handover-from-data-shard0"))
+	flux.expect(outside, keys("shard0", "large-shard0", "apps-shard0", "my-data-shard0", ""), keys("data-shard0", "data-shard17", "prod-shard0", "handover-from-data-shard0", "handover-from-handover-from-data-shard0"))
 	flux.expect(inside, keys("data-shard0", "large-shard0", ""), keys("prod-shard0", "shard0"))
 	flux.expect(apply, keys("shard0", "data-shard0"), keys("apps-shard0"))
 	flux.expect(left, append(keys("data-shard0", "handover-from-data-shard0", "shard0", ""), `{"spec": {"suspend": true}}`, setLabel("team", "a")), keys("data-shard1"))

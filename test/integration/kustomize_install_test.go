@@ -6,6 +6,8 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"flux-sharder/internal/report"
 	"flux-sharder/test/fakeflux"
@@ -32,6 +34,27 @@ func TestMissingSelectorBlocksKustomizationsAloneAndPlanPrintsThePatch(t *testin
 	l.WaitKey(app, "shard0")
 }
 
+func TestStatusAndDrainOfReleasesGoOnBesideAKindThatIsInTrouble(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly(), lab.Standard(), lab.Kustomize())
+	release, app := l.CreateRelease("tenant/app"), l.CreateKustomization("tenant/app", fakeflux.Commit{})
+	operator := startKustomizeShards(l, 1, "--shards=1")
+	l.WaitKey(release, "shard0")
+	l.WaitKey(app, "shard0")
+	operator.Stop()
+	l.EditDeployment(l.KustomizeMainName, func(d *appsv1.Deployment) { d.Spec.Replicas = new(int32(0)) })
+
+	lab.ExpectEqual(t, "the exit code and the key after an uninstall's drain", []any{3, "shard0"}, []any{l.CLI("drain", "--all", "--uninstall").Code, l.Key(release)})
+	lab.ExpectEqual(t, "the same after a plain one", []any{3, ""}, []any{l.CLI("drain", "--all").Code, l.Key(release)})
+	lab.ExpectEqual(t, "the Kustomization's key", "shard0", l.KustomizationKeys()[app])
+
+	l.Must(l.Client.Delete(t.Context(), &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "kustomizations.kustomize.toolkit.fluxcd.io"}}))
+	l.Eventually("status shows the releases, and fails for the other kind", func() bool {
+		status := l.CLI("status")
+		return status.Code == 1 && strings.Contains(status.Stdout, "RELEASES") && strings.Contains(status.Stderr, "Kustomization")
+	})
+}
+
 func TestWithoutTheFlagKustomizationsAreLeftAloneAndStatusSaysHowToHandThemBack(t *testing.T) {
 	t.Parallel()
 	// The operator may not even list them at first, so that a watch would be an error.
@@ -54,7 +77,7 @@ func TestWithoutTheFlagKustomizationsAreLeftAloneAndStatusSaysHowToHandThemBack(
 	operator.Stop()
 	startShards(l, 1)
 	added := l.CreateKustomization("tenant/added", fakeflux.Commit{})
-	awaitStatus(l, "hand their Kustomizations back with flux-sharder drain --all")
+	awaitStatus(l, "hand their Kustomizations back, run the operator with --kustomize-shards=0")
 	expectStay(l, "", added)
 	expectCommitOn(t, l, app, lab.KustomizeShardName(0))
 

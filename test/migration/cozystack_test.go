@@ -65,7 +65,7 @@ func TestDrainIsRefusedWhileTheOldOperatorRunsBesideShardsOfOurs(t *testing.T) {
 	lease := c.theirLease()
 	refusal := c.CLI("drain", "--all")
 	lab.ExpectEqual(t, "the exit code", 3, refusal.Code)
-	lab.ExpectMentions(t, refusal.Stderr, lease.Name, "nothing was drained")
+	lab.ExpectMentions(t, refusal.Stderr, lease.Name, "none was drained")
 }
 
 func TestPlanShowsTheMigrationAndWhatIsInItsWay(t *testing.T) {

@@ -143,7 +143,7 @@ func (p *pass) apply() {
 // forgiveCrash forgets what a process applied and died before it could record. That is lost with one controller too.
 func (p *pass) forgiveCrash() {
 	o := p.o
-	if dead := o.unrecorded; dead != nil && dead.slot.process() != dead {
+	if dead := o.unrecorded; dead != nil && dead.process() != dead {
 		o.live = slices.DeleteFunc(o.live, func(m *manifest) bool { return !slices.Contains(o.current.document.inventory, m) })
 	}
 }

@@ -81,7 +81,7 @@ func imageOf(binary string, platform v1.Platform) (v1.Image, error) {
 }
 
 func layerOf(binary string) (v1.Layer, error) {
-	content, err := os.ReadFile(binary)
+	content, err := os.ReadFile(binary) //nolint:gosec // whoever runs this names the file
 	if err != nil {
 		return nil, err
 	}

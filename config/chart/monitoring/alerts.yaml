@@ -99,7 +99,7 @@ spec:
             severity: warning
           annotations:
             summary: "This install's {{ if $labels.kind }}kustomize{{ else }}helm{{ end }}-controller cannot be sharded as it is."
-            description: No shard is created or updated, but objects still leave a dead shard for a live one. flux-sharder status names each problem and its fix.
+            description: No shard of the affected pools is created or updated, but objects still leave a dead shard for a live one. flux-sharder status names each problem and its fix.
         - alert: FluxSharderShardDead
           expr: >-
             max without (instance, pod) (flux_sharder_shard_alive or label_replace(flux_sharder_kustomize_shard_alive, "kind", "Kustomization", "", "")) == 0

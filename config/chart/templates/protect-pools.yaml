@@ -39,7 +39,7 @@ spec:
     {{- $selects := include "flux-sharder.selects" (.namespaceSelector | default "") }}
     - expression: >-
         request.kind.kind != '{{ $name }}' || variables.stays ||
-        !variables.key.matches('^(handover-from-)?{{ eq .name "default" | ternary "" (print .name "-") }}shard[0-9]+$') ||
+        !variables.key.matches('^(handover-from-)*{{ eq .name "default" | ternary "" (print .name "-") }}shard[0-9]+$') ||
         {{ append $untaken $selects | join " && " }}
       message: "pool {{ .name }} does not take this namespace: leave out the label sharding.fluxcd.io/key"
       reason: Forbidden

@@ -71,11 +71,10 @@ func (inv *Inventory) ownershipOf(w workload) (Ownership, []string) {
 	if key, ok := s.ownKey(w.Deployment); ok && !declared {
 		return Owned, []string{key}
 	}
-	otherPools := func(key string) bool { return s.Pools.Has(key) && !s.Clone.Pool.Has(key) }
 	switch {
 	case w.unknown(), inv.Main == nil && len(w.keys) == 0:
 		return Foreign, nil
-	case len(w.keys) == 0 || declared || inv.Main == nil || w.unreadable != "" || !s.AdoptShards && w.Name != s.LegacyShard || slices.ContainsFunc(w.keys, otherPools):
+	case declared || !inv.mayTakeOver(w):
 		return Foreign, inv.keysBlockedBy(w)
 	case len(w.keys) == 1 && s.Clone.Pool.Has(w.keys[0]):
 		return Adopting, w.keys
@@ -84,6 +83,13 @@ func (inv *Inventory) ownershipOf(w workload) (Ownership, []string) {
 	default:
 		return Retiring, w.keys
 	}
+}
+
+// mayTakeOver reports whether someone else's Deployment is one that we were asked to take, and can.
+func (inv *Inventory) mayTakeOver(w workload) bool {
+	s := inv.Settings
+	return len(w.keys) > 0 && inv.Main != nil && w.unreadable == "" && (s.AdoptShards || w.Name == s.LegacyShard) &&
+		!slices.ContainsFunc(w.keys, func(key string) bool { return s.Pools.Has(key) && !s.Clone.Pool.Has(key) })
 }
 
 // keysBlockedBy returns the shard keys that someone else's Deployment selects.

@@ -17,7 +17,14 @@ func Join(pools []*Inventory) *Inventory {
 		all.Shards, all.Events, all.Count = append(all.Shards, inv.Shards...), append(all.Events, inv.Events...), all.Count+inv.Count
 		all.Blocked, all.Overlap = all.Blocked || inv.Blocked, all.Overlap || inv.Overlap
 	}
+	// A pool with nothing to run says nothing of the install.
+	all.Mode = pools[max(slices.IndexFunc(pools, func(inv *Inventory) bool { return inv.Count > 0 || slices.ContainsFunc(inv.Shards, (*Shard).Managed) }), 0)].Mode
 	return &all
+}
+
+// AllBlocked reports whether the install, or each pool's own settings, keep every wanted shard from being made.
+func (inv *Inventory) AllBlocked() bool {
+	return inv.Blocked && !slices.ContainsFunc(inv.All(), func(one *Inventory) bool { return one.Count > 0 && !one.Blocked })
 }
 
 // Pool is the one that the inventory was taken of.

@@ -21,6 +21,8 @@ const (
 	// chokedAfter is when every group that is not busy leaves. That is at once if the shard says
 	// that work is queued which no object shows, such as a new artifact or a changed input.
 	chokedAfter = 30 * time.Second
+	// movingFor is how long a queue counts as being worked off after it has got shorter.
+	movingFor = 10 * time.Second
 	// shunFor is how long a shard that was choked is no refuge, as it may be between two retries.
 	shunFor = time.Minute
 	// restFor is how long a group that fled stays put whatever happens.
@@ -38,6 +40,8 @@ type Shard struct {
 	Workers, Busy int
 	// Queued is how many objects are about to take a worker, or wait for one.
 	Queued int
+	// Backlog is the length of its queue, if it has said that all of its workers are held.
+	Backlog int
 	// Churning means that most of the busy ones have only just begun.
 	Churning bool
 	// Hidden means that its workers have all been held for a while, and that work is queued which no object shows.
@@ -77,7 +81,12 @@ type Result struct {
 	Events    []events.Event
 }
 
-type shardRecord struct{ fullSince, lastFull, choked time.Time }
+type shardRecord struct {
+	fullSince, lastFull, choked time.Time
+	// backlog is as of the last look, and shortened is when it last fell.
+	backlog   int
+	shortened time.Time
+}
 
 type groupRecord struct {
 	// held is as of the last look, and share its average over time.
@@ -101,6 +110,9 @@ func (m *Monitor) Measure(now time.Time, inv *inventory.Inventory, states *shard
 			if answer := states.View.Answers[sh.Key]; answer.Fresh {
 				w := answer.Workers
 				s.Busy, s.Queued = max(s.Busy, w.Active), max(s.Queued, w.Queued)
+				if w.Active >= sh.Workers {
+					s.Backlog = w.Queued
+				}
 				s.Hidden = w.Queued > a.Waiting && w.Total >= time.Duration(sh.Workers)*(saturatedAfter-time.Second)
 			}
 			shards = append(shards, s)
@@ -123,8 +135,7 @@ func (m *Monitor) Observe(now time.Time, shards []Shard, groups map[string]surve
 	records := make(map[string]shardRecord, len(shards))
 	for _, s := range shards {
 		rec := m.shards[s.Key]
-		p := rec.observe(now, s.Workers > 0 && s.Busy >= s.Workers, s.Churning)
-		p.Choked = p.Choked || p.Saturated && s.Hidden
+		p := rec.observe(now, s)
 		// A worker that is free between two objects of a queue is not on offer. A
 		// queue beside workers that stay free waits for something else.
 		if now.Sub(rec.lastFull) < saturatedAfter {
@@ -138,20 +149,27 @@ func (m *Monitor) Observe(now time.Time, shards []Shard, groups map[string]surve
 	return pressure, conduct
 }
 
-func (rec *shardRecord) observe(now time.Time, full, churning bool) Pressure {
+func (rec *shardRecord) observe(now time.Time, s Shard) Pressure {
 	var lasted time.Duration
+	full := s.Workers > 0 && s.Busy >= s.Workers
 	if rec.fullSince = since(rec.fullSince, now, full); full {
 		lasted, rec.lastFull = now.Sub(rec.fullSince), now
 	}
 	// A long queue that is being worked off is over when it is over, and is not held against the shard.
-	if lasted >= chokedAfter && !churning {
+	if lasted >= chokedAfter && !s.Churning {
 		rec.choked = now
 	}
+	if s.Backlog > 0 && s.Backlog < rec.backlog {
+		rec.shortened = now
+	}
+	rec.backlog = s.Backlog
+	// Each move costs a reconcile, so to empty such a shard would only carry its queue to the next one.
+	moving := s.Churning && now.Sub(rec.shortened) < movingFor
 	return Pressure{
 		Full:      full || now.Sub(rec.choked) < shunFor,
 		Avoid:     lasted >= saturatedAfter || now.Sub(rec.choked) < RememberFor,
 		Saturated: lasted >= saturatedAfter,
-		Choked:    lasted >= chokedAfter,
+		Choked:    !moving && (lasted >= chokedAfter || lasted >= saturatedAfter && s.Hidden),
 	}
 }
 

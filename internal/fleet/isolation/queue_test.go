@@ -39,3 +39,18 @@ func TestQueueThatNoObjectShowsChokesASaturatedShardAtOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestQueueThatIsBeingWorkedOffDoesNotEmptyItsShard(t *testing.T) {
+	const workedOff = 120
+	var m isolation.Monitor
+	start := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	for second := range workedOff + 11 {
+		backlog := 200 - min(second, workedOff)/2
+		pressure, _ := m.Observe(start.Add(time.Duration(second)*time.Second), []isolation.Shard{
+			{Key: "shard0", Workers: 4, Busy: 4, Queued: backlog, Backlog: backlog, Churning: true, Hidden: true},
+		}, nil)
+		if choked, want := pressure["shard0"].Choked, second == workedOff+10; choked != want {
+			t.Fatalf("after %d s, with %d queued, choked is %t", second, backlog, choked)
+		}
+	}
+}

@@ -13,6 +13,8 @@ const (
 	System           Exclusion = "SystemNamespace"
 	OwnRelease       Exclusion = "OwnRelease"
 	Ancestor         Exclusion = "AppliesEssential"
+	Dependency       Exclusion = "NeededByEssential"
+	Linked           Exclusion = "DependsOnConfined"
 	NotSelected      Exclusion = "ReleaseNotSelected"
 	NamespaceLeftOut Exclusion = "NamespaceNotSelected"
 	NamespaceUnknown Exclusion = "NamespaceUnknown"
@@ -27,6 +29,8 @@ var exclusionPhrases = map[Exclusion]string{
 	System:           "installs into kube-system or Flux's namespace",
 	OwnRelease:       "installs flux-sharder or Flux itself",
 	Ancestor:         "applies another {object} that must stay with the main controller",
+	Dependency:       "is a dependency of another {object} that must stay with the main controller",
+	Linked:           "is at one end of a dependsOn, which this version of {program} cannot follow to another shard",
 	NotSelected:      "does not match --{selector}",
 	NamespaceLeftOut: "is in a namespace that does not match --{prefix}namespace-selector",
 	NamespaceUnknown: "is in a namespace that has not been seen yet",

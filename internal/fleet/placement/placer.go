@@ -74,7 +74,7 @@ func (p *Placer) Scope(policy Policy, inv *inventory.Inventory, snap *snapshot.S
 		Namespaces: snap.Namespaces, Foreign: map[string]bool{}, Retiring: map[string]bool{}, Claimed: p.Claimed,
 	}
 	scope.Main, scope.Others, scope.Unsure = labels.NewSelector(), inv.Others(), inv.Unsure()
-	scope.Parents = p.essentials.find(scope, snap.Objects)
+	scope.Ties = p.essentials.find(scope, snap.Objects, inv.Main != nil && inv.Main.Confined())
 	selectors := map[string]bool{}
 	narrow := func(c *clone.Controller) {
 		if terms := c.ShardSelector(""); !selectors[terms] {
@@ -120,12 +120,8 @@ func (p *Placer) Place(now time.Time, in Input) *Result {
 			problem.Shards = append(problem.Shards, Shard{sh.Key, sh.Role, sh.Why, in.Pressure.Shards[sh.Key]})
 		}
 	}
-	r := &Result{Plan: *Compute(problem), Scope: in.Scope, Held: map[object.Pool]string{}}
-	for pool, load := range r.Pools {
-		if load.Uneven {
-			r.Held[pool] = cmp.Or(held[pool], "no move would even it out, as the groups are too large, are pinned, or have lately fled or held a shard's workers, or the lighter shards have been stuck")
-		}
-	}
+	r := &Result{Plan: *Compute(problem), Scope: in.Scope}
+	r.explainUneven(held)
 	r.Moves = slices.DeleteFunc(slices.Clone(r.Plan.Moves), func(m handover.Move) bool { return !in.allows(m) })
 	for group, intent := range r.Intents {
 		if r.GroupsMoving++; p.Last.Intents[group].To != intent.To {
@@ -143,6 +139,16 @@ func (p *Placer) Place(now time.Time, in Input) *Result {
 	}
 	r.report(in)
 	return r
+}
+
+// explainUneven is given what holds back each pool's rebalancing.
+func (r *Result) explainUneven(held map[object.Pool]string) {
+	r.Held = map[object.Pool]string{}
+	for pool, load := range r.Pools {
+		if load.Uneven {
+			r.Held[pool] = cmp.Or(held[pool], "no move would even it out, as the groups are too large, are pinned, or have lately fled or held a shard's workers, or the lighter shards have been stuck")
+		}
+	}
 }
 
 // WarmingUp is why nothing is rebalanced after a start.
@@ -174,7 +180,7 @@ func (p *Placer) rebalanceHeld(now time.Time, in Input, pool object.Pool) string
 
 func (in *Input) allows(m handover.Move) bool {
 	mode := in.Inventory.Of(object.PoolOf(cmp.Or(m.To, m.Object.Key))).Mode
-	return Permits(in.Inventory, m.Object, m.Reason) && (mode == inventory.Normal ||
+	return Permits(in.Inventory, m.Object, m.Reason) && (mode == inventory.Normal || mode == inventory.NoTemplate && in.Scope.Needed(m.Object) ||
 		mode >= inventory.ShardsOnly && (m.To != "" || m.Reason == handover.Fallback) || mode == inventory.Overlapping && in.Scope.Owns(m.Object.Key))
 }
 

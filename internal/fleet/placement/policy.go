@@ -126,8 +126,8 @@ type Scope struct {
 	Unsure  bool
 	// Retiring holds the other keys that are ours to empty.
 	Retiring map[string]bool
-	// Parents maps each object that applies an essential one, or another such parent, to that one.
-	Parents map[object.ID]object.ID
+	// Ties holds the objects that stay with the main controller for the sake of another one.
+	Ties map[object.ID]Tie
 	// Claimed holds objects that are in scope for a key that they no longer carry.
 	Claimed map[object.ID]bool
 }
@@ -218,8 +218,8 @@ func (s *Scope) excludes(o *object.Object) Exclusion {
 		return OtherController
 	case s.essential(o) != "":
 		return s.essential(o)
-	case s.Parents[o.ID] != object.ID{}:
-		return Ancestor
+	case s.Ties[o.ID].Why != "":
+		return s.Ties[o.ID].Why
 	default:
 		return s.unselected(o)
 	}

@@ -34,7 +34,8 @@ func (p *planner) rebalance(pool object.Pool) {
 		return
 	}
 	b.mean = float64(total) / float64(len(b.bins))
-	threshold := p.Scope.Threshold * b.mean
+	// No placement is more even than within one object.
+	threshold := max(p.Scope.Threshold*b.mean, 1)
 	if heaviest := slices.MaxFunc(b.bins, byWeight); float64(heaviest.weight-slices.MinFunc(b.bins, byWeight).weight) <= threshold {
 		return
 	}

@@ -103,9 +103,7 @@ func (t *Tracker) Hold(now time.Time, in Input) (h Holds) {
 	h.Keys, h.Leaving = t.Keys(now, in.Objects, shards, inv.Timing().Retry, func(o *object.Object) bool {
 		return in.Pinned(o) || in.Needed != nil && in.Needed(o) && t.Suspects[o.ID].StaysOn == ""
 	})
-	maps.DeleteFunc(h.Leaving, func(key string, _ bool) bool {
-		return inv.Paused || inv.Settings.Only != "" && inv.Settings.Only != key || in.States.Count(shardstate.Open) == 0
-	})
+	h.Leaving = in.canLeave(h.Leaving, h.Keys)
 	for o, s := range inOrder(t.Suspects, in.Objects) {
 		if to, held := h.Keys[o.ID]; in.States.Of(in.PoolOf(o)).ToMain == handover.HandBack && s.StaysOn == "" {
 			delete(h.Keys, o.ID)
@@ -114,4 +112,16 @@ func (t *Tracker) Hold(now time.Time, in Input) (h Holds) {
 		}
 	}
 	return h
+}
+
+// canLeave narrows the failed shards to those with a suspect that may move, and that a shard of its pool would take.
+func (in *Input) canLeave(failed map[string]bool, held map[object.ID]string) map[string]bool {
+	inv, leaving := in.Inventory, map[string]bool{}
+	for id := range held {
+		o := in.Objects.Get(id)
+		if o != nil && failed[o.Key] && !inv.Paused && (inv.Settings.Only == "" || inv.Settings.Only == o.Key) && in.States.Of(in.PoolOf(o)).Count(shardstate.Open) > 0 {
+			leaving[o.Key] = true
+		}
+	}
+	return leaving
 }

@@ -1,6 +1,7 @@
 package kustomize
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"unique"
@@ -22,6 +23,10 @@ type Kustomization struct {
 		RetryInterval   string            `json:"retryInterval"`
 		Timeout         string            `json:"timeout"`
 		KubeConfig      *kinds.KubeConfig `json:"kubeConfig"`
+		DependsOn       []struct {
+			Namespace string `json:"namespace"`
+			Name      string `json:"name"`
+		} `json:"dependsOn"`
 	} `json:"spec"`
 	Status struct {
 		ObservedGeneration     int64              `json:"observedGeneration"`
@@ -48,22 +53,28 @@ func (k *Kustomization) Object() *object.Object {
 	}
 	asked := k.Metadata.Annotations.RequestedAt
 	o.HasWork = !o.Suspended && (seen < o.Generation || asked != "" && asked != k.Status.LastHandledReconcileAt)
+	var applied object.Applied
 	if o.Cluster == "" {
-		k.readInventory(o)
+		applied = k.readInventory(o)
+	}
+	for _, d := range k.Spec.DependsOn {
+		applied.DependsOn = append(applied.DependsOn, object.ID{Namespace: cmp.Or(d.Namespace, o.Namespace), Name: d.Name})
+	}
+	if applied.Children != nil || applied.Workloads != nil || applied.DependsOn != nil {
+		o.Applied = new(applied)
 	}
 	k.classify(o)
 	return o
 }
 
 // readInventory keeps what tells whether the cluster could repair itself without this Kustomization.
-func (k *Kustomization) readInventory(o *object.Object) {
+func (k *Kustomization) readInventory(o *object.Object) (applied object.Applied) {
 	if k.Spec.TargetNamespace == metav1.NamespaceSystem {
 		o.Target = metav1.NamespaceSystem
 	}
 	if k.Status.Inventory == nil {
-		return
+		return applied
 	}
-	var applied object.Applied
 	for _, entry := range k.Status.Inventory.Entries {
 		// An ID is namespace_name_group_kind. Only a role's name can hold an underscore.
 		namespace, rest, _ := strings.Cut(entry.ID, "_")
@@ -79,9 +90,7 @@ func (k *Kustomization) readInventory(o *object.Object) {
 			o.Sharder = true
 		}
 	}
-	if applied.Children != nil || applied.Workloads != nil {
-		o.Applied = &applied
-	}
+	return applied
 }
 
 // installsFlux reports whether an object has another controller install Flux or flux-sharder. Of a release only the name shows.

@@ -69,7 +69,10 @@ func TestOnlyWhatTellsOfTheClustersRepairIsKeptOfAnInventory(t *testing.T) {
 		"a FluxInstance":          {[]edit{inventory("ops_any_fluxcd.controlplane.io_FluxInstance")}, facts{Sharder: true}},
 		"Deployments":             {[]edit{inventory("a_x_apps_Deployment", "a_y_apps_Deployment", "b_x_apps_Deployment")}, facts{Applied: &object.Applied{Workloads: []string{"a", "b"}}}},
 		"a child":                 {[]edit{inventory("a_x_kustomize.toolkit.fluxcd.io_Kustomization")}, facts{Applied: &object.Applied{Children: []object.ID{{Namespace: "a", Name: "x"}}}}},
-		"another cluster":         {[]edit{remote, inventory("kube-system_a__ConfigMap", "flux-system_x_apps_Deployment")}, facts{}},
+		"dependencies": {[]edit{remote, func(k *kustomizev1.Kustomization) {
+			k.Namespace, k.Spec.DependsOn = "own", []kustomizev1.DependencyReference{{Name: "x"}, {Namespace: "a", Name: "y"}}
+		}}, facts{Applied: &object.Applied{DependsOn: []object.ID{{Namespace: "own", Name: "x"}, {Namespace: "a", Name: "y"}}}}},
+		"another cluster": {[]edit{remote, inventory("kube-system_a__ConfigMap", "flux-system_x_apps_Deployment")}, facts{}},
 	} {
 		o := build(t, tc.shows...)
 		if diff := cmp.Diff(tc.want, facts{o.Target, o.Sharder, o.Applied}); diff != "" {

@@ -1,5 +1,5 @@
 {{- if .Values.held }}
-# The upgrade runs until a test resumes this Job.
+# The upgrade runs until a test lets this Job have a pod. A suspended Job would count as done.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -8,7 +8,8 @@ metadata:
     helm.sh/hook: pre-upgrade
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 spec:
-  suspend: true
+  completions: 1
+  parallelism: 0
   template:
     spec:
       restartPolicy: Never
