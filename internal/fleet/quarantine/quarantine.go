@@ -96,7 +96,11 @@ func wasRunning(o *object.Object, heard, at, now time.Time) bool {
 	if o.Terminating() && o.Reconciling == 0 && (heard.IsZero() || time.Unix(o.Deleted, 0).After(heard.Add(10*time.Second))) {
 		return false
 	}
-	// By the clock of a node that is behind, an action has timed out as it begins.
+	return runs(o, now)
+}
+
+// runs reports whether a controller seems to work on an object. By the clock of a node that is behind, an action has timed out as it begins.
+func runs(o *object.Object, now time.Time) bool {
 	return handover.Classify(o, now).Active() || o.Activity == object.Busy && now.Sub(o.Changed) < o.Hidden
 }
 
@@ -118,7 +122,7 @@ func (t *Tracker) Clear(now time.Time, store *object.Store, shards map[string]Sh
 // failure must last, as it is also what shows between an unlock and the next crash.
 // It lasts through retries too, which may come too often for the status to stand still.
 func (t *Tracker) harmless(o *object.Object, on Shard, now time.Time, retry time.Duration) bool {
-	if !on.Heard.After(o.Changed) || handover.Classify(o, now).Active() || o.HasWork {
+	if !on.Heard.After(o.Changed) || runs(o, now) || o.HasWork {
 		return false
 	}
 	since := t.failed[o.ID]
@@ -148,7 +152,7 @@ func (t *Tracker) Keys(now time.Time, store *object.Store, shards map[string]Sha
 		case s.StaysOn != "":
 		case !known || on.Failed:
 			queue, leaving[o.Key] = append(queue, o), true
-		case s.Killed != o.Key && handover.Classify(o, now).Active():
+		case s.Killed != o.Key && runs(o, now):
 			onTrial = append(onTrial, o)
 		}
 		holds[o.ID] = o.Key
