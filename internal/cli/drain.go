@@ -31,8 +31,9 @@ the shard empty. With --all, hand everything back to the main controllers
 and delete the shards and their Service. That also cleans up after Flux has gone.
 
 A drain needs no operator. One that runs respects it until --undo.
-Interrupting is safe: run the command again to go on. Exits with 3 when pinned
-or quarantined objects keep a shard alive, and with 4 on timeout.`,
+Interrupting is safe: run the command again to go on. Exits with 3 when the
+install allows no move, or pinned or quarantined objects keep a shard alive, and
+with 4 on timeout.`,
 		Example: `  flux-sharder drain shard2
   flux-sharder drain shard2 --undo
   flux-sharder drain kustomize-controller-shard1

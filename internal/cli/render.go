@@ -32,7 +32,7 @@ you label the releases yourself: %s=shard0 and so on.
 
 A file is YAML or JSON, of up to %d MiB and %d levels, whose aliases add up to
 %d MiB. Problems go to standard error. Exits with 3, and prints no manifest, when
-the install cannot be cloned.`, object.KeyLabel, manifest.MaxBytes>>20, manifest.MaxDepth, manifest.MaxAliasBytes>>20),
+the install cannot be cloned or every shard has to be left out.`, object.KeyLabel, manifest.MaxBytes>>20, manifest.MaxDepth, manifest.MaxAliasBytes>>20),
 		Example: `  flux-sharder render --shards=3 > shards.yaml
   flux-sharder render --shards=3 -f gotk-components.yaml
   kustomize build clusters/prod/flux-system | flux-sharder render --shards=3 -f -`,

@@ -53,7 +53,7 @@ func (m *Main) Warnings(opts Options) []events.Event {
 	var warnings []events.Event
 	p := m.program
 	if m.Confined() && !m.olderThan(p.Oldest) {
-		warnings = append(warnings, p.Say.NoCrossShardDependsOn(m.Deployment, m.Image, p.CrossShard.Flux))
+		warnings = append(warnings, p.Say.NoCrossShardDependsOn(m.Deployment, m.Image, p.CrossShard.Flux, p.WithoutCrossShard))
 	}
 	if slices.ContainsFunc(m.Deployment.Spec.Template.Spec.Tolerations, toleratesAll) {
 		warnings = append(warnings, p.Say.NarrowedToleration(m.Deployment))

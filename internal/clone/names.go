@@ -34,6 +34,8 @@ type Program struct {
 	Lease, Service string
 	// Oldest is the first version that allows a safe move, and CrossShard the first whose dependsOn sees other shards.
 	Oldest, CrossShard Version
+	// WithoutCrossShard is the advice for those who stay on a version before CrossShard.
+	WithoutCrossShard string
 	// ScalarFlags are those of its own that take a value, of which the last one wins. BooleanFlags take none.
 	ScalarFlags, BooleanFlags []string
 }

@@ -63,9 +63,9 @@ func (w Words) SelectsShards(main deployment, selector string) Event {
 }
 
 // NoCrossShardDependsOn reports that this version of the controller follows dependsOn only within a shard.
-func (w Words) NoCrossShardDependsOn(main deployment, image, flux string) Event {
+func (w Words) NoCrossShardDependsOn(main deployment, image, flux, otherwise string) Event {
 	return w.event(Warning, "NoCrossShardDependsOn", main, "%s cannot follow dependsOn to a {object} on another shard", image).
-		fix(w.Sprintf("upgrade to Flux %s or later, or keep {object}s that depend on each other in one group", flux))
+		fix(w.Sprintf("upgrade to Flux %s or later, or %s", flux, otherwise))
 }
 
 // NarrowedToleration reports that shards tolerate fewer taints than the main controller.

@@ -26,6 +26,8 @@ var Kind = kinds.Kind{
 		Service:    "flux-sharder-source",
 		Oldest:     clone.Version{Major: 1, Flux: "2.3"},
 		CrossShard: clone.Version{Major: 1, Minor: 1, Flux: "2.4"},
+
+		WithoutCrossShard: "keep releases that depend on each other in one group",
 		ScalarFlags: []string{
 			"oom-watch-current-memory-path", "oom-watch-interval", "oom-watch-max-memory-path", "oom-watch-memory-threshold", "snapshot-digest-algo",
 		},

@@ -30,6 +30,8 @@ var Kind = kinds.Kind{
 		Service:    "flux-sharder-kustomize-source",
 		Oldest:     clone.Version{Major: 1, Flux: "2.0"},
 		CrossShard: clone.Version{Major: 1, Minor: 4, Flux: "2.4"},
+
+		WithoutCrossShard: "accept that both ends of every dependsOn stay with the main controller",
 		ScalarFlags: []string{
 			"concurrent-ssa", "custom-apply-stage-kinds", "default-decryption-service-account", "sops-age-secret", "sops-vault-configmap",
 		},
