@@ -40,6 +40,12 @@ func (w Words) OperatorPodFailing(operator deployment, why string) Event {
 		fix("see kubectl -n " + operator.Namespace + " logs -l app.kubernetes.io/name=" + object.Manager + " --prefix")
 }
 
+// OperatorNotReady reports, in status only, that the replica which leads fails its readiness probe, as when it is blind or stalled.
+func (w Words) OperatorNotReady(namespace, pod string) Event {
+	return w.event(Error, "OperatorNotReady", nil, "the operator's leader %s is not ready, so what it last reported may be out of date", pod).
+		fix("see kubectl -n " + namespace + " logs " + pod)
+}
+
 // OperatorBlind reports that one of the operator's watches keeps failing.
 func (w Words) OperatorBlind(main deployment, resource, why string) Event {
 	return w.event(Error, "OperatorBlind", main, "the operator cannot watch %s, and does not see them change: %s", resource, why).

@@ -9,6 +9,7 @@ import (
 
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/shardstate"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/snapshot"
 	"flux-sharder/test/fixture"
@@ -112,6 +113,20 @@ func TestShardCreatedDuringAHaltedRolloutGetsTheLastGoodTemplate(t *testing.T) {
 	c.wantRunning(badImage, "shard0")
 	if sh := c.last.States.Shard("shard3"); !sh.Accepting() || sh.Controller.SelectorText != object.Selector("shard3") {
 		t.Errorf("the new shard is %s, and runs %+v", sh.State, sh.Controller)
+	}
+}
+
+func TestDeletingTheBrokenShardBreaksNoSecondOne(t *testing.T) {
+	c := halted(t)
+	i := c.index("helm-controller-shard0")
+	c.deployments = slices.Concat(c.deployments[:i], c.deployments[i+1:])
+	for range 30 {
+		if c.run(10 * time.Second); len(c.running(badImage)) > 1 {
+			t.Fatalf("the bad image is on %q", c.running(badImage))
+		}
+	}
+	if n := c.last.States.Count(shardstate.Open); n != 2 || !c.last.Halted() {
+		t.Errorf("%d shards take work, and halted is %t", n, c.last.Halted())
 	}
 }
 

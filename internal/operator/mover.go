@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -328,7 +327,7 @@ func (m *Mover) failed(j *job, o *object.Object, err error, now time.Time) {
 	switch seconds, overloaded := apierrors.SuggestsClientDelay(err); {
 	case (apierrors.IsConflict(err) || apierrors.IsNotFound(err)) && j.rebuffs <= 10:
 		j.due = now.Add(recheck)
-	case apierrors.IsTooManyRequests(err) && (overloaded || j.rebuffs <= 2) && !strings.HasPrefix(err.Error(), "admission webhook"):
+	case apierrors.IsTooManyRequests(err) && (overloaded || j.rebuffs <= 2) && !deniedByWebhook(err):
 		m.traffic.overloaded(seconds, now)
 		m.enqueue(j)
 	default:

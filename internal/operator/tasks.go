@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -72,7 +73,15 @@ func (l *Loop) attempt(ctx context.Context, name string, do func(context.Context
 // errNotNow ends a task that has found nothing to do yet.
 var errNotNow = errors.New("not now")
 
-func lostRace(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
+func lostRace(err error) bool {
+	return (apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)) && !deniedByWebhook(err)
+}
+
+// deniedByWebhook goes by the words that the API server puts first, as a webhook can deny with any code.
+func deniedByWebhook(err error) bool {
+	var status apierrors.APIStatus
+	return errors.As(err, &status) && strings.HasPrefix(status.Status().Message, "admission webhook")
+}
 
 func (l *Loop) backingOff(name string) bool {
 	return l.tasks.retries.IsInBackOffSinceUpdate(name, l.opts.Clock.Now())

@@ -2,8 +2,12 @@ package operator_test
 
 import (
 	"fmt"
+	"net/http"
 	"testing"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"flux-sharder/internal/cozystack"
 	"flux-sharder/internal/fleet"
@@ -68,6 +72,17 @@ func TestRefusedWriteOfAnySortBacksOffIsReportedAndBlocksNothingElse(t *testing.
 			equal(t, "writes, refusals and troubles", "0 0 ", fmt.Sprint(len(c.writes), len(c.last.Snapshot.Refusals), " ", c.troubles()))
 		})
 	}
+}
+
+func TestWebhookThatDeniesWithAConflictIsReported(t *testing.T) {
+	c := sharded(t, 1)
+	c.settings.Shards = 2
+	c.refuse["deployment "+fixture.ShardPrefix+"shard1"] = &apierrors.StatusError{ErrStatus: metav1.Status{
+		Code: http.StatusConflict, Message: `admission webhook "freeze.example" denied the request: under a change freeze`,
+	}}
+	c.start()
+	c.run(time.Minute)
+	lab.ExpectMentions(t, c.troubles(), "WriteRefused", "change freeze")
 }
 
 func TestRefusedFenceIsReported(t *testing.T) {

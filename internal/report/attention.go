@@ -76,6 +76,9 @@ func (v view) operatorTroubles() (all []events.Event) {
 	if d := v.Snapshot.Operator(); d != nil && v.Snapshot.Trouble(d) != "" {
 		all = append(all, v.say.OperatorPodFailing(d, v.Snapshot.Trouble(d)))
 	}
+	if pod := v.Snapshot.UnreadyLeader(v.Now); pod != "" {
+		all = append(all, v.say.OperatorNotReady(v.Settings.Namespace, pod))
+	}
 	switch elects, leads := v.Snapshot.Leader(v.Now); {
 	case v.abandoned():
 		all = append(all, v.say.ShardsAbandoned(v.handBack()))

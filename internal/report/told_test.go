@@ -123,6 +123,18 @@ func TestStatusGivesKubernetesReasonsForShardsMainAndTheOperator(t *testing.T) {
 	lab.ExpectMentions(t, c.status().Text(), "shard0 has no working pod: exceeded quota", "does not lead: exceeded quota", "the operator does not work: exceeded quota")
 }
 
+func TestOperatorThatLeadsAndIsNotReadyIsAnError(t *testing.T) {
+	for age, want := range map[time.Duration]bool{time.Second: false, time.Hour: true} {
+		c := newCluster(unkeyed, 1).told(fleet.Report{}, 0)
+		state := corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(now.Add(-age))}}
+		c.Pods = append(c.Pods, corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Name: "operator-a"}, Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{State: state}}},
+		})
+		lab.ExpectEqual(t, "said and failing after "+age.String(), [2]bool{want, want},
+			[2]bool{strings.Contains(c.status().Text(), "operator-a is not ready"), c.status().Failing() != nil})
+	}
+}
+
 func TestMainThatDoesNotLeadIsAnError(t *testing.T) {
 	c := newCluster(unkeyed, 1)
 	c.Leases[1].Spec.HolderIdentity = new("old_1")

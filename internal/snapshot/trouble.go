@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -53,6 +54,18 @@ func podTrouble(pod *corev1.Pod) string {
 		}
 	}
 	return ""
+}
+
+// UnreadyLeader names the operator's pod that leads and fails its readiness probe, or is "". A process has a minute to pass it.
+func (s *Snapshot) UnreadyLeader(now time.Time) string {
+	name, _, _ := strings.Cut(Holder(s.Lease(LeaderLease)), "_")
+	i := slices.IndexFunc(s.Pods, func(p corev1.Pod) bool { return p.Name == name && p.DeletionTimestamp == nil })
+	if i < 0 || !slices.ContainsFunc(s.Pods[i].Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
+		return !c.Ready && c.State.Running != nil && now.Sub(c.State.Running.StartedAt.Time) >= time.Minute
+	}) {
+		return ""
+	}
+	return name
 }
 
 // Exit says how a container ended.

@@ -52,6 +52,7 @@ type circuit struct {
 	began, ended time.Time
 	// failing is since when enough downloads have failed after that, and witnessed when another controller's then worked.
 	failing, witnessed time.Time
+	witness            *circuit
 	// retry is Downloads.Retry, unless one has failed since then.
 	retry time.Duration
 }
@@ -128,10 +129,13 @@ func (b *Breaker) Judge(now time.Time, key string, timing clone.Timing) (_ Fetch
 // worked, and the shard has had the time to try again, which grows as its backoff does. Where nobody shows anything, a
 // template that has never downloaded is given up after five minutes, or all objects could wait on it for ever.
 func (b *Breaker) atFault(now time.Time, c *circuit, timing clone.Timing) bool {
+	if !c.witnessed.IsZero() && !c.witness.failing.IsZero() {
+		c.witnessed = time.Time{} // the outage has come back for the witness too
+	}
 	general := false
 	for _, other := range b.circuits {
 		if general = general || !other.failing.IsZero() && !other.untried; c.witnessed.IsZero() && other.failing.IsZero() && other.began.After(c.failing) {
-			c.witnessed = other.ended
+			c.witnessed, c.witness = other.ended, other
 		}
 	}
 	if c.witnessed.IsZero() {

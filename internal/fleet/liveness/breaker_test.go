@@ -70,6 +70,15 @@ func TestBreakerOpensOnlyWhenTheShardIsToBlame(t *testing.T) {
 	}
 }
 
+func TestWitnessThatFailsAgainBlamesNoShard(t *testing.T) {
+	var b liveness.Breaker
+	own := failed(epoch, 2, 9)
+	b.Succeeded(epoch.Add(2*time.Second), "shard1", epoch.Add(time.Second))
+	wantFetch(t, &b, epoch.Add(2*time.Second), "r1", own, liveness.Fetches)
+	b.Note("shard1", "r1", failed(epoch.Add(5*time.Second), 2, 9))
+	wantFetch(t, &b, epoch.Add(time.Hour), "r1", own, liveness.Fetches)
+}
+
 func wantFetch(t *testing.T, b *liveness.Breaker, now time.Time, revision string, d liveness.Downloads, want liveness.Fetch) {
 	t.Helper()
 	b.Note("shard0", revision, d)

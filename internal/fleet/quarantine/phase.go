@@ -8,6 +8,7 @@ import (
 
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/isolation"
 	"flux-sharder/internal/fleet/liveness"
 	"flux-sharder/internal/fleet/shardstate"
 	"flux-sharder/internal/handover"
@@ -78,6 +79,8 @@ type Input struct {
 	Needed func(*object.Object) bool
 	PoolOf func(*object.Object) object.Pool
 	Load   func(key string) int
+	// Pressure is by key.
+	Pressure map[string]isolation.Pressure
 }
 
 // Holds are the key that each suspect must have now, and the failed shards from which one can still leave.
@@ -96,7 +99,7 @@ func (t *Tracker) Hold(now time.Time, in Input) (h Holds) {
 	}
 	for _, sh := range in.States.Shards {
 		s := describe(sh.Key, sh.Health)
-		s.Open, s.Load = sh.Accepting(), in.Load(sh.Key)
+		s.Open, s.Load, s.Full = sh.Accepting(), in.Load(sh.Key), in.Pressure[sh.Key].Full
 		s.Refuses = func(o *object.Object) bool { return in.PoolOf(o) != object.PoolOf(sh.Key) }
 		shards[sh.Key] = s
 	}

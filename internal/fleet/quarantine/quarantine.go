@@ -36,6 +36,8 @@ type Shard struct {
 	// Held is for how long its process had lived by then.
 	Held time.Duration
 	Load int
+	// Full means that it has no worker to offer.
+	Full bool
 	// Refuses reports whether an object is not for its pool. It is nil if all are.
 	Refuses func(*object.Object) bool
 }
@@ -212,6 +214,9 @@ func trialShard(next *object.Object, onTrial []*object.Object, shards map[string
 	}
 	if len(open) == 0 {
 		return ""
+	}
+	if free := slices.DeleteFunc(slices.Clone(open), func(s Shard) bool { return s.Full }); len(free) > 0 {
+		open = free
 	}
 	return slices.MinFunc(open, func(a, b Shard) int {
 		return cmp.Or(cmp.Compare(min(survived[a.Key], 1), min(survived[b.Key], 1)), cmp.Compare(a.Load, b.Load), cmp.Compare(a.Key, b.Key))

@@ -223,6 +223,15 @@ func TestSuspectLeavesOnlyForAShardThatIsKnownToBeOpen(t *testing.T) {
 	}
 }
 
+func TestSuspectIsTriedOnAShardWithAFreeWorker(t *testing.T) {
+	c := afterCrash("a")
+	shards := c.shards()
+	shards["shard1"] = quarantine.Shard{Key: "shard1", Open: true, Heard: c.now, Full: true}
+	if holds, _ := c.Keys(c.now, &c.store, shards, retry, func(*object.Object) bool { return false }); holds[id("a")] != "shard2" {
+		t.Errorf("it goes to %s, want the heavier shard2", holds[id("a")])
+	}
+}
+
 func TestReleaseThatBeganAfterTheCrashIsNoSuspect(t *testing.T) {
 	c := &court{now: epoch.Add(5 * time.Second)}
 	for name, second := range map[string]int64{"before": -1, "same second": 0, "after": 1} {

@@ -34,6 +34,9 @@ type Shard struct {
 	Refused, Later bool
 }
 
+// proves reports whether it shows that the wanted template works.
+func (s Shard) proves() bool { return s.Current && !s.OnTrial && s.Alive && s.Fault == "" }
+
 // Limits are a rollout's periods.
 type Limits struct {
 	// Retry is how often a Lease is renewed. The first new pod must keep its Lease
@@ -52,7 +55,7 @@ type Step struct {
 	Waiting, Emptying string
 	// Halted stops the rollout, for the reason Why.
 	Halted, Why string
-	// Model is a shard whose template a new one gets, as the wanted one is still on trial.
+	// Model is a shard whose template a new one gets, as the wanted one has yet to prove itself.
 	Model  string
 	Events []events.Event
 }
@@ -80,7 +83,7 @@ func (r *Roller) Restore(halted string) { r.trial = timer{key: halted} }
 
 // Next decides one step. It never has more than one shard on trial.
 func (r *Roller) Next(now time.Time, shards []Shard, limits Limits) Step {
-	proven := slices.ContainsFunc(shards, func(s Shard) bool { return s.Current && !s.OnTrial && s.Alive && s.Fault == "" })
+	proven := slices.ContainsFunc(shards, Shard.proves)
 	if passed := passed(shards, proven, limits); len(passed) > 0 {
 		*r = Roller{}
 		return Step{Passed: passed}

@@ -30,7 +30,7 @@ func (r *Roller) Advance(now time.Time, in Input) Step {
 	}
 	shards := in.shards()
 	step := r.Next(now, shards, Limits{Retry: inv.Timing().Retry, IdleWait: in.IdleWait})
-	if step.Halted != "" || slices.ContainsFunc(shards, func(s Shard) bool { return s.Current && s.OnTrial }) {
+	if !slices.ContainsFunc(shards, Shard.proves) || step.Halted != "" || slices.ContainsFunc(shards, func(s Shard) bool { return s.Current && s.OnTrial }) {
 		step.Model = in.model()
 	}
 	switch sh := in.States.Shard(step.Halted + step.Waiting); {
