@@ -42,12 +42,13 @@ func (c *Client) readRecord(ctx context.Context, reader client.Reader) (snapshot
 	if err != nil {
 		return snapshot.Record{}, err
 	}
-	entries := c.ownView(cm.Data)
+	record := snapshot.Record{Entries: c.ownView(cm.Data), Version: cm.ResourceVersion}
 	// An operator that does not shard this kind is none of its own.
-	if !strings.Contains(entries[snapshot.SettingsEntry], strconv.Quote(c.kind.Say.Flag("shards"))+":") {
-		delete(entries, snapshot.SettingsEntry)
+	if record.HasOperator() && !strings.Contains(record.Entries[snapshot.SettingsEntry], strconv.Quote(c.kind.Say.Flag("shards"))+":") {
+		delete(record.Entries, snapshot.SettingsEntry)
+		record.OtherKind = true
 	}
-	return snapshot.Record{Entries: entries, Version: cm.ResourceVersion}, nil
+	return record, nil
 }
 
 // ownView swaps the names of the entries that this kind keeps for itself with those of the first kind, which have no prefix.

@@ -100,7 +100,7 @@ func (v view) abandoned() bool {
 
 // handBack says how abandoned shards are emptied. Beside an operator, a drain of all would also stop the kind that it shards.
 func (v view) handBack() string {
-	if _, leads := v.Snapshot.Leader(v.Now); leads {
+	if elects, leads := v.Snapshot.Leader(v.Now); leads || !elects && v.Snapshot.Record.OtherKind {
 		return v.say.Sprintf("run the operator with --{prefix}shards=0 until the shards are gone")
 	}
 	return "run flux-sharder drain --all"

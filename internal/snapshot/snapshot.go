@@ -82,6 +82,8 @@ type Record struct {
 	Entries map[string]string
 	// Version is its resourceVersion, or "" if there is no ConfigMap.
 	Version string
+	// OtherKind means that an operator has stored settings, which shard only another kind.
+	OtherKind bool
 }
 
 // The entries of a Record.

@@ -158,7 +158,7 @@ func TestStatusAndExplainTellWhatTheOperatorHasPublished(t *testing.T) {
 	t.Parallel()
 	type lastMove struct{ From, To, Reason string }
 	l := lab.New(t, lab.LeasesOnly())
-	app := l.CreateRelease("tenant/app", lab.Key("shard0"))
+	app, unpinned := l.CreateRelease("tenant/app", lab.Key("shard0")), l.CreateRelease("other/app", lab.Key("shard0"))
 	operator := sharded(l, 2, "--enable-leader-election=true")
 	pinNamespace(t, l, "tenant", "shard1")
 	l.WaitKey(app, "shard1")
@@ -174,5 +174,5 @@ func TestStatusAndExplainTellWhatTheOperatorHasPublished(t *testing.T) {
 
 	operator.Stop()
 	lab.ExpectMentions(t, run(t, l, 0, "status").Stdout, "no operator looks after the shards", "drain --all")
-	lab.ExpectMentions(t, decode[struct{ Stays string }](t, l, 0, "explain", app).Stays, "unknown")
+	lab.ExpectMentions(t, decode[struct{ Stays string }](t, l, 0, "explain", unpinned).Stays, "unknown")
 }

@@ -34,6 +34,7 @@ func newSite(t *testing.T, options ...lab.Option) site {
 		}
 		s.Delete(object)
 	}
+	succeed(t, s.kubectl("delete", "--ignore-not-found", "--filename="+config+"/kustomizations/confine-operator.yaml"))
 	return s
 }
 

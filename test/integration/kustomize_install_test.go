@@ -51,7 +51,7 @@ func TestStatusAndDrainOfReleasesGoOnBesideAKindThatIsInTrouble(t *testing.T) {
 	l.Must(l.Client.Delete(t.Context(), &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "kustomizations.kustomize.toolkit.fluxcd.io"}}))
 	l.Eventually("status shows the releases, and fails for the other kind", func() bool {
 		status := l.CLI("status")
-		return status.Code == 1 && strings.Contains(status.Stdout, "RELEASES") && strings.Contains(status.Stderr, "Kustomization")
+		return status.Code == 1 && strings.Contains(status.Stdout, "Main controller: "+l.Namespace+"/"+l.MainName) && strings.Contains(status.Stderr, "kustomizations.kustomize.toolkit.fluxcd.io")
 	})
 }
 
