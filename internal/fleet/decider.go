@@ -104,7 +104,8 @@ func (d *Decider) decide(now time.Time, snap *snapshot.Snapshot) *Decision {
 	scope := d.placement.Scope(set.Policy, inv, snap)
 	holds := d.quarantine.Hold(now, quarantine.Input{
 		Inventory: inv, States: states, Objects: snap.Objects, Pinned: scope.Pinned, Needed: scope.Needed, PoolOf: scope.PoolOf,
-		Load: func(key string) int { return last.Placement.Loads[key].Objects }, Pressure: last.Pressure.Shards,
+		Load: func(key string) int { return last.Placement.Loads[key].Objects },
+		Full: func(key string) bool { return last.Pressure.Shards[key].Full },
 	})
 	surveyed, pressure, placed := last.Survey, last.Pressure, last.Placement
 	replan := d.planned.due(now, snap, fingerprint(inv, states, holds), surveyed.Restless || placed.Restless)

@@ -8,7 +8,6 @@ import (
 
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet/inventory"
-	"flux-sharder/internal/fleet/isolation"
 	"flux-sharder/internal/fleet/liveness"
 	"flux-sharder/internal/fleet/shardstate"
 	"flux-sharder/internal/handover"
@@ -79,8 +78,8 @@ type Input struct {
 	Needed func(*object.Object) bool
 	PoolOf func(*object.Object) object.Pool
 	Load   func(key string) int
-	// Pressure is by key.
-	Pressure map[string]isolation.Pressure
+	// Full reports whether a shard has no worker to offer.
+	Full func(key string) bool
 }
 
 // Holds are the key that each suspect must have now, and the failed shards from which one can still leave.
@@ -99,7 +98,7 @@ func (t *Tracker) Hold(now time.Time, in Input) (h Holds) {
 	}
 	for _, sh := range in.States.Shards {
 		s := describe(sh.Key, sh.Health)
-		s.Open, s.Load, s.Full = sh.Accepting(), in.Load(sh.Key), in.Pressure[sh.Key].Full
+		s.Open, s.Load, s.Full = sh.Accepting(), in.Load(sh.Key), in.Full(sh.Key)
 		s.Refuses = func(o *object.Object) bool { return in.PoolOf(o) != object.PoolOf(sh.Key) }
 		shards[sh.Key] = s
 	}

@@ -216,6 +216,7 @@ func TestSuspectLeavesOnlyForAShardThatIsKnownToBeOpen(t *testing.T) {
 		holds := c.Hold(c.now, quarantine.Input{
 			Inventory: &inventory.Inventory{Settings: &inventory.Settings{}, Mode: inventory.Normal}, States: &shardstate.States{Shards: tc.shards}, Objects: &c.store,
 			Pinned: func(*object.Object) bool { return false }, Load: func(string) int { return 0 }, PoolOf: func(*object.Object) object.Pool { return object.DefaultPool },
+			Full: func(string) bool { return false },
 		})
 		if holds.Keys[id("a")] != tc.want || holds.Leaving["shard0"] != (tc.want != "shard0") {
 			t.Errorf("%s: %+v, want it on %s", name, holds, tc.want)
