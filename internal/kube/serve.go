@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
@@ -44,6 +43,10 @@ type Serving struct {
 
 // Serve runs an operator, with probes, metrics and leader election, until ctx ends.
 func (c *Client) Serve(ctx context.Context, serving Serving) error {
+	lock, err := c.newLeaderLock()
+	if err != nil {
+		return fmt.Errorf("setting up leader election: %w", err)
+	}
 	mgr, err := manager.New(c.config, manager.Options{
 		Logger:                 serving.Log,
 		MapperProvider:         func(*rest.Config, *http.Client) (meta.RESTMapper, error) { return c.RESTMapper(), nil },
@@ -52,10 +55,10 @@ func (c *Client) Serve(ctx context.Context, serving Serving) error {
 		PprofBindAddress:       serving.PprofAddr,
 		LeaderElection:         serving.LeaderElection,
 		LeaderElectionID:       snapshot.LeaderLease,
-		// As in Flux's controllers: a short API outage does not cost the leadership.
-		LeaseDuration: new(35 * time.Second), RenewDeadline: new(30 * time.Second), RetryPeriod: new(5 * time.Second),
-		LeaderElectionNamespace:       c.Namespace,
-		LeaderElectionReleaseOnCancel: true,
+		LeaseDuration:          new(leaseDuration), RenewDeadline: new(renewDeadline), RetryPeriod: new(retryPeriod),
+
+		LeaderElectionResourceLockInterface: lock,
+		LeaderElectionReleaseOnCancel:       true,
 	})
 	if err != nil {
 		return fmt.Errorf("setting up the operator: %w", err)

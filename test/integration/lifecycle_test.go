@@ -4,6 +4,12 @@ import (
 	"maps"
 	"testing"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"flux-sharder/internal/snapshot"
 	"flux-sharder/test/fixture"
 	"flux-sharder/test/lab"
 )
@@ -41,6 +47,26 @@ func TestOnlyTheLeaderWorksAndTheStandbyTakesOver(t *testing.T) {
 	leader.Stop()
 	awaitSpread(t, l, map[string]int{"shard0": 1, "shard1": 1})
 	standby.Stop()
+}
+
+// A leader that was frozen ends in the same way: it has not seen its successor yet.
+func TestStoppingLeaderFreesItsLeaseButNotASuccessors(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly())
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: l.Namespace, Name: snapshot.LeaderLease}}
+	holder := func() string {
+		l.Must(client.IgnoreNotFound(l.Client.Get(t.Context(), client.ObjectKeyFromObject(lease), lease)))
+		return snapshot.Holder(lease)
+	}
+	for _, successor := range []string{"", "successor_1"} {
+		operator := l.Operator("--shards=1", "--enable-leader-election")
+		l.Eventually("it leads", func() bool { return holder() != "" })
+		if successor != "" {
+			l.Must(l.Client.Patch(t.Context(), lease, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"holderIdentity":"successor_1"}}`))))
+		}
+		operator.Stop()
+		lab.ExpectEqual(t, "the holder after it has stopped", successor, holder())
+	}
 }
 
 func TestOperatorWithoutLeaderElectionGivesWayToOneWithIt(t *testing.T) {
