@@ -21,7 +21,8 @@ func fluxCommands(s site) {
 		log := s.kubectl("-n", fluxNamespace, "logs", "deployment/"+k.shard(s.key(k, tenant)))
 		_, last, _ := strings.Cut(log[strings.LastIndex(log[:strings.LastIndex(log, tenant)], "\n"):], `"ts":"`)
 		stamp, _, _ := strings.Cut(last, `"`)
-		s.expectMention(s.shell(flux+"logs --name=app --kind="+k.Kind), stamp+" info "+k.Kind+"/app."+tenant)
+		// flux logs fails on flux-aio's own pod, which has no container named manager, and still prints the others.
+		s.expectMention(s.shell(flux+"logs --name=app --kind="+k.Kind+" || true"), stamp+" info "+k.Kind+"/app."+tenant)
 	}
 	s.expectApplied()
 }
@@ -72,7 +73,9 @@ func uninstallFlux(s site) {
 	s.fluxIsGone = true
 	s.shell("flux uninstall --silent")
 	s.until("Flux's namespace and its CRDs are gone", func() error {
-		left := s.kubectl("get", "--ignore-not-found", "-o=name", "namespace/"+fluxNamespace, "crd/helmreleases."+helm.Group, "crd/kustomizations."+kustomize.Group)
+		// flux uninstall finds its CRDs by this label.
+		left := s.kubectl("get", "--ignore-not-found", "-o=name", "namespace/"+fluxNamespace) +
+			s.kubectl("get", "--ignore-not-found", "-o=name", "crds", "--selector=app.kubernetes.io/part-of=flux")
 		return unless(left == "", "there is:\n%s", left)
 	})
 	for _, tenant := range tenants {
