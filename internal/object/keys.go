@@ -51,9 +51,10 @@ func (p Pool) Key(i int) string { return string(p) + "shard" + strconv.Itoa(i) }
 
 // Index is the inverse of Key. It accepts only what Key returns for a non-negative int.
 func (p Pool) Index(key string) (int, bool) {
-	digits, ok := strings.CutPrefix(key, string(p)+"shard")
+	rest, own := strings.CutPrefix(key, string(p))
+	digits, ok := strings.CutPrefix(rest, "shard")
 	// Atoi's error allocates, and foreign keys are asked about for every object.
-	if !ok || digits != "0" && digits < "1" || strings.ContainsFunc(digits, func(r rune) bool { return r < '0' || r > '9' }) {
+	if !own || !ok || digits != "0" && digits < "1" || strings.ContainsFunc(digits, func(r rune) bool { return r < '0' || r > '9' }) {
 		return 0, false
 	}
 	n, err := strconv.Atoi(digits)
@@ -74,7 +75,10 @@ type Pools []Pool
 
 // Has reports whether key belongs to any of them, or to DefaultPool.
 func (all Pools) Has(key string) bool {
-	return DefaultPool.Has(key) || slices.ContainsFunc(all, func(p Pool) bool { return p.Has(key) })
+	if p := PoolOf(key); p != DefaultPool {
+		return slices.Contains(all, p)
+	}
+	return DefaultPool.Has(key)
 }
 
 const transitPrefix = "handover-from-"

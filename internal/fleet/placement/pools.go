@@ -33,8 +33,12 @@ func (r *Rule) String() string {
 
 // RuleOf returns the first rule that takes an object, or nil if the default pool does.
 func (s *Scope) RuleOf(o *object.Object) *Rule {
+	if len(s.Rules) == 0 {
+		return nil
+	}
+	var namespace labels.Labels = s.Namespaces[o.Namespace].Labels
 	for i := range s.Rules {
-		if r := &s.Rules[i]; (r.Objects == nil || r.Objects.Matches(o.Labels)) && (r.Namespaces == nil || r.Namespaces.Matches(s.Namespaces[o.Namespace].Labels)) {
+		if r := &s.Rules[i]; (r.Objects == nil || r.Objects.Matches(o.Labels)) && (r.Namespaces == nil || r.Namespaces.Matches(namespace)) {
 			return r
 		}
 	}
