@@ -9,7 +9,6 @@ import (
 
 	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	apiwait "k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/clock"
 
 	"flux-sharder/internal/handover"
@@ -47,10 +46,11 @@ type job struct {
 	// A job that is not active, in a queue or being written, waits for a change or until it is due.
 	active, deferred    bool
 	since, due, retryAt time.Time
-	failures            int
-	// backoff follows a failed write, and patience an answer that did not come. That puts off only the next transit.
-	backoff, patience apiwait.Backoff
-	transitAt         time.Time
+	// failures counts the failed writes, and unanswered the answers that did not come. Those put off only the next transit.
+	failures, unanswered int
+	transitAt            time.Time
+	// plan is the last call of SetMoves that asked for it.
+	plan int
 	// rebuffs counts the conflicts and refusals in a row of writes over the version rebuffed.
 	rebuffs  int
 	rebuffed string
@@ -67,6 +67,7 @@ type Mover struct {
 	mu              sync.Mutex
 	view            *handover.View
 	jobs            map[object.ID]*job
+	plans           int
 	traffic         traffic
 	pacesPlacements bool
 }
@@ -144,18 +145,17 @@ func (m *Mover) setView(view *handover.View) {
 // older one of the other. A move that is no longer planned is not made.
 func (m *Mover) SetMoves(view *handover.View, moves []handover.Move) {
 	defer m.lock()()
-	old := m.jobs
-	m.jobs = maps.Clone(old)
-	maps.DeleteFunc(m.jobs, func(_ object.ID, j *job) bool { return j.Reason != handover.Restore })
+	m.plans++
 	for _, move := range moves {
-		switch j := old[move.Object.ID]; {
-		case m.jobs[move.Object.ID] != nil:
+		switch j := m.jobs[move.Object.ID]; {
+		case j != nil && (j.Reason == handover.Restore || j.plan == m.plans):
 		case j != nil && j.To == move.To && m.laneOf(j.Move) == m.laneOf(move) && j.Object.SamePlacement(move.Object):
-			j.Object, m.jobs[move.Object.ID] = move.Object, j
+			j.Object, j.plan = move.Object, m.plans
 		default:
 			m.add(move, m.laneOf(move)).deferred = j != nil && j.deferred
 		}
 	}
+	maps.DeleteFunc(m.jobs, func(_ object.ID, j *job) bool { return j.Reason != handover.Restore && j.plan != m.plans })
 	m.setView(view)
 }
 
@@ -184,8 +184,7 @@ func (m *Mover) Rush(move handover.Move) {
 }
 
 func (m *Mover) add(move handover.Move, l lane) *job {
-	j := &job{Move: move, lane: l, since: m.clock.Now(), backoff: apiwait.Backoff{Duration: time.Second / 2, Factor: 2, Steps: 10, Cap: longestRetry}}
-	j.patience = apiwait.Backoff{Duration: handover.AnswerWait, Factor: 2, Steps: 10, Cap: 5 * time.Minute}
+	j := &job{Move: move, lane: l, since: m.clock.Now(), plan: m.plans}
 	m.jobs[move.Object.ID] = j
 	m.enqueue(j)
 	return j
@@ -310,11 +309,16 @@ func (m *Mover) write(ctx context.Context, j *job, w write, f *flight) {
 		j.lane, j.due = urgent, now
 		return
 	case w.Reason != j.Reason:
-		j.lane, j.transitAt = m.laneOf(j.Move), now.Add(j.patience.Step())
+		j.lane, j.unanswered, j.transitAt = m.laneOf(j.Move), j.unanswered+1, now.Add(doubled(handover.AnswerWait, j.unanswered, 5*time.Minute))
 	case m.jobs[o.ID] == j:
 		delete(m.jobs, o.ID)
 	}
 	m.reporter.Moved(w.Move, o, w.proof)
+}
+
+// doubled is a wait that has been doubled n times, up to a limit.
+func doubled(wait time.Duration, n int, limit time.Duration) time.Duration {
+	return min(wait<<min(n, 10), limit)
 }
 
 // failed sets when to try again after a write over o that did not succeed.
@@ -331,7 +335,7 @@ func (m *Mover) failed(j *job, o *object.Object, err error, now time.Time) {
 		m.traffic.overloaded(seconds, now)
 		m.enqueue(j)
 	default:
-		j.failures, j.retryAt = j.failures+1, now.Add(j.backoff.Step())
+		j.failures, j.retryAt = j.failures+1, now.Add(doubled(time.Second/2, j.failures, longestRetry))
 		// One that keeps failing must not take up the places that new objects need.
 		if j.due = j.retryAt; j.lane == urgent && j.Reason != handover.Restore && !o.InTransit {
 			j.lane = bulk

@@ -56,6 +56,13 @@ type Result struct {
 	Events   []events.Event
 }
 
+// holdBack takes moves out of Moves, and not out of the plan. A first placement has one for every object, so they are copied only if need be.
+func (r *Result) holdBack(held func(handover.Move) bool) {
+	if slices.ContainsFunc(r.Moves, held) {
+		r.Moves = slices.DeleteFunc(slices.Clone(r.Moves), held)
+	}
+}
+
 // Placer remembers where the groups are going, and what is claimed.
 type Placer struct {
 	// Started is when worker time began to be measured.
@@ -122,7 +129,8 @@ func (p *Placer) Place(now time.Time, in Input) *Result {
 	}
 	r := &Result{Plan: *Compute(problem), Scope: in.Scope}
 	r.explainUneven(held)
-	r.Moves = slices.DeleteFunc(slices.Clone(r.Plan.Moves), func(m handover.Move) bool { return !in.allows(m) })
+	r.Moves = r.Plan.Moves
+	r.holdBack(func(m handover.Move) bool { return !in.allows(m) })
 	for group, intent := range r.Intents {
 		if r.GroupsMoving++; p.Last.Intents[group].To != intent.To {
 			r.GroupsSent++
@@ -225,7 +233,7 @@ func (p *Placer) claim(in Input, r *Result) {
 		return
 	}
 	stored := slices.Sorted(slices.Values(in.StoredClaims()))
-	r.Moves = slices.DeleteFunc(r.Moves, func(m handover.Move) bool {
+	r.holdBack(func(m handover.Move) bool {
 		_, found := slices.BinarySearch(stored, m.Object.String())
 		waits := !found && p.Claimed[m.Object.ID] && (m.To != "" || in.Inventory.Drained)
 		r.Restless = r.Restless || waits
