@@ -128,7 +128,7 @@ func TestOperatorThatLeadsAndIsNotReadyIsAnError(t *testing.T) {
 		c := newCluster(unkeyed, 1).told(fleet.Report{}, 0)
 		state := corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(now.Add(-age))}}
 		c.Pods = append(c.Pods, corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Name: "operator-a"}, Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{State: state}}},
+			ObjectMeta: metav1.ObjectMeta{Name: "operator-a"}, Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{Name: object.Manager, State: state}}},
 		})
 		lab.ExpectEqual(t, "said and failing after "+age.String(), [2]bool{want, want},
 			[2]bool{strings.Contains(c.status().Text(), "operator-a is not ready"), c.status().Failing() != nil})

@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"flux-sharder/internal/object"
 )
 
 // Trouble returns Kubernetes' own reason why a Deployment lacks a working pod, or "" if it gives none.
@@ -61,7 +63,7 @@ func (s *Snapshot) UnreadyLeader(now time.Time) string {
 	name, _, _ := strings.Cut(Holder(s.Lease(LeaderLease)), "_")
 	i := slices.IndexFunc(s.Pods, func(p corev1.Pod) bool { return p.Name == name && p.DeletionTimestamp == nil })
 	if i < 0 || !slices.ContainsFunc(s.Pods[i].Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
-		return !c.Ready && c.State.Running != nil && now.Sub(c.State.Running.StartedAt.Time) >= time.Minute
+		return c.Name == object.Manager && !c.Ready && c.State.Running != nil && now.Sub(c.State.Running.StartedAt.Time) >= time.Minute
 	}) {
 		return ""
 	}

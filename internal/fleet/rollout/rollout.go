@@ -98,7 +98,7 @@ func (r *Roller) Next(now time.Time, shards []Shard, limits Limits) Step {
 	if r.trial = (timer{}); !slices.ContainsFunc(outdated, func(s Shard) bool { return s.Key == r.waiting.key && !s.Refused }) {
 		r.waiting = timer{}
 	}
-	return r.choose(now, candidates(outdated, proven), limits)
+	return r.choose(now, candidates(outdated, proven, r.waiting.key), limits)
 }
 
 func passed(shards []Shard, proven bool, limits Limits) (keys []string) {
@@ -129,7 +129,7 @@ func (r *Roller) watchTrial(now time.Time, s Shard, limits Limits) Step {
 }
 
 // candidates narrows the outdated shards to those that may go next.
-func candidates(outdated []Shard, proven bool) []Shard {
+func candidates(outdated []Shard, proven bool, waiting string) []Shard {
 	// The shard that an earlier template broke takes the risk again, so that no second one goes down.
 	if i := slices.IndexFunc(outdated, func(s Shard) bool { return s.OnTrial }); i >= 0 {
 		return outdated[i : i+1]
@@ -139,7 +139,8 @@ func candidates(outdated []Shard, proven bool) []Shard {
 	if proven || len(alive) == 0 {
 		return outdated
 	}
-	if loaded := slices.DeleteFunc(slices.Clone(alive), func(s Shard) bool { return s.Empty }); len(loaded) > 0 {
+	// One that was emptied for its roll keeps its turn, or the load would only go to and fro.
+	if loaded := slices.DeleteFunc(slices.Clone(alive), func(s Shard) bool { return s.Empty && s.Key != waiting }); len(loaded) > 0 {
 		return loaded
 	}
 	return alive

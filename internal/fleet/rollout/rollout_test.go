@@ -74,6 +74,15 @@ func TestOneShardRollsAndOnlyIfThatAbortsNothing(t *testing.T) {
 	})
 }
 
+func TestShardThatWasEmptiedForItsRollKeepsItsTurn(t *testing.T) {
+	var r rollout.Roller
+	empty := rollout.Shard{Alive: true, Idle: true, Empty: true}
+	r.Next(epoch, fleet(busy, empty), limits)
+	if diff := cmp.Diff(rollout.Step{Roll: "a", Emptying: "a"}, r.Next(epoch.Add(limits.IdleWait), fleet(empty, busy), limits)); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
 func TestNewPodMustKeepItsLeaseBeforeTheNextRolls(t *testing.T) {
 	passed := rollout.Step{Passed: []string{"a"}}
 	check(t, []example{

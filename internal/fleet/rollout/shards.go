@@ -54,7 +54,8 @@ func (r *Roller) Advance(now time.Time, in Input) Step {
 // model returns a shard that still has an earlier template of ours which works, or "".
 func (in Input) model() string {
 	for _, sh := range in.States.Shards {
-		if sh.Ownership == inventory.Owned && sh.Managed() && !sh.Current && !sh.Drifted && !sh.OnTrial() && !sh.Has(inventory.AdoptedAnnotation) && sh.Health.Alive {
+		if sh.Ownership == inventory.Owned && sh.Managed() && !sh.Current && !sh.Drifted && !sh.OnTrial() && !sh.Has(inventory.AdoptedAnnotation) &&
+			sh.Health.Alive && sh.Health.Fetch != liveness.CannotFetch {
 			return sh.Key
 		}
 	}
