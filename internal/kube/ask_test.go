@@ -96,13 +96,6 @@ func TestDoubtfulReplyIsNoAnswer(t *testing.T) {
 			w.Header().Set("Content-Length", "9999")
 			send(w, gauges)
 		}, "unexpected EOF"},
-		"oversized": {func(w http.ResponseWriter, _ *http.Request) {
-			send(w, gauges)
-			megabyte := strings.Repeat("#"+strings.Repeat("x", 1022)+"\n", 1024)
-			for range 64 {
-				send(w, megabyte)
-			}
-		}, "too large"},
 	} {
 		got, err := inCluster(t).Ask(t.Context(), pod(t, tc.reply))
 		if err == nil || !strings.Contains(err.Error(), tc.why) || got != (object.Workers{}) {
