@@ -38,8 +38,17 @@ func reconcileKustomization(ctx context.Context, p *patcher) (time.Duration, err
 		c.Reason = fluxmeta.ProgressingWithRetryReason
 	}
 	saveErr := r.save(ctx)
-	r.awaitCache(ctx, func(d document) any { return d.(*kustomizev1.Kustomization).Status })
+	r.awaitCache(ctx, timelessStatus)
 	return after, errors.Join(err, saveErr)
+}
+
+// timelessStatus leaves out the times of the conditions, since a save stamps them again.
+func timelessStatus(d document) any {
+	status := d.(*kustomizev1.Kustomization).Status.DeepCopy()
+	for i := range status.Conditions {
+		status.Conditions[i].LastTransitionTime = metav1.Time{}
+	}
+	return status
 }
 
 func (r *kustomizing) converge(ctx context.Context) (time.Duration, error) {
