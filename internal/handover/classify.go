@@ -77,6 +77,9 @@ func Classify(o *object.Object, now time.Time) Verdict { return Answer{}.Classif
 // unclear once the reconcile that said so is over.
 func (a Answer) Classify(o *object.Object, now time.Time) Verdict {
 	v := Verdict{Activity: o.Activity, State: o.State, WaitsFor: o.WaitsFor}
+	if o.Masked && v.Activity == object.AtRest {
+		v = Verdict{Activity: object.Busy, State: Running, WaitsFor: object.WaitFor(o.Action)}
+	}
 	switch over := a.over(o, now); {
 	case v.Activity == object.Busy && over:
 		return Verdict{Activity: object.Waiting, State: Stale}

@@ -132,7 +132,9 @@ type Seen struct {
 	// Departed is when it was seen to go into transit, or zero.
 	Departed time.Time
 	// Undone counts the times in a row that someone took off the key that we had written, or wrote back the one before.
-	Undone int
+	Undone int32
+	// Masked means that the Action began beside a failure that was there already, which so does not tell that it has ended.
+	Masked bool
 }
 
 // contestedAt is more than a person who labels by hand is likely to try.

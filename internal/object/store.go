@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // Store holds the latest known version of every object. It is safe for
@@ -68,7 +70,7 @@ func (s *Store) put(o *Object, now time.Time) *Object {
 		// The first version's names lie together in memory, and so stay quick to compare.
 		o.ID, o.Seen = old.ID, old.Seen
 		if old.Status != o.Status {
-			o.Changed = now
+			o.Changed, o.Masked = now, o.masked(old)
 		}
 		o.followKey(old, now)
 		// It may have been put back and have left again between two versions that we saw.
@@ -80,6 +82,15 @@ func (s *Store) put(o *Object, now time.Time) *Object {
 		s.version++
 	}
 	return old
+}
+
+// masked reports whether Ready has been False since before o's action began. A controller writes only the conditions
+// that differ from its cache, so a reconcile that starts before its cache has the last failure leaves that failure in place.
+func (o *Object) masked(old *Object) bool {
+	failed := old.Ready == metav1.ConditionFalse && o.Ready == metav1.ConditionFalse
+	began := old.Action != o.Action || old.Reconciling != o.Reconciling
+	over := o.Action == "" || o.Suspended && o.Observed
+	return failed && (began || old.Masked) && !over
 }
 
 // lately is after how long a key that was taken off is tried again, as nothing shows that the cause has gone.

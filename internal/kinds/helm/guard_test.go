@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"flux-sharder/internal/handover"
+	"flux-sharder/internal/object"
 )
 
 // twoShards is a view in which the main controller, shard0 and shard1 run releases.
@@ -59,6 +60,40 @@ func TestJustFinishedReleaseSettlesFirst(t *testing.T) {
 		}
 		if then := view.Check(r, "shard1", v.Until); !then.Movable() {
 			t.Errorf("%s: got %+v once it has settled", name, then)
+		}
+	}
+}
+
+func TestMarkerThatAppearsBesideTheLastFailureIsARunningAction(t *testing.T) {
+	failed := all(upgrading, notReady("UpgradeFailed"))
+	again := all(failed, preparing)
+	for name, tc := range map[string]struct {
+		seen  []edit
+		quiet bool
+		state string
+	}{
+		"a failure":                       {[]edit{upgrading, failed}, false, "Failed"},
+		"a retry that fails":              {[]edit{failed, again, upgrading, failed}, false, "Failed"},
+		"Ready stays False":               {[]edit{failed, again, failed}, false, handover.Running},
+		"the watch missed a version":      {[]edit{failed, all(failed, dated("Reconciling", time.Second))}, false, handover.Running},
+		"it is edited meanwhile":          {[]edit{failed, again, failed, all(failed, edited)}, false, handover.Running},
+		"the shard says that it is over":  {[]edit{failed, again, failed}, true, handover.Stale},
+		"it succeeds":                     {[]edit{failed, again, failed, installed}, false, "Idle"},
+		"the next retry shows, and fails": {[]edit{failed, again, failed, again, upgrading, failed}, false, "Failed"},
+		"it is seen to be suspended":      {[]edit{failed, again, failed, all(failed, suspended, observed)}, false, "Suspended"},
+	} {
+		var store object.Store
+		var last *object.Object
+		for _, shows := range tc.seen {
+			last = build(t, shows)
+			store.Put(last, t0)
+		}
+		view, now := twoShards(), t0.Add(time.Minute)
+		if tc.quiet {
+			view.Answers = map[string]handover.Answer{"shard0": {Quiet: now, Fresh: true}}
+		}
+		if v := view.Check(last, "shard1", now); v.State != tc.state || v.Movable() == (tc.state == handover.Running) {
+			t.Errorf("%s: got %+v, want the state %s", name, v, tc.state)
 		}
 	}
 }
