@@ -20,6 +20,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"flux-sharder/test/model"
 )
 
 // The HelmCharts that a release's chartRef can name. They differ only in their names, so changing
@@ -30,7 +32,7 @@ const (
 	OtherChart     = "other"
 	StuckChart     = "stuck"
 
-	chartVersion = "1.0.0"
+	chartVersion = model.ChartVersion
 )
 
 //go:embed chart
@@ -130,7 +132,7 @@ func sourceObject(kind, name, path, query, revision string, artifact []byte) *un
 		"metadata":   object{"namespace": namespace, "name": name},
 		"status": object{
 			"observedGeneration": int64(1),
-			"conditions":         []any{object{"type": ready, "status": "True", "reason": "Succeeded", "lastTransitionTime": now}},
+			"conditions":         []any{object{"type": "Ready", "status": "True", "reason": "Succeeded", "lastTransitionTime": now}},
 			"artifact": object{
 				"url": "http://source-controller.invalid" + path + query, "path": path,
 				"revision": revision, "digest": fmt.Sprintf("sha256:%x", sha256.Sum256(artifact)), "lastUpdateTime": now,

@@ -2,7 +2,6 @@ package fakeflux
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -13,6 +12,8 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"flux-sharder/test/model"
 )
 
 // KustomizationPrefix comes before "namespace/name" in the name of a Kustomization.
@@ -127,7 +128,7 @@ func (k *Kubelet) Publish(ctx context.Context, source string, commit Commit) (re
 	for watcher := range k.sources.watchers.Range {
 		h := watcher.(*controller)
 		for _, object := range h.cache.List() {
-			if kustomization, ok := object.(*kustomizev1.Kustomization); ok && sourceOf(kustomization) == source {
+			if kustomization, ok := object.(*kustomizev1.Kustomization); ok && model.SourceOf(kustomization) == source {
 				h.queue.Add(nameOf(kustomization))
 			}
 		}
@@ -160,8 +161,4 @@ func (c *container) serveCommit(w http.ResponseWriter, request *http.Request) {
 	default:
 		http.ServeContent(w, request, "", time.Time{}, bytes.NewReader(data.([]byte)))
 	}
-}
-
-func sourceOf(k *kustomizev1.Kustomization) string {
-	return cmp.Or(k.Spec.SourceRef.Namespace, k.Namespace) + "/" + k.Spec.SourceRef.Name
 }

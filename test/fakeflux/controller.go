@@ -14,12 +14,13 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
+
+	"flux-sharder/test/model"
 )
 
 const (
-	requestedAt        = "reconcile.fluxcd.io/requestedAt"
-	maxRetryDelay      = 15 * time.Minute
-	cacheCatchUpPeriod = 10 * time.Millisecond
+	requestedAt   = "reconcile.fluxcd.io/requestedAt"
+	maxRetryDelay = 15 * time.Minute
 )
 
 // controller is a simulated controller: a cache of the objects that match its selector, a
@@ -53,8 +54,8 @@ func (c *container) runController(ctx context.Context) error {
 			func(options *metav1.ListOptions) { options.LabelSelector = c.flags.selector }),
 		ObjectType: c.program.empty,
 		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc:    func(object any) { h.queue.Add(nameOf(object.(document))) },
-			UpdateFunc: func(old, object any) { h.updated(old.(document), object.(document)) },
+			AddFunc:    func(object any) { h.queue.Add(nameOf(object.(model.Object))) },
+			UpdateFunc: func(old, object any) { h.updated(old.(model.Object), object.(model.Object)) },
 		},
 	})
 	c.kubelet.sources.watchers.Store(h, true)
@@ -71,7 +72,7 @@ func (c *container) runController(ctx context.Context) error {
 }
 
 // updated reacts to a new generation or a reconcile request, and to nothing else.
-func (h *controller) updated(old, object document) {
+func (h *controller) updated(old, object model.Object) {
 	if old.GetUID() != object.GetUID() || old.GetGeneration() != object.GetGeneration() || old.GetAnnotations()[requestedAt] != object.GetAnnotations()[requestedAt] {
 		h.queue.Add(nameOf(object))
 	}
@@ -84,31 +85,42 @@ func (h *controller) worker(ctx context.Context) {
 			return
 		}
 		end := h.gauges.begin(name)
-		if object := h.cached(name); object == nil {
-			h.queue.Forget(name)
-		} else if after, err := h.program.reconcile(ctx, &patcher{h, name, object, copyOf(object)}); err != nil {
-			h.queue.AddRateLimited(name)
-		} else {
-			h.queue.Forget(name)
-			if after > 0 {
-				h.queue.AddAfter(name, after)
-			}
-		}
+		h.process(ctx, name)
 		end()
 		h.queue.Done(name)
 	}
 }
 
-// cached returns a copy of the object, or nil if this controller does not see it.
-func (h *controller) cached(name string) document {
+// process reconciles one object, and queues its next reconcile.
+func (h *controller) process(ctx context.Context, name string) {
+	object := h.cached(name)
+	if object == nil {
+		h.queue.Forget(name)
+		return
+	}
+	after, err := h.program.reconcile(ctx, h, model.Copy(object))
+	if errors.Is(err, model.ErrDependency) {
+		after = h.flags.requeueDependency
+	} else if err != nil {
+		h.queue.AddRateLimited(name)
+		return
+	}
+	h.queue.Forget(name)
+	if after > 0 {
+		h.queue.AddAfter(name, after)
+	}
+}
+
+// cached returns the object, or nil if this controller does not see it.
+func (h *controller) cached(name string) model.Object {
 	object, found, _ := h.cache.GetByKey(name)
 	if !found {
 		return nil
 	}
-	return copyOf(object.(document))
+	return object.(model.Object)
 }
 
-func nameOf(object document) string { return object.GetNamespace() + "/" + object.GetName() }
+func nameOf(object model.Object) string { return object.GetNamespace() + "/" + object.GetName() }
 
 func (p *program) client(base *rest.Config) (*rest.RESTClient, error) {
 	scheme := runtime.NewScheme()

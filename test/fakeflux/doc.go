@@ -4,14 +4,9 @@
 // helm-controller or kustomize-controller. What it runs in their pods depends on its [Mode]: a simulated controller,
 // only that controller's leader election, or a real binary.
 //
-// The simulated helm-controller deploys nothing. It makes the real one's writes to a HelmRelease,
-// in the same order and under the same locks, and keeps revisions in a [Storage] that records every
-// [Action] and every [Harm]. A release's [Values] say how its actions behave, and a [Fault] breaks a
-// pod. Remediation by uninstall, retry strategies, drift detection and valuesFrom are not simulated.
-//
-// The simulated kustomize-controller does the same for a Kustomization. It applies nothing, and keeps
-// in the Storage what it would have applied. The [Commit] that was last published for its source says how its
-// steps behave. Decryption, substitution, drift and the cancelling of health checks are not simulated.
+// The simulated controllers are those of package model. They deploy nothing, and keep what they would have
+// deployed in a [Storage] that records every [Action] and every [Harm]. A release's [Values] say how its actions
+// behave. For a Kustomization, the [Commit] that was last published for its source does. A [Fault] breaks a pod.
 //
 // Each pod has a loopback address of its own, and serves the gauges of its workers there.
 //

@@ -10,19 +10,10 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"flux-sharder/test/model"
 )
-
-// document is a HelmRelease or a Kustomization.
-type document interface {
-	client.Object
-	GetConditions() []metav1.Condition
-	SetConditions([]metav1.Condition)
-}
-
-func copyOf(d document) document { return d.DeepCopyObject().(document) }
 
 // program is what sets one controller apart from the other.
 type program struct {
@@ -30,9 +21,9 @@ type program struct {
 	// kind is in lower case, as the metrics have it.
 	kind  string
 	api   schema.GroupVersion
-	empty document
+	empty model.Object
 	// reconcile returns when to look at the object again; zero is never. An error means back off.
-	reconcile func(context.Context, *patcher) (time.Duration, error)
+	reconcile func(context.Context, *controller, model.Object) (time.Duration, error)
 }
 
 var (

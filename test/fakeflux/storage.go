@@ -7,6 +7,8 @@ import (
 	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+
+	"flux-sharder/test/model"
 )
 
 const clock = "15:04:05.000"
@@ -41,19 +43,19 @@ const (
 	// Overlap is an action that began while another controller, not frozen, was running one.
 	Overlap HarmKind = "two controllers at once"
 	// Unlocked is a pending revision that a controller marked as failed.
-	Unlocked HarmKind = "unlocked"
+	Unlocked = HarmKind(model.Unlocked)
 	// Aborted is an action whose process was stopped or killed.
 	Aborted HarmKind = "aborted"
 	// HistoryLost is a stored revision that status.history lacks, which forces an upgrade.
-	HistoryLost HarmKind = "history lost"
+	HistoryLost = HarmKind(model.HistoryLost)
 	// Uninstalled is the uninstall of a revision that the controller did not know of.
-	Uninstalled HarmKind = "uninstalled unseen"
+	Uninstalled = HarmKind(model.Uninstalled)
 	// Outdated is the apply of a commit over a later one.
 	Outdated HarmKind = "old revision applied over a new one"
 	// Unpruned is an applied object that the inventory lacks, so that it will never be pruned.
 	Unpruned HarmKind = "lost from the inventory"
 	// FalseAlarm is the failure that kustomize-controller reports when it loses an object between two steps.
-	FalseAlarm HarmKind = "false failure alert"
+	FalseAlarm = HarmKind(model.FalseAlarm)
 )
 
 // Harm is something that a move must never cause.
@@ -71,7 +73,7 @@ func (h Harm) String() string {
 
 // revision is the latest stored version of a Helm release.
 type revision struct {
-	snapshot helmv2.Snapshot
+	snapshot *helmv2.Snapshot
 	values   Values
 }
 
@@ -164,18 +166,17 @@ func (s *Storage) held(release string, letGo bool) (n int) {
 	return n
 }
 
-func (s *Storage) latest(key string) (revision, bool) {
+func (s *Storage) latest(key string) revision {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r, ok := s.revisions[key]
-	return r, ok
+	return s.revisions[key]
 }
 
 // put stores r, unless a later version has overtaken it.
 func (s *Storage) put(key string, r revision) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if r.snapshot.Version >= s.revisions[key].snapshot.Version {
+	if stored := s.revisions[key].snapshot; stored == nil || r.snapshot.Version >= stored.Version {
 		s.revisions[key] = r
 	}
 }
@@ -184,4 +185,33 @@ func (s *Storage) remove(key string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.revisions, key)
+}
+
+// applied is what a Kustomization has in the cluster.
+type applied struct {
+	commit *artifact
+	ids    []string
+}
+
+func (s *Storage) lastApplied(name string) *artifact {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.applied[name].commit
+}
+
+// replace records an apply by a controller whose inventory had the known IDs, and returns the harm in it.
+func (s *Storage) replace(name string, known []string, now applied) (harms []HarmKind) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	was := s.applied[name]
+	if s.applied[name] = now; was.commit == nil || now.commit == nil {
+		return nil
+	}
+	if was.commit.number > now.commit.number {
+		harms = append(harms, Outdated)
+	}
+	if slices.ContainsFunc(was.ids, func(id string) bool { return !slices.Contains(known, id) && !slices.Contains(now.ids, id) }) {
+		harms = append(harms, Unpruned)
+	}
+	return harms
 }

@@ -73,7 +73,7 @@ func (w *world) misfit(s *slot) string {
 		return ""
 	case listed && index < p.shards && (d == nil || inventory.ScaledToZero(d)):
 		return " does not run"
-	case (!listed || index >= p.shards) && (d != nil || s.listed() || s.lease.version != ""):
+	case (!listed || index >= p.shards) && (d != nil || s.listed() || s.lease().version != ""):
 		return " has left a Deployment, pod or Lease"
 	default:
 		return ""

@@ -3,13 +3,11 @@ package simulation
 import (
 	"math/rand/v2"
 	"slices"
-	"strconv"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 
-	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/test/inmemory"
 )
 
 const (
@@ -24,7 +22,7 @@ const (
 	longestLag    = leaseDuration - beat
 	workers       = 2
 	maxShards     = 4
-	fluxNamespace = "flux-system"
+	fluxNamespace = inmemory.Namespace
 )
 
 var (
@@ -43,14 +41,14 @@ type cluster struct {
 	// broken is the first promise that was broken, and harm its message without the particulars.
 	broken, harm string
 
-	version int
-	// deployments is replaced on each write, since caches share it.
-	deployments []appsv1.Deployment
-	// bundled means that the main controller's pod serves the artifacts, so that shards need services. Those are replaced on each write too.
-	bundled  bool
-	services []corev1.Service
-	// refusedServices holds until when each cannot be written.
-	refusedServices map[string]time.Time
+	server *inmemory.Server
+	// bundled means that the main controller's pod serves the artifacts, so that shards need services.
+	bundled bool
+	// refused holds until when the operator cannot write the Deployment or the Service of a name.
+	refused map[string]time.Time
+	// unfinished are the reconciles whose coroutines have yet to end.
+	unfinished map[*job]bool
+
 	// outage, slow and flaky are when the API server is back, quick again, and done with failing writes.
 	outage, slow, flaky time.Time
 	inFlight            []request
@@ -73,12 +71,22 @@ type cluster struct {
 }
 
 func newCluster(seed uint64, trace func(string)) *cluster {
-	return &cluster{
-		rng:             rand.New(rand.NewPCG(seed, 0)), //nolint:gosec // a history must be repeatable
-		now:             epoch,
-		trace:           trace,
-		bundled:         seed%2 == 1,
-		refusedServices: map[string]time.Time{},
+	c := &cluster{
+		rng:        rand.New(rand.NewPCG(seed, 0)), //nolint:gosec // a history must be repeatable
+		now:        epoch,
+		trace:      trace,
+		bundled:    seed%2 == 1,
+		refused:    map[string]time.Time{},
+		unfinished: map[*job]bool{},
+	}
+	c.server = inmemory.NewServer(func() time.Time { return c.now })
+	return c
+}
+
+// close ends the reconciles that are left at the end of a history.
+func (c *cluster) close() {
+	for j := range c.unfinished {
+		j.halt()
 	}
 }
 
@@ -157,35 +165,13 @@ func (c *cluster) skew() time.Duration {
 
 func (c *cluster) during(end time.Time) bool { return c.now.Before(end) }
 
-func (c *cluster) nextVersion() string {
-	c.version++
-	return strconv.Itoa(c.version)
-}
+func (c *cluster) nextVersion() string { return c.server.NextVersion() }
 
-func (c *cluster) deployment(name string) *appsv1.Deployment {
-	for i := range c.deployments {
-		if c.deployments[i].Name == name {
-			return &c.deployments[i]
-		}
-	}
-	return nil
-}
+func (c *cluster) deployment(name string) *appsv1.Deployment { return c.server.Deployments.Get(name) }
 
+// putDeployment stores a Deployment whose status has caught up with it.
 func (c *cluster) putDeployment(d *appsv1.Deployment) {
-	c.deployments = slices.Clone(c.deployments)
-	stored := c.deployment(d.Name)
-	if stored == nil {
-		c.deployments = append(c.deployments, appsv1.Deployment{Status: statusOf(d)})
-		stored = &c.deployments[len(c.deployments)-1]
-	}
-	generation, status := stored.Generation, stored.Status
-	if inventory.ScaledToZero(d) != inventory.ScaledToZero(stored) {
-		generation++
-	}
-	*stored = *d
-	stored.ResourceVersion, stored.Generation, stored.Status = c.nextVersion(), generation, status
-}
-
-func (c *cluster) deleteDeployment(name string) {
-	c.deployments = slices.DeleteFunc(slices.Clone(c.deployments), func(d appsv1.Deployment) bool { return d.Name == name })
+	next := *d
+	next.Status = statusOf(d)
+	c.server.Deployments.Store(&next)
 }

@@ -9,6 +9,7 @@ import (
 
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/operator"
+	"flux-sharder/test/inmemory"
 )
 
 // This file is the keys that manifests in Git declare.
@@ -21,7 +22,7 @@ func (w *world) giveKey(index int, key string, applied bool) {
 	o.left = o.current.Key
 	o.departed = w.now
 	w.update(index, func(r *document) {
-		r.Metadata.Labels = merged(r.Metadata.Labels, map[string]string{object.KeyLabel: key})
+		r.Metadata.Labels = inmemory.Merged(r.Metadata.Labels, map[string]string{object.KeyLabel: key})
 		r.Metadata.ManagedFields = nil
 		if applied && key != "" {
 			entry := fmt.Sprintf(`[{"manager": "kustomize-controller", "operation": "Apply", "fieldsV1": {"f:metadata": {"f:labels": {"f:%s": {}}}}}]`, object.KeyLabel)

@@ -67,8 +67,8 @@ func (w *world) awaitDrain() {
 func (w *world) markDrain(key, value string) {
 	w.logf("user sets the drain of %q to %q", key, value)
 	if w.draining = value != ""; key == "" {
-		w.patchRecord(map[string]string{snapshot.DrainedEntry: value})
-	} else if err := w.annotate(w.slot(key).name, inventory.DrainedAnnotation, value); err != nil {
+		w.api.PatchRecord(map[string]string{snapshot.DrainedEntry: value})
+	} else if err := w.server.AnnotateDeployment(w.slot(key).name, inventory.DrainedAnnotation, value); err != nil {
 		w.failf("the Deployment of %s: %v", key, err)
 	}
 }
@@ -82,12 +82,12 @@ func (w *world) checkDrained(key string) {
 	if key != "" {
 		return
 	}
-	if len(w.deployments) > 1 || len(w.services) > 0 {
+	if len(w.server.Deployments.List()) > 1 || len(w.server.Services.List()) > 0 {
 		w.failf("a Deployment or Service is left after the drain")
 	}
 	for _, s := range w.shards {
 		// By a clock that is most of a grace period ahead, a pod that stops is on a lost node, and is not waited for.
-		if w.drainSkew < 5*time.Minute && (s.listed() || s.lease.version != "") {
+		if w.drainSkew < 5*time.Minute && (s.listed() || s.lease().version != "") {
 			w.failf("a pod or Lease of %s is left after the drain", s.key)
 		}
 	}

@@ -28,14 +28,13 @@ const (
 func (o *item) essential() bool { return !o.needed.IsZero() }
 
 func (o *item) appliesFlux() bool {
-	return o.current != nil && slices.ContainsFunc(o.current.document.inventory, func(m *manifest) bool { return m.essential })
+	return o.current != nil && slices.ContainsFunc(o.current.document.inventory(), func(id string) bool { return slices.Contains(essentialIDs, id) })
 }
 
 // aimsAtSystem reports whether the spec names kube-system, or Flux's namespace while no inventory says more.
 func (o *item) aimsAtSystem() bool {
 	d := &o.current.document
-	target := d.Spec.TargetNamespace
-	return d.Spec.KubeConfig == nil && (target == systemNamespace || target == fluxNamespace && d.inventory == nil)
+	return d.target == systemNamespace || d.target == fluxNamespace && d.kustomization.Inventory == nil
 }
 
 func (o *item) ofPlatform() bool { return o.current.Namespace == fluxNamespace }
@@ -56,7 +55,7 @@ func (o *item) ownReach() reach {
 
 // applies reports whether an object's inventory lists another one.
 func (o *item) applies(child *item) bool {
-	return slices.ContainsFunc(o.current.document.inventory, func(m *manifest) bool { return m.object() == child })
+	return slices.Contains(o.current.document.inventory(), child.inventoryID)
 }
 
 // keeps reports whether an object that stays with some reach keeps another one.
@@ -115,7 +114,7 @@ func (w *world) noteEssentials() {
 // respec changes the spec of an object.
 func (w *world) respec(index int, change func(*document)) {
 	w.update(index, func(r *document) {
-		r.Metadata.Generation++
+		r.changeValues()
 		change(r)
 	})
 	w.noteEssentials()
@@ -135,7 +134,7 @@ func (w *world) entangle() {
 	default:
 		target := []string{"", systemNamespace, systemNamespace, fluxNamespace}[w.rng.IntN(4)]
 		w.logf("user gives %s the target %q", id, target)
-		w.respec(index, func(r *document) { r.Spec.TargetNamespace = target })
+		w.respec(index, func(r *document) { r.target = target })
 	}
 }
 

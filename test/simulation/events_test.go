@@ -22,9 +22,22 @@ const groups = 5
 func (w *world) populate(shards int) {
 	w.settings.Shards = shards
 	for range 4 + w.rng.IntN(4) {
-		w.model.install(w, w.create())
+		w.install(w.create())
 	}
 	w.settle(1)
+}
+
+// install lets the main controller install an object, before the operator starts.
+func (w *world) install(index int) {
+	o := w.objects[index]
+	o.takes = 0
+	for w.main.turn(); !w.isInstalled(index) && w.broken == ""; w.main.turn() {
+		w.now = w.now.Add(round)
+	}
+}
+
+func (w *world) isInstalled(index int) bool {
+	return w.model.done(w.objects[index]) && w.main.process().job(index) == nil
 }
 
 // sometimes returns a function that lets each event happen with a chance of one in n.
@@ -47,7 +60,6 @@ func (w *world) createIn(namespace string) int {
 	w.update(index, func(r *document) {
 		name := fmt.Sprint("r", index)
 		r.Metadata = object.Metadata{Namespace: fmt.Sprint("team", w.rng.IntN(groups)), Name: name, UID: types.UID(name), Generation: 1}
-		r.Status.ObservedGeneration = -1
 		w.model.fill(w, w.objects[index], r)
 		r.Metadata.Namespace = cmp.Or(namespace, r.Metadata.Namespace)
 	})
@@ -327,7 +339,7 @@ func (s *slot) restartAhead() {
 func (w *world) hurry(index int) {
 	w.logf("user gives %s an interval of 500ms", w.objects[index].current.ID)
 	w.update(index, func(r *document) {
-		r.Metadata.Generation++
+		r.changeValues()
 		r.interval = time.Second / 2
 	})
 }

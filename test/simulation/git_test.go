@@ -10,8 +10,6 @@ type repository struct {
 	// live are in the cluster, as of the commit liveAt.
 	live   []*manifest
 	liveAt int64
-	// unrecorded is a process that has applied, and has yet to write the inventory.
-	unrecorded *process
 	// waits means that it has health checks.
 	waits bool
 }
@@ -19,8 +17,6 @@ type repository struct {
 // manifest is one thing that a Kustomization applies.
 type manifest struct {
 	ID string `json:"id"`
-	// essential means that the cluster could not repair itself without it.
-	essential bool
 	// A Flux object is of a kind. It has an index and an ID once it has been applied.
 	kind  *world
 	index int
@@ -33,7 +29,7 @@ var essentialIDs = []string{
 }
 
 func (w *world) essentialManifest() *manifest {
-	return &manifest{ID: essentialIDs[w.rng.IntN(len(essentialIDs))], essential: true}
+	return &manifest{ID: essentialIDs[w.rng.IntN(len(essentialIDs))]}
 }
 
 func (w *world) anyManifest() *manifest {
@@ -74,6 +70,7 @@ func (m *manifest) apply(newCommit bool) {
 		m.index = w.create()
 		r := w.objects[m.index].current
 		m.ID = r.Namespace + "_" + r.Name + "_" + w.kind.API.Group + "_" + w.kind.Say.Kind
+		w.objects[m.index].inventoryID = m.ID
 	case newCommit && m.changeable() && w.oneIn(3):
 		w.edit(m.index)
 	}

@@ -2,198 +2,129 @@ package simulation
 
 import (
 	"cmp"
-	"slices"
+	"errors"
 	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+
+	"flux-sharder/internal/kinds"
+	"flux-sharder/test/model"
 )
 
-// finish ends a reconcile that is not to be repeated before its interval.
-func (j *job) finish() {
-	j.Status.ObservedGeneration = j.Metadata.Generation
-	j.patch(func(ok bool) {
-		switch {
-		case !ok:
-			j.enqueue(j.index, time.Second)
-		case j.interval != 0:
-			j.enqueue(j.index, j.interval)
-		}
-		j.awaitHistory(j.now.Add(historyWait))
-	})
-}
+var (
+	errRender = errors.New("the chart does not render")
+	errHook   = errors.New("a hook has failed")
+)
 
-// retry ends a reconcile that is to be repeated.
-func (j *job) retry(after time.Duration) {
-	j.patch(func(bool) {
-		j.enqueue(j.index, after)
-		j.awaitHistory(j.now.Add(historyWait))
-	})
-}
-
-// backOff is for a prerequisite or a download, whose retries any change of the source may bring forward.
-func (j *job) backOff() { j.retry(j.upTo(30*time.Second) - round + time.Second) }
-
-// historyWait is for how long the end of a reconcile waits for the cache to have its history.
-const historyWait = 10 * time.Second
-
-func (j *job) awaitHistory(giveUp time.Time) {
-	cached := j.cache[j.index]
-	if cached != nil && !slices.Equal(cached.document.history, j.history) && j.during(giveUp) {
-		j.after(beat, func() { j.awaitHistory(giveUp) })
-	}
-}
-
-// proceed patches, and goes on only if that succeeds.
-func (j *job) proceed(next func()) {
-	j.patch(func(ok bool) {
-		if ok {
-			next()
-		} else {
-			j.retry(time.Second)
-		}
-	})
+// helmJob is the model.HelmHost of one reconcile.
+type helmJob struct {
+	*job
+	o       *item
+	release *helmv2.HelmRelease
+	// again means that a new chart is waiting, so that the next reconcile follows at once.
+	again bool
 }
 
 func (helmController) reconcile(j *job) {
+	h := &helmJob{job: j, o: j.objects[j.index], release: j.object.(*helmv2.HelmRelease)}
+	after, err := model.ReconcileRelease(h, h.release)
+	_, lacks := errors.AsType[*model.Failure](err)
 	switch {
-	case j.Metadata.DeletionTimestamp != nil:
-		j.uninstall(func() {
-			j.Metadata.Finalizers = nil
-			j.finish()
-		})
-	case len(j.Metadata.Finalizers) == 0:
-		j.Metadata.Finalizers = []string{helmv2.HelmReleaseFinalizer}
-		j.retry(0)
+	case err == nil && after == 0:
+	case err == nil:
+		j.enqueue(j.index, after)
+	case h.again || errors.Is(err, model.ErrAgain):
+		j.enqueue(j.index, 0)
+	case errors.Is(err, errRender):
+		j.failures[j.index]++
+		j.enqueue(j.index, time.Second<<min(j.failures[j.index], 10))
+	case lacks || errors.Is(err, model.ErrDependency) || errors.Is(err, errHook):
+		// Any change of the source may bring such a retry forward.
+		j.enqueue(j.index, j.upTo(30*time.Second)-round+time.Second)
 	default:
-		j.preparing()
-		j.proceed(j.download)
+		j.enqueue(j.index, time.Second)
 	}
 }
 
-func (j *job) download() {
-	o := j.objects[j.index]
-	if j.during(o.lacks.until) {
-		j.lacking(o.lacks.reason)
-		j.backOff()
-		return
-	}
-	if j.during(o.misnamed) {
-		j.lacksArtifact("could not get Source object: " + j.missingSource())
-		j.backOff()
-		return
-	}
-	chart := cmp.Or(o.referred, j.chart)
-	j.after(j.downloadTime(o), func() { j.downloaded(chart) })
+func (h *helmJob) source() kinds.SourceRef {
+	return kinds.SourceRef{Kind: h.release.Spec.ChartRef.Kind, Name: h.release.Spec.ChartRef.Name}
 }
 
-func (j *job) downloaded(chart string) {
-	o, history := j.objects[j.index], j.history
+func (h *helmJob) Chart() (string, error) {
 	switch {
-	case j.cannotDownload(o):
-		j.lacksArtifact("Could not load chart: " + j.failedRequest())
-		j.backOff()
-	case len(history) > 0 && history[0].ChartName != chart:
-		j.uninstall(func() { j.retry(0) })
+	case h.during(h.o.lacks.until):
+		return "", &model.Failure{Reason: h.o.lacks.reason, Message: "A prerequisite is missing"}
+	case h.during(h.o.misnamed):
+		return "", &model.Failure{Reason: helmv2.ArtifactFailedReason, Message: "could not get Source object: " + missingSource(h.source())}
 	default:
-		j.Status.LastAttemptedGeneration = j.Metadata.Generation
-		j.release(chart)
+		return cmp.Or(h.o.referred, h.release.Spec.Chart.Spec.Chart), nil
 	}
 }
 
-// release installs or upgrades, if that is due.
-func (j *job) release(chart string) {
-	o, action := j.objects[j.index], "upgrade"
+func (h *helmJob) Download() error { return h.download(h.o, h.source(), "Could not load chart: ") }
+
+// storesFailure reports whether an action gets as far as a revision that has failed, which can be rolled back.
+func (h *helmJob) storesFailure(action model.Action) bool {
+	return h.o.fails && h.o.rollsBack && action.Name == model.Upgrade
+}
+
+func (h *helmJob) Render(action model.Action) error {
+	o := h.o
 	switch {
-	case o.stored == helmRevision{}:
-		action = "install"
-	case len(j.history) == 0 || j.history[0] != o.stored:
-		// Someone else has made a revision, so the history is of no use.
-		j.history = nil
-	case o.remedied >= j.Metadata.Generation:
-		j.rolledBack()
-		j.finish()
-		return
-	case o.applied >= j.Metadata.Generation && !o.fails:
-		j.reconciled()
-		j.finish()
-		return
+	case o.poison:
+		return nil
+	case o.failsOnce:
+		o.failsOnce = false
+		h.act(action.Name, o.takes)
+		// The next reconcile reads the status from before this failure.
+		h.behind[h.index] = h.cache[h.index]
+		h.again = true
+		return errRender
+	case !o.fails || h.storesFailure(action):
+		return nil
+	case o.applied >= h.release.Generation:
+		h.act(action.Name, 0)
+	default:
+		h.act(action.Name, o.takes)
 	}
-	j.marked(action)
-	j.proceed(func() { j.run(action, chart) })
+	o.applied = h.release.Generation
+	o.remedied = 0
+	return errRender
 }
 
-func (j *job) run(action, chart string) {
-	o := j.objects[j.index]
-	takes := o.takes
-	if o.applied >= j.Metadata.Generation && o.fails {
-		takes = 0
-	}
-	j.act(action, takes, func() {
-		switch {
-		case j.poisoned(o):
-		case o.failsOnce:
-			// A new chart is waiting, so that the next reconcile reads the status from before this failure.
-			o.failsOnce = false
-			j.behind[j.index] = j.cache[j.index]
-			j.failed(action)
-			j.retry(0)
-		case o.fails && o.rollsBack && action == "upgrade":
-			j.store(chart)
-			j.failed(action)
-			j.proceed(func() { j.rollBack(chart) })
-		case o.fails:
-			o.applied = j.Metadata.Generation
-			j.failed(action)
-			j.failures[j.index]++
-			j.retry(time.Second << min(j.failures[j.index], 10))
-		default:
-			j.store(chart)
-			j.succeeded(action)
-			j.proceed(func() {
-				j.reconciled()
-				j.finish()
-			})
+// Run lets an action outlast its timeout, as each hook gets all of that.
+func (h *helmJob) Run(action model.Action) error {
+	o := h.o
+	switch action.Name {
+	case model.Unlock:
+		h.act(action.Name, 0)
+	case model.Rollback:
+		h.act(action.Name, round)
+	case model.Uninstall:
+		h.act(action.Name, o.uninstallTakes)
+		if h.during(o.undeletable) {
+			return errHook
 		}
-	})
-}
-
-// store adds a revision to Helm's storage and to the history.
-func (j *job) store(chart string) {
-	o := j.objects[j.index]
-	o.applied = j.Metadata.Generation
-	o.stored = helmRevision{Version: o.stored.Version + 1, ChartName: chart}
-	j.history = append([]helmRevision{o.stored}, j.history...)
-}
-
-// rollBack remedies a failed upgrade. Its one patch shows the release at rest before it writes the history.
-func (j *job) rollBack(chart string) {
-	o := j.objects[j.index]
-	j.rollingBack()
-	j.proceed(func() {
-		j.act("rollback", round, func() {
-			j.store(chart)
-			o.remedied = j.Metadata.Generation
-			j.rolledBack()
-			j.finish()
-		})
-	})
-}
-
-// uninstall sets no marker, and writes nothing before it begins.
-func (j *job) uninstall(then func()) {
-	o := j.objects[j.index]
-	if len(j.history) == 0 {
-		then()
-		return
-	}
-	j.act(uninstall, o.uninstallTakes, func() {
-		if j.during(o.undeletable) {
-			j.uninstalled(helmv2.UninstallFailedReason)
-			j.backOff()
-			return
+	default:
+		fails := h.storesFailure(action)
+		h.act(action.Name, o.takes)
+		h.dieIfPoisoned(o)
+		o.applied = h.release.Generation
+		if fails {
+			o.remedied = h.release.Generation
+			return errHook
 		}
-		j.uninstalled(helmv2.UninstallSucceededReason)
-		o.stored, o.applied, j.history = helmRevision{}, 0, nil
-		then()
-	})
+	}
+	return nil
+}
+
+func (h *helmJob) Stored(string) *helmv2.Snapshot { return h.o.stored }
+
+func (h *helmJob) Store(_ string, revision *helmv2.Snapshot) {
+	h.o.stored = revision
+	h.o.unrecorded = cmp.Or(h.o.unrecorded, h.process)
+	if revision == nil {
+		h.o.applied = 0
+		h.o.unrecorded = nil
+	}
 }

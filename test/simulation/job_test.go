@@ -1,37 +1,49 @@
 package simulation
 
 import (
+	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/apis/meta"
-	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"flux-sharder/internal/kinds"
 	"flux-sharder/internal/object"
+	"flux-sharder/test/inmemory"
+	"flux-sharder/test/model"
 )
 
-// job is a reconcile. It works on the copy that it read as it began, whatever has become of the object since.
+// job is a reconcile, and the model.Host that it runs in. The model's code blocks, so it runs as a coroutine.
 type job struct {
 	*process
 	index int
 	began time.Time
-	// status is that copy, and patched what it was at the last patch that succeeded.
-	status
-	patched document
-	// next is what it does once ends has come. It is over when there is nothing.
-	next func()
-	ends time.Time
+	// object is the copy that it read as it began, and works on. recorded is that copy at its last unlocked write.
+	object, recorded model.Object
+	// resume runs it until it sleeps, and reports whether it has more to do. It is not called before ends.
+	resume func() (struct{}, bool)
+	yield  func(struct{}) bool
+	halt   func()
+	ends   time.Time
 	// action is the one that runs.
 	action string
 	// moves is how often the object had changed controllers in the version that it read, and actedAt how often as its action began. Only the checks know those.
 	moves, actedAt int
 	// misread means that its cache lacked the history or the inventory that its own process wrote last. What that loses is lost with one controller too.
 	misread bool
+	// locked means that it has changed the conditions, and so shows.
+	locked bool
 	// write is the unlocked part of a patch, which has been sent and lands at ends, or nil.
 	write func()
 }
+
+// errHalted unwinds the reconcile of a process that has ended.
+var errHalted = errors.New("halted")
 
 func (p *process) newJob(index int) *job {
 	p.closeKnownGap(index)
@@ -43,17 +55,26 @@ func (p *process) newJob(index int) *job {
 	if r == nil {
 		return nil
 	}
-	j := &job{process: p, index: index, began: p.now, status: status{new(r.document), p.pod.clock}, patched: r.document, moves: r.moves}
-	if o := p.objects[index]; o.current != nil && o.recorder == p && !j.overtaken() {
-		j.misread = !sameRecord(&o.current.document, &r.document)
+	o := p.objects[index]
+	j := &job{process: p, index: index, began: p.now, recorded: p.model.expand(o, r), moves: r.moves}
+	j.object = model.Copy(j.recorded)
+	if o.current != nil && o.recorder == p && !j.overtaken() {
+		j.misread = !p.model.sameRecord(p.model.expand(o, o.current), j.object)
 	}
-	j.next = func() { p.model.reconcile(j) }
+	j.resume, j.halt = iter.Pull(j.run)
+	p.unfinished[j] = true
 	return j
 }
 
-// sameRecord reports whether two versions agree on what has been installed.
-func sameRecord(a, b *document) bool {
-	return slices.Equal(a.history, b.history) && slices.Equal(a.inventory, b.inventory) && a.lastApplied == b.lastApplied
+func (j *job) run(yield func(struct{}) bool) {
+	defer func() {
+		delete(j.unfinished, j)
+		if cause := recover(); cause != nil && cause != any(errHalted) {
+			panic(cause)
+		}
+	}()
+	j.yield = yield
+	j.model.reconcile(j)
 }
 
 // closeKnownGap keeps out the one reconcile that no proof can see, which doc.go describes. The cache catches up with the status at rest.
@@ -63,7 +84,7 @@ func (p *process) closeKnownGap(index int) {
 		return
 	}
 	atRest := slices.IndexFunc(p.events[p.position:], func(e event) bool {
-		return e.index == index && e.version != nil && apimeta.FindStatusCondition(e.version.document.Status.Conditions, meta.ReconcilingCondition) == nil
+		return e.index == index && e.version != nil && e.version.reconciling() == nil
 	})
 	for range atRest + 1 {
 		p.seeNext()
@@ -75,82 +96,87 @@ func (j *job) overtaken() bool { return j.objects[j.index].moves != j.moves }
 
 // advance gives the worker back once the reconcile is over.
 func (j *job) advance() {
-	for j.next != nil && !j.during(j.ends) && j.alive() {
+	for !j.during(j.ends) && j.alive() {
 		j.land()
 		if j.action != "" {
 			j.checkStillOwned(j)
 		}
-		next := j.next
-		j.next = nil
 		j.action = ""
-		next()
-	}
-	if j.next == nil {
-		j.jobs = slices.DeleteFunc(j.jobs, func(other *job) bool { return other == j })
+		if _, more := j.resume(); !more {
+			j.jobs = slices.DeleteFunc(j.jobs, func(other *job) bool { return other == j })
+			return
+		}
 	}
 }
 
-func (j *job) after(d time.Duration, next func()) {
+func (j *job) sleep(d time.Duration) {
 	j.ends = j.now.Add(d)
-	j.next = next
+	if !j.yield(struct{}{}) {
+		panic(errHalted)
+	}
 }
 
 // abort drops what the job has yet to do. It holds its worker until a time.
 func (j *job) abort(until time.Time) {
+	j.halt()
 	j.action = ""
 	j.write = nil
-	j.after(until.Sub(j.now), func() {})
+	j.ends = until
 }
 
-// patch is Flux's patch helper. It writes only what has changed: first the conditions, under a lock with the
-// version in the cache, and then the finalizers and the rest of the status, with no lock and even if that failed.
-func (j *job) patch(then func(ok bool)) {
-	j.patchConditions(j.now.Add(conflictRetries), func(ok bool) {
-		j.sendRest(func() {
-			if ok {
-				j.patched = *j.document
-			}
-			then(ok)
-		})
-	})
-}
+func (j *job) Now() time.Time { return j.pod.clock() }
 
-// conflictRetries is for how long the patch helper waits for its cache to have the latest version.
-const conflictRetries = 3 * time.Second
-
-func (j *job) patchConditions(giveUp time.Time, then func(ok bool)) {
-	was := j.patched.Status.Conditions
-	is := j.Status.Conditions
-	current := j.objects[j.index].current
-	j.watch()
-	switch cached := j.cache[j.index]; {
-	case slices.Equal(was, is):
-		then(true)
-	case cached == nil || current == nil:
-		then(false)
-	case cached == current:
-		j.update(j.index, func(r *document) { r.Status.Conditions = rebased(r.Status.Conditions, was, is) })
-		then(true)
-	case j.during(giveUp):
-		j.after(beat, func() { j.patchConditions(giveUp, then) })
-		j.noteUnrecorded()
-	default:
-		then(false)
+// Poll counts the wait for a write of the history or the inventory as a part of the action.
+func (j *job) Poll(limit time.Duration, done func() bool) {
+	giveUp := j.now.Add(limit)
+	for !done() && j.during(giveUp) {
+		if !j.model.sameRecord(j.recorded, j.object) {
+			j.action = recording
+		}
+		j.sleep(beat)
 	}
 }
 
-// noteUnrecorded counts the wait for a write of the history or the inventory as a part of the action.
-func (j *job) noteUnrecorded() {
-	if !sameRecord(&j.patched, j.document) {
+func (j *job) Cached() model.Object {
+	j.watch()
+	cached := j.cache[j.index]
+	if cached == nil {
+		return nil
+	}
+	return j.model.expand(j.objects[j.index], cached)
+}
+
+func (j *job) Get(id object.ID) model.Object {
+	index := j.indexOf(id)
+	if index < 0 {
+		return nil
+	}
+	return j.model.expand(j.objects[index], j.objects[index].current)
+}
+
+func (j *job) Notice(mishap model.Mishap) {
+	j.logf("%s finds %s: %s", object.Where(j.key), j.object.GetName(), mishap)
+}
+
+func (j *job) WriteConditions(over model.Object, conditions []metav1.Condition) error {
+	j.locked = true
+	switch current := j.objects[j.index].current; {
+	case current == nil:
+		return inmemory.ErrNotFound
+	case current.ResourceVersion != over.GetResourceVersion():
+		return inmemory.ErrConflict
+	}
+	j.update(j.index, func(r *document) { r.conditions = conditions })
+	return nil
+}
+
+func (j *job) WriteRest(before, after model.Object) error {
+	if !j.model.sameRecord(before, after) {
 		j.action = recording
 	}
-}
-
-func (j *job) sendRest(then func()) {
-	j.noteUnrecorded()
 	var takes time.Duration
 	switch {
-	case j.action == "" && j.patched.Status.ObservedGeneration == j.Status.ObservedGeneration:
+	case j.action == "" && observedGeneration(before) == observedGeneration(after):
 	case j.during(j.slowWrites):
 		takes = j.belowLease()
 		j.tally.slowWrites++
@@ -161,8 +187,16 @@ func (j *job) sendRest(then func()) {
 		j.operator.sweep()
 		j.world.land()
 	}
-	j.write = j.patchRest
-	j.after(takes, then)
+	j.write = func() { j.patchRest(before, after) }
+	j.sleep(takes)
+	return nil
+}
+
+func observedGeneration(o model.Object) int64 {
+	if release, ok := o.(*helmv2.HelmRelease); ok {
+		return release.Status.ObservedGeneration
+	}
+	return o.(*kustomizev1.Kustomization).Status.ObservedGeneration
 }
 
 // land serves the write that the job has sent, if that is due. It needs nothing more of the process.
@@ -175,125 +209,107 @@ func (j *job) land() {
 	j.action = ""
 }
 
-func (j *job) patchRest() {
+func (j *job) patchRest(before, after model.Object) {
 	o := j.objects[j.index]
 	if o.current == nil {
 		return
 	}
-	if !slices.Equal(j.patched.Metadata.Finalizers, j.Metadata.Finalizers) {
-		if o.current.Terminating() && len(j.Metadata.Finalizers) == 0 {
+	if finalizers := after.GetFinalizers(); !slices.Equal(before.GetFinalizers(), finalizers) {
+		if o.current.Terminating() && len(finalizers) == 0 {
 			j.checkNothingLeft(j)
 			j.remove(j.index)
 			return
 		}
-		j.update(j.index, func(r *document) { r.Metadata.Finalizers = j.Metadata.Finalizers })
+		j.update(j.index, func(r *document) { r.Metadata.Finalizers = slices.Clone(finalizers) })
 	}
-	j.patchStatus(o)
-	if o.unrecorded == j.process {
-		o.unrecorded = nil
+	if !j.model.sameRecord(before, after) {
+		o.recorder = j.process
+	}
+	if !j.model.sameRecord(j.recorded, after) {
+		j.recorded = model.Copy(after)
+	}
+	next := o.current.document
+	if j.model.patchStatus(j, &next, before, after) {
+		j.update(j.index, func(r *document) { *r = next })
+		j.noteEssentials()
 	}
 	j.watch()
 }
 
-func (j *job) patchStatus(o *item) {
-	to, was, is := o.current.document, &j.patched, j.document
-	history, inventory := !slices.Equal(was.history, is.history), !slices.Equal(was.inventory, is.inventory)
-	if history || inventory {
-		o.recorder = j.process
-	}
-	if history {
-		j.checkHistory(j)
-		to.history = is.history
-	}
-	if inventory {
-		to.inventory = is.inventory
-	}
-	if slices.Contains([]bool{
-		history, inventory, take(&to.lastApplied, was.lastApplied, is.lastApplied), take(&to.lastAttempted, was.lastAttempted, is.lastAttempted),
-		take(&to.Status.ObservedGeneration, was.Status.ObservedGeneration, is.Status.ObservedGeneration),
-		take(&to.Status.LastAttemptedGeneration, was.Status.LastAttemptedGeneration, is.Status.LastAttemptedGeneration),
-	}, true) {
-		j.update(j.index, func(r *document) { *r = to })
-		j.noteEssentials()
-	}
-}
+// merge is a merge patch of a status, field by field.
+type merge struct{ changed bool }
 
-// take is a merge patch of one field, and reports whether that is a change.
-func take(stored *int64, was, is int64) bool {
-	if was == is || *stored == is {
-		return false
+func take[T comparable](m *merge, stored *T, was, is T) {
+	if was != is && *stored != is {
+		*stored = is
+		m.changed = true
 	}
-	*stored = is
-	return true
-}
-
-// rebased makes in stored the changes from was to is.
-func rebased(stored, was, is []metav1.Condition) []metav1.Condition {
-	changed := slices.DeleteFunc(slices.Clone(is), func(c metav1.Condition) bool { return slices.Contains(was, c) })
-	return append(slices.DeleteFunc(slices.Clone(stored), func(c metav1.Condition) bool {
-		return apimeta.FindStatusCondition(changed, c.Type) != nil ||
-			apimeta.FindStatusCondition(was, c.Type) != nil && apimeta.FindStatusCondition(is, c.Type) == nil
-	}), changed...)
 }
 
 func (j *job) downloadTime(o *item) time.Duration {
 	switch {
 	case j.during(o.slowUntil):
 		return time.Second * time.Duration(1+j.rng.IntN(int(o.download/time.Second)))
-	case o.applied < j.Metadata.Generation && j.oneIn(3):
+	case o.applied < j.object.GetGeneration() && j.oneIn(3):
 		return round
 	default:
 		return 0
 	}
 }
 
-func (j *job) cannotDownload(o *item) bool {
-	return j.pod.image == blindImage || !j.pod.reachesArtifacts() || j.during(o.unfetchable) || j.during(j.chartOutage)
-}
-
-// failedRequest is what the controller's HTTP client says of the download.
-func (j *job) failedRequest() string {
+// download takes its time, and returns a Failure whose message begins with some words if it does not work.
+func (j *job) download(o *item, source kinds.SourceRef, opening string) error {
+	j.sleep(j.downloadTime(o))
+	if j.pod.image != blindImage && j.pod.reachesArtifacts() && !j.during(o.unfetchable) && !j.during(j.chartOutage) {
+		return nil
+	}
 	host := j.pod.artifactHost()
-	if j.source.Kind == "ExternalArtifact" {
+	if source.Kind == "ExternalArtifact" {
 		host = "artifacts.example.com"
 	}
-	return "GET http://" + host + "/artifact.tgz giving up after 10 attempt(s)"
+	return &model.Failure{Reason: meta.ArtifactFailedReason, Message: opening + "GET http://" + host + "/artifact.tgz giving up after 10 attempt(s)"}
 }
 
 // missingSource is what the API server says of a source that does not exist.
-func (j *job) missingSource() string {
-	return fmt.Sprintf("%s.source.toolkit.fluxcd.io %q not found", j.source.Kind, j.source.Name)
+func missingSource(source kinds.SourceRef) string {
+	return fmt.Sprintf("%s.source.toolkit.fluxcd.io %q not found", source.Kind, source.Name)
 }
 
-// poisoned crashes the process if the object is poison.
-func (j *job) poisoned(o *item) bool {
-	if o.poison {
-		if !slices.Contains(o.killed, j.key) {
-			o.killed = append(o.killed, j.key)
-		}
-		j.pod.crash("poison " + o.current.String())
+// dieIfPoisoned crashes the process if the object is poison, and then does not return.
+func (j *job) dieIfPoisoned(o *item) {
+	if !o.poison {
+		return
 	}
-	return o.poison
+	if !slices.Contains(o.killed, j.key) {
+		o.killed = append(o.killed, j.key)
+	}
+	j.pod.crash("poison " + o.current.String())
+	j.sleep(0)
 }
 
-// The actions that set no marker.
+// The actions that set no marker, beside an uninstall.
 const (
-	uninstall = "uninstall"
 	prune     = "prune"
 	recording = "status write"
 )
 
 func (j *job) unmarked() bool {
-	return j.action == uninstall || j.action == prune || j.action == recording
+	return j.action == model.Uninstall || j.action == prune || j.action == recording
 }
 
 // act runs an action. It goes on whatever becomes of the object's key.
-func (j *job) act(action string, takes time.Duration, then func()) {
-	j.logf("%s begins the %s of %s", object.Where(j.key), action, j.Metadata.Name)
+func (j *job) act(action string, takes time.Duration) {
+	j.logf("%s begins the %s of %s", object.Where(j.key), action, j.object.GetName())
 	j.action = action
 	j.checkAction(j)
 	j.actedAt = j.objects[j.index].moves
 	j.objects[j.index].actedAt = j.actedAt
 	j.tally.actions++
-	j.after(takes, then)
+	j.sleep(takes)
+}
+
+// lostRecord reports whether a process has changed what an object has installed, and can no longer record that.
+func (o *item) lostRecord() bool {
+	last := o.unrecorded
+	return last != nil && (!last.alive() || !last.authorized() || last.lastGauges != nil)
 }

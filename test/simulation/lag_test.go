@@ -74,7 +74,7 @@ func TestMoveWaitsForASlowStatusWrite(t *testing.T) {
 }
 
 func TestActionBesideAnOldFailureIsNotMovedByANewOperator(t *testing.T) {
-	simulateKinds(t, []model{helmController{}}, 10, func(w *world) {
+	simulateKinds(t, []simulated{helmController{}}, 10, func(w *world) {
 		w.populate(2)
 		w.editAll(w.shards[1].key)
 		for _, o := range w.objects {
@@ -212,7 +212,7 @@ func (w *world) link() {
 				}
 			})
 		}
-		w.model.install(w, index)
+		w.install(index)
 		o.takes = round
 		ids = append(ids, o.current.ID)
 	}

@@ -12,6 +12,7 @@ import (
 	"flux-sharder/internal/fleet/autoscale"
 	"flux-sharder/internal/fleet/placement"
 	"flux-sharder/internal/object"
+	"flux-sharder/internal/snapshot"
 )
 
 // This file is the pools, and the labels by which they select.
@@ -65,6 +66,7 @@ func (w *world) setLayout(next layout) {
 }
 
 func (w *world) setTier(namespace, tier string) {
+	w.server.StoreNamespace(namespace, snapshot.Namespace{Labels: object.NewLabels(map[string]string{tierLabel: tier})})
 	for _, kind := range w.worlds {
 		tiers := map[string]string{}
 		maps.Copy(tiers, kind.layout.tiers)

@@ -12,29 +12,25 @@ import (
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/fleet/liveness"
 	"flux-sharder/internal/handover"
-	"flux-sharder/internal/kube"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/operator"
-	"flux-sharder/internal/snapshot"
+	"flux-sharder/test/inmemory"
 )
 
-// sharder is one run of flux-sharder, as the operator or as a drain. It is the API and the Counter of its Loop.
+// sharder is one run of flux-sharder, as the operator or as a drain. It is the Counter of its Loop.
 type sharder struct {
 	*world
-	name  string
-	clock skewedClock
-	loop  *operator.Loop
-	last  *fleet.Decision
+	name   string
+	clock  skewedClock
+	client *inmemory.Client
+	loop   *operator.Loop
+	last   *fleet.Decision
 	// sent is when the write that is being served was handed to spawn.
 	sent time.Time
 	// pause lets time pass in the task that is being served. It is nil unless answers are late.
 	pause func(time.Duration)
 
-	// The caches, and until when each watch delivers nothing.
-	watcher                                                   kube.Watcher
-	position                                                  int
-	cached                                                    snapshot.Snapshot
-	tiers                                                     map[string]string
+	// These are until when each watch delivers nothing.
 	staleObjects, staleLeases, staleWorkload, staleNamespaces time.Time
 }
 
@@ -60,7 +56,8 @@ func (w *world) start(name string, settings fleet.Settings, goal operator.Goal) 
 	if w.trace != nil {
 		log = funcr.New(func(_, line string) { w.logf("%s says %s", name, line) }, funcr.Options{})
 	}
-	s.loop = operator.New(operator.Options{API: s, Clock: s.clock, Settings: settings, Pace: w.kind.Pace, Goal: goal, Log: log, Counter: s})
+	s.client = &inmemory.Client{Kind: w.api, Now: s.clock.Now, Serve: s.serve, Scrape: s.scrape}
+	s.loop = operator.New(operator.Options{API: s.client, Clock: s.clock, Settings: settings, Pace: w.kind.Pace, Goal: goal, Log: log, Counter: s})
 	if err := s.loop.Start(context.Background(), s.spawn); err != nil {
 		w.failf("%s does not start: %v", name, err)
 	}

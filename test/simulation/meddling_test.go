@@ -20,13 +20,15 @@ func (w *world) spoilLease() {
 		s = w.main
 	}
 	switch {
-	case s.lease.version == "" || s.lease.holder == snapshot.FenceHolder || w.during(w.outage) || len(s.pods) > 1:
+	case s.lease().version == "" || s.lease().holder == snapshot.FenceHolder || w.during(w.outage) || len(s.pods) > 1:
 	case w.oneIn(2):
 		w.logf("fault: the Lease of %s is deleted", object.Where(s.key))
-		s.lease = lease{}
+		s.server.Leases.Delete(s.leaseName)
 	default:
 		w.logf("fault: the Lease of %s is cleared", object.Where(s.key))
-		s.lease.version, s.lease.holder = w.nextVersion(), ""
+		cleared := s.server.Leases.Get(s.leaseName).DeepCopy()
+		cleared.Spec.HolderIdentity = new("")
+		s.server.Leases.Store(cleared)
 	}
 }
 
@@ -37,7 +39,7 @@ func (w *world) refuseDeployments() {
 		refused = []*slot{w.anyShard()}
 	}
 	for _, s := range refused {
-		s.refused = w.until(2*time.Minute, "writes to "+s.name+" are refused")
+		w.refused[s.name] = w.until(2*time.Minute, "writes to "+s.name+" are refused")
 	}
 }
 
@@ -108,7 +110,7 @@ func TestShardsTakeWorkWhileTheirRollIsRefused(t *testing.T) {
 	simulate(t, 5, func(w *world) {
 		w.populate(1 + w.rng.IntN(3))
 		for _, s := range w.shards {
-			s.refused = never
+			w.refused[s.name] = never
 		}
 		w.upgradeFlux()
 		w.run(w.upTo(time.Minute), w.work)
@@ -119,7 +121,7 @@ func TestShardsTakeWorkWhileTheirRollIsRefused(t *testing.T) {
 			}
 		}
 		for _, s := range w.shards {
-			s.refused = w.now
+			w.refused[s.name] = w.now
 		}
 		w.settle(1)
 	})

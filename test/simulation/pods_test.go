@@ -1,13 +1,13 @@
 package simulation
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,6 +15,7 @@ import (
 
 	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/internal/object"
+	"flux-sharder/internal/snapshot"
 )
 
 // An image's registry says how it behaves in a shard. The main controller runs them all well.
@@ -69,13 +70,12 @@ func statusOf(d *appsv1.Deployment) appsv1.DeploymentStatus {
 type slot struct {
 	*world
 	key, name, leaseName string
-	lease                lease
 	// pod is the one that its Deployment counts, or nil. The pods also hold those that
 	// have been deleted, for as long as their object or their process is left.
 	pod  *pod
 	pods []*pod
 	// Each fault lasts until the time given. On a lost node the processes work on and reach nothing.
-	lost, looping, mute, refused time.Time
+	lost, looping, mute time.Time
 	// Its watch delivers nothing while it is stalled, and each event after lag while it is lagging.
 	stalled, lagging time.Time
 	lag              time.Duration
@@ -86,8 +86,26 @@ type slot struct {
 // lease does not exist while its version is "".
 type lease struct {
 	version, holder string
-	renewed         time.Time
 	duration        time.Duration
+}
+
+func (s *slot) lease() lease {
+	l := s.server.Leases.Get(s.leaseName)
+	if l == nil {
+		return lease{}
+	}
+	return lease{version: l.ResourceVersion, holder: snapshot.Holder(l), duration: time.Duration(*l.Spec.LeaseDurationSeconds) * time.Second}
+}
+
+func (s *slot) writeLease(holder string, renewed time.Time, duration time.Duration) {
+	s.server.Leases.Store(&coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Name: s.leaseName},
+		Spec: coordinationv1.LeaseSpec{
+			HolderIdentity:       &holder,
+			RenewTime:            &metav1.MicroTime{Time: renewed},
+			LeaseDurationSeconds: new(int32(duration.Seconds())),
+		},
+	})
 }
 
 type pod struct {
@@ -247,18 +265,17 @@ func (p *pod) setState(state corev1.ContainerState) {
 // report is the kubelet's write of the pod's status.
 func (p *pod) report() {
 	status := &p.object.Status
-	if !p.slot.reaches() || !p.frozen.IsZero() || status.ContainerStatuses[0].State == p.container.State {
+	if !p.slot.reaches() || !p.frozen.IsZero() || !p.removed.IsZero() || status.ContainerStatuses[0].State == p.container.State {
 		return
 	}
-	p.object.ResourceVersion = p.slot.nextVersion()
 	status.Phase = corev1.PodRunning
 	status.ContainerStatuses = []corev1.ContainerStatus{p.container}
+	p.slot.server.Pods.Store(&p.object)
 }
 
 func (s *slot) tendDeployment() {
 	if d := s.deployment(s.name); d != nil && d.Status.ObservedGeneration < d.Generation && !s.during(s.outage) {
 		s.putDeployment(d)
-		s.deployment(s.name).Status = statusOf(d)
 	}
 }
 
@@ -283,7 +300,8 @@ func (s *slot) tendPods() {
 }
 
 func (s *slot) startPod(d *appsv1.Deployment) {
-	name := d.Name + "-" + s.nextVersion()
+	serial := s.nextVersion()
+	name := d.Name + "-" + serial
 	p := &pod{
 		slot:  s,
 		name:  name,
@@ -296,16 +314,17 @@ func (s *slot) startPod(d *appsv1.Deployment) {
 		skew: s.skew() + time.Second/4,
 	}
 	p.object = corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), ResourceVersion: s.nextVersion(), Labels: d.Spec.Template.Labels},
+		ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), Labels: d.Spec.Template.Labels},
 		Spec:       d.Spec.Template.Spec,
 		Status: corev1.PodStatus{
 			Phase:             corev1.PodPending,
-			PodIP:             fmt.Sprintf("127.1.%d.%d", s.version>>8&255, s.version&255),
+			PodIP:             "::" + serial,
 			StartTime:         new(metav1.NewTime(p.clock())),
 			ContainerStatuses: []corev1.ContainerStatus{p.container},
 		},
 	}
 	p.object.Spec.NodeName = "node"
+	s.server.Pods.Store(&p.object)
 	s.pod = p
 	s.pods = append(s.pods, p)
 }

@@ -82,14 +82,16 @@ func (p *process) elect() bool {
 		if p.during(p.mute) && !p.leading || p.pod.image == muteImage || p.lastGauges != nil && !p.leading {
 			return false
 		}
-		if p.seen != p.lease.version {
-			p.seen, p.seenAt = p.lease.version, p.now
+		l := p.lease()
+		if p.seen != l.version {
+			p.seen = l.version
+			p.seenAt = p.now
 		}
-		if holder := p.lease.holder; holder != "" && holder != p.identity && p.now.Sub(p.seenAt) < p.lease.duration {
+		if l.holder != "" && l.holder != p.identity && p.now.Sub(p.seenAt) < l.duration {
 			return p.leading
 		}
 	}
-	p.lease = lease{version: p.nextVersion(), holder: p.identity, renewed: p.pod.clock(), duration: leaseDuration}
+	p.writeLease(p.identity, p.pod.clock(), leaseDuration)
 	p.renewed = p.now
 	p.deadline = p.now.Add(leaseDuration)
 	if !p.leading {

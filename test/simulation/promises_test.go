@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/fleet/liveness"
 	"flux-sharder/internal/fleet/provision"
@@ -23,14 +25,14 @@ func (w *world) checkAction(j *job) {
 	switch {
 	case !j.overtaken():
 	case j.unmarked():
-		w.failf("%s is uninstalled by %s, which it has left", j.Metadata.Name, where)
+		w.failf("%s is uninstalled by %s, which it has left", j.object.GetName(), where)
 	case w.objects[j.index].actedAt > j.moves:
-		w.failf("%s is run by %s as it was before another controller ran it", j.Metadata.Name, where)
+		w.failf("%s is run by %s as it was before another controller ran it", j.object.GetName(), where)
 	}
 	for _, s := range w.slots {
 		for other := range s.processes {
 			if other != j.process && other.running(j.index) {
-				w.failf("%s is run by both %s and %s", j.Metadata.Name, object.Where(s.key), where)
+				w.failf("%s is run by both %s and %s", j.object.GetName(), object.Where(s.key), where)
 			}
 		}
 	}
@@ -39,20 +41,22 @@ func (w *world) checkAction(j *job) {
 // checkStillOwned is called as an action takes effect. A process that was frozen may get there long after its object has left.
 func (w *world) checkStillOwned(j *job) {
 	if j.action != recording && w.objects[j.index].moves != j.actedAt {
-		w.failf("%s goes on with the %s of %s, which has left it", object.Where(j.key), j.action, j.Metadata.Name)
+		w.failf("%s goes on with the %s of %s, which has left it", object.Where(j.key), j.action, j.object.GetName())
 	}
 }
 
 // checkHistory is called as a reconcile writes the history.
-func (w *world) checkHistory(j *job) {
-	if j.overtaken() && len(j.history) == 0 {
-		w.failf("the history of %s is cleared by %s, which it has left", j.Metadata.Name, object.Where(j.key))
+func (w *world) checkHistory(j *job, history helmv2.Snapshots) {
+	if j.overtaken() && len(history) == 0 {
+		w.failf("the history of %s is cleared by %s, which it has left", j.object.GetName(), object.Where(j.key))
 	}
 }
 
 // checkNothingLeft is called as a deleted release loses its finalizer.
 func (w *world) checkNothingLeft(j *job) {
-	if o := w.objects[j.index]; !j.misread && (o.stored.Version != 0 || len(o.live) > 0) {
+	o := w.objects[j.index]
+	revisionLeft := o.stored != nil && !o.lostRecord()
+	if !j.misread && (revisionLeft || len(o.live) > 0) {
 		w.failf("%s is gone, and its workload is left", o.current.ID)
 	}
 }
@@ -70,7 +74,7 @@ func (w *world) checkLabel(index int, key string) {
 		w.failf("%s was sent into transit while %s showed its "+j.action, r.ID, object.Where(r.Key))
 	case r.Key == "" && key == w.objects[index].left:
 		// The operator restores a key that a drain took off, if it has yet to see that shard dead.
-	case leaves && !r.InTransit && w.model.showsAction(r) && s.listed() && s.lease.holder != snapshot.FenceHolder:
+	case leaves && !r.InTransit && w.model.showsAction(r) && s.listed() && s.lease().holder != snapshot.FenceHolder:
 		// The action has died, but only a fence or an answer proves that.
 		w.failf("%s was moved with its marker set while %s was not fenced", r.ID, object.Where(r.Key))
 	}
@@ -150,7 +154,7 @@ func (w *world) checkChanges(d *fleet.Decision) {
 func (w *world) checkNothingAborted(p *process) {
 	for _, j := range p.jobs {
 		if j.action != "" {
-			w.failf("the "+p.pod.deletedBy+" of %s aborts the %s of %s", p.key, j.action, j.Metadata.Name)
+			w.failf("the "+p.pod.deletedBy+" of %s aborts the %s of %s", p.key, j.action, j.object.GetName())
 		}
 	}
 }

@@ -39,7 +39,7 @@ func TestShrinkEndsWhateverTheReleasesShow(t *testing.T) {
 		w.settings.Shards = w.rng.IntN(3)
 		w.restartOperator()
 		w.settle(1)
-		if left := len(w.deployments) - 1; left != w.settings.Shards {
+		if left := len(w.server.Deployments.List()) - 1; left != w.settings.Shards {
 			w.failf("%d shards are left of a shrink to %d", left, w.settings.Shards)
 		}
 	})

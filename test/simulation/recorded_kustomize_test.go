@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/apis/meta"
 	"github.com/google/go-cmp/cmp"
 
@@ -57,7 +56,7 @@ func TestKustomizeModelWritesWhatRealControllersWrote(t *testing.T) {
 			w.step()
 		}
 		for _, version := range recorded.KustomizeVersions {
-			if diff := cmp.Diff(modelled(recorded.KustomizeSequence(recorded.Load(version, name))), modelled(kustomizeSequence(w.events[from:]))); diff != "" {
+			if diff := cmp.Diff(modelled(recorded.KustomizeSequence(recorded.Load(version, name))), modelled(w.sequence(from))); diff != "" {
 				t.Errorf("%s on %s (-real +model):\n%s", name, version, diff)
 			}
 		}
@@ -69,21 +68,4 @@ var unmodelled = regexp.MustCompile(` with a timeout of \w+| requested`)
 
 func modelled(lines []string) []string {
 	return slices.Compact(strings.Split(unmodelled.ReplaceAllString(strings.Join(lines, "\n"), ""), "\n"))
-}
-
-func kustomizeSequence(events []event) (lines []string) {
-	for _, e := range events {
-		if e.version == nil {
-			continue
-		}
-		d, k := e.version.document, &kustomizev1.Kustomization{}
-		k.Generation, k.Finalizers, k.DeletionTimestamp = d.Metadata.Generation, d.Metadata.Finalizers, d.Metadata.DeletionTimestamp
-		k.Status.ObservedGeneration, k.Status.Conditions, k.Status.Inventory = d.Status.ObservedGeneration, d.Status.Conditions, &kustomizev1.ResourceInventory{}
-		k.Status.LastAttemptedRevision, k.Status.LastAppliedRevision = revision(d.lastAttempted), revision(d.lastApplied)
-		for _, m := range d.inventory {
-			k.Status.Inventory.Entries = append(k.Status.Inventory.Entries, kustomizev1.ResourceRef{ID: m.ID})
-		}
-		lines = append(lines, recorded.KustomizeShort(k))
-	}
-	return lines
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/google/go-cmp/cmp"
 
 	"flux-sharder/test/recorded"
@@ -23,6 +24,7 @@ func TestModelWritesWhatRealControllersWrote(t *testing.T) {
 		o.rollsBack = false
 	}
 	upgrade := func(w *world, o *item) { edit(w, o, false) }
+	touch := func(w *world, _ *item) { w.update(0, func(r *document) { r.Metadata.Generation++ }) }
 	dependency := func(w *world, o *item) { o.lacks.reason, o.lacks.until = helmv2.DependencyNotReadyReason, soon(w) }
 	download := func(w *world, o *item) { o.unfetchable = soon(w) }
 	rename := func(w *world, o *item) { o.referred = "other"; upgrade(w, o) }
@@ -41,11 +43,11 @@ func TestModelWritesWhatRealControllersWrote(t *testing.T) {
 		"deletion":              {true, func(w *world, o *item) { w.delete(0); o.uninstallTakes = round }, nothing},
 		"chart-installed": {true, func(w *world, o *item) {
 			o.lacks.reason, o.lacks.until = helmv2.ArtifactFailedReason, never
-			upgrade(w, o)
+			touch(w, o)
 			wait(w)
 			// The correction brings back the chart that is installed.
-			o.lacks.until, o.applied = w.now, 3
-		}, upgrade},
+			o.lacks.until = w.now
+		}, touch},
 		"failed-render": {true, func(w *world, o *item) {
 			edit(w, o, true)
 			for w.tally.actions < 3 {
@@ -64,25 +66,28 @@ func TestModelWritesWhatRealControllersWrote(t *testing.T) {
 		c.first(w, o)
 		c.then(w, o)
 		wait(w)
+		w.close()
 		for _, version := range recorded.Versions {
-			if diff := cmp.Diff(recorded.Sequence(recorded.Load(version, name)), sequence(w.events[from:])); diff != "" {
+			if diff := cmp.Diff(recorded.Sequence(recorded.Load(version, name)), w.sequence(from)); diff != "" {
 				t.Errorf("%s on %s (-real +model):\n%s", name, version, diff)
 			}
 		}
 	}
 }
 
-func sequence(events []event) (lines []string) {
-	for _, e := range events {
+// sequence has a line for each version of the first object, from an index of the events on.
+func (w *world) sequence(from int) []string {
+	var lines []string
+	for _, e := range w.events[from:] {
 		if e.version == nil {
 			continue
 		}
-		m, s, r := e.version.document.Metadata, e.version.document.Status, &helmv2.HelmRelease{}
-		r.Generation, r.Finalizers, r.DeletionTimestamp = m.Generation, m.Finalizers, m.DeletionTimestamp
-		r.Status.ObservedGeneration = s.ObservedGeneration
-		r.Status.LastAttemptedGeneration = s.LastAttemptedGeneration
-		r.Status.Conditions, r.Status.History = s.Conditions, make(helmv2.Snapshots, len(e.version.document.history))
-		lines = append(lines, recorded.Short(r))
+		switch o := w.model.expand(w.objects[0], e.version).(type) {
+		case *helmv2.HelmRelease:
+			lines = append(lines, recorded.Short(o))
+		case *kustomizev1.Kustomization:
+			lines = append(lines, recorded.KustomizeShort(o))
+		}
 	}
 	return slices.Compact(lines)
 }

@@ -18,7 +18,7 @@ var (
 	histories = flag.Uint64("histories", 0, "how many histories of each sort to run")
 	times     = flag.Uint64("times", 1, "run this many times the usual number of histories")
 	explore   = flag.Duration("explore", 0, "run rounds of random seeds for this long")
-	models    = []model{helmController{}, kustomizeController{}}
+	models    = []simulated{helmController{}, kustomizeController{}}
 )
 
 // firstSeed and historiesRun belong to TestMain's rounds.
@@ -55,10 +55,10 @@ func simulate(t *testing.T, count uint64, history func(*world)) tally {
 // simulateKustomizations is for what only Kustomizations do.
 func simulateKustomizations(t *testing.T, count uint64, history func(*world)) tally {
 	t.Helper()
-	return simulateKinds(t, []model{kustomizeController{}}, count, history)
+	return simulateKinds(t, []simulated{kustomizeController{}}, count, history)
 }
 
-func simulateKinds(t *testing.T, kinds []model, count uint64, history func(*world)) tally {
+func simulateKinds(t *testing.T, kinds []simulated, count uint64, history func(*world)) tally {
 	t.Helper()
 	t.Parallel()
 	var total tally
@@ -70,7 +70,7 @@ func simulateKinds(t *testing.T, kinds []model, count uint64, history func(*worl
 	return total
 }
 
-func runSeeds(t *testing.T, m model, count uint64, history func(*world)) (total tally) {
+func runSeeds(t *testing.T, m simulated, count uint64, history func(*world)) (total tally) {
 	t.Helper()
 	first, trace := firstSeed, (func(string))(nil)
 	if *seed != 0 {
@@ -82,6 +82,7 @@ func runSeeds(t *testing.T, m model, count uint64, history func(*world)) (total 
 	for n := first; n < first+count; n++ {
 		w := newWorld(m, n, trace)
 		history(w)
+		w.close()
 		total.add(w.tally)
 		if w.broken == "" {
 			continue

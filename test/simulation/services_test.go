@@ -41,60 +41,20 @@ func (p *pod) service() string {
 }
 
 func (p *pod) reachesArtifacts() bool {
-	return p.service() == "" || p.slot.serviceVersion(p.service()) != ""
-}
-
-func (c *cluster) serviceVersion(name string) string {
-	for _, s := range c.services {
-		if s.Name == name {
-			return s.ResourceVersion
-		}
-	}
-	return ""
-}
-
-func (c *cluster) deleteService(name string) {
-	c.services = slices.DeleteFunc(slices.Clone(c.services), func(s corev1.Service) bool { return s.Name == name })
-}
-
-func (s *sharder) putService(service *corev1.Service) error {
-	if s.during(s.refusedServices[service.Name]) {
-		s.logf("fault: the write of Service %s is refused", service.Name)
-		s.tally.refusals++
-		return errDenied
-	}
-	stored := *service
-	return s.write(s.now, stored.Name, func() error {
-		if err := swappable(s.serviceVersion(stored.Name), service.ResourceVersion); err != nil {
-			return err
-		}
-		s.logf("%s writes Service %s", s.name, stored.Name)
-		stored.ResourceVersion = s.nextVersion()
-		s.deleteService(stored.Name)
-		s.services = append(s.services, stored)
-		s.tally.services++
-		return nil
-	})
-}
-
-func (s *sharder) removeService(name string) error {
-	return s.write(s.now, name, func() error {
-		s.logf("%s deletes Service %s", s.name, name)
-		s.deleteService(name)
-		return nil
-	})
+	return p.service() == "" || p.slot.server.Services.Version(p.service()) != ""
 }
 
 // loseService is someone's deletion of a Service, which a policy may then keep from coming back for a while.
 func (w *world) loseService() {
-	if len(w.services) == 0 || w.during(w.outage) {
+	services := w.server.Services.List()
+	if len(services) == 0 || w.during(w.outage) {
 		return
 	}
-	name := w.services[w.rng.IntN(len(w.services))].Name
+	name := services[w.rng.IntN(len(services))].Name
 	w.logf("fault: Service %s is deleted", name)
-	w.deleteService(name)
+	w.server.Services.Delete(name)
 	if w.oneIn(2) {
-		w.refusedServices[name] = w.until(2*time.Minute, "writes to Service "+name+" are refused")
+		w.refused[name] = w.until(2*time.Minute, "writes to Service "+name+" are refused")
 	}
 }
 
@@ -103,7 +63,7 @@ func (w *world) unsettledService() string {
 	for _, pool := range append([]object.Pool{object.DefaultPool}, poolNames...) {
 		name := w.kind.ServiceName(pool)
 		needed := slices.ContainsFunc(w.shards, func(s *slot) bool { return s.pod != nil && s.pod.service() == name })
-		if exists := w.serviceVersion(name) != ""; exists != needed {
+		if exists := w.server.Services.Version(name) != ""; exists != needed {
 			return "Service " + name + " is missing or left over"
 		}
 	}
@@ -116,14 +76,14 @@ func TestPoolWorksWhileAnotherPoolsServiceIsRefused(t *testing.T) {
 		w.upgradeFlux()
 		w.populate(1)
 		refused := w.kind.ServiceName(object.DefaultPool)
-		w.refusedServices[refused] = never
-		w.deleteService(refused)
+		w.refused[refused] = never
+		w.server.Services.Delete(refused)
 		data := w.divide()
 		w.run(w.operatorDown.Sub(w.now)+time.Minute, func() {})
-		if w.serviceVersion(w.kind.ServiceName(data.name)) == "" {
+		if w.server.Services.Version(w.kind.ServiceName(data.name)) == "" {
 			w.failf("pool %s has no Service", data.name.Name())
 		}
-		clear(w.refusedServices)
+		clear(w.refused)
 		w.settle(1)
 	})
 	if usualSeeds() && min(total.refusals, total.services) == 0 {

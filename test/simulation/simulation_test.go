@@ -161,8 +161,9 @@ func TestCrashOfAShardWhoseDeploymentIsGoneIsSurvived(t *testing.T) {
 		s.kill()
 		s.pod.report()
 		// Its node is lost, so the pod stays.
-		s.lost, s.refused = w.now.Add(time.Minute), w.now.Add(time.Minute)
-		w.deleteDeployment(s.name)
+		s.lost = w.now.Add(time.Minute)
+		w.refused[s.name] = s.lost
+		w.server.Deployments.Delete(s.name)
 		w.settle(1)
 	})
 }
@@ -253,7 +254,9 @@ func TestSeedDecidesTheWholeHistory(t *testing.T) {
 	t.Parallel()
 	replay := func(seed uint64) string {
 		var lines []string
-		anything(newWorld(models[seed%2], seed, func(line string) { lines = append(lines, line) }))
+		w := newWorld(models[seed%2], seed, func(line string) { lines = append(lines, line) })
+		defer w.close()
+		anything(w)
 		return strings.Join(lines, "\n")
 	}
 	for seed := range uint64(6) {

@@ -43,7 +43,7 @@ func (w *world) misbehave(index int) {
 	case 2:
 		w.logf("%s aims at a system namespace, and depends on %s", o.current.ID, other)
 		w.respec(index, func(r *document) {
-			r.Spec.TargetNamespace = []string{systemNamespace, fluxNamespace, other.Namespace}[w.rng.IntN(3)]
+			r.target = []string{systemNamespace, fluxNamespace, other.Namespace}[w.rng.IntN(3)]
 			r.dependsOn = []object.ID{other}
 			r.healthChecks = []object.ID{other}
 		})
@@ -71,7 +71,7 @@ func (w *world) misbehave(index int) {
 // mend gives an object a plain spec again.
 func (w *world) mend(index int) {
 	w.respec(index, func(r *document) {
-		r.Spec.TargetNamespace = ""
+		r.target = ""
 		r.dependsOn = nil
 		r.healthChecks = nil
 	})

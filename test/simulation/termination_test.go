@@ -6,6 +6,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+
+	"flux-sharder/test/model"
 )
 
 // This file is how a pod ends.
@@ -26,7 +28,7 @@ func (p *pod) delete(by string) {
 	p.killAt = s.now.Add(time.Duration(grace) * time.Second)
 	p.object.DeletionTimestamp = new(metav1.NewTime(p.killAt))
 	p.object.DeletionGracePeriodSeconds = &grace
-	p.object.ResourceVersion = s.nextVersion()
+	s.server.Pods.Store(&p.object)
 	if s.pod == p {
 		s.pod = nil
 	}
@@ -60,6 +62,7 @@ func (p *pod) terminate() {
 	if p.process == nil && p.removed.IsZero() {
 		s.logf("%s is gone", p.name)
 		p.removed = s.now
+		s.server.Pods.Delete(p.name)
 	}
 }
 
@@ -101,7 +104,7 @@ func (p *process) sigterm() {
 		p.lingers = p.now.Add(p.upTo(3 * round))
 	}
 	for _, j := range p.jobs {
-		if j.action != uninstall {
+		if j.action != model.Uninstall {
 			j.abort(p.lingers)
 		}
 	}
@@ -109,8 +112,8 @@ func (p *process) sigterm() {
 
 // resign gives the Lease up.
 func (p *process) resign() {
-	if p.lease.holder == p.identity {
-		p.lease = lease{version: p.nextVersion(), renewed: p.pod.clock(), duration: time.Second}
+	if p.lease().holder == p.identity {
+		p.writeLease("", p.pod.clock(), time.Second)
 	}
 }
 

@@ -5,24 +5,34 @@ import (
 	"slices"
 	"time"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/pkg/apis/meta"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/kinds"
-	"flux-sharder/internal/kinds/helm"
 	"flux-sharder/internal/object"
-	"flux-sharder/internal/snapshot"
+	"flux-sharder/test/inmemory"
+	"flux-sharder/test/model"
 )
 
-// model is a simulated controller, and what differs between the kinds in a history.
-type model interface {
+// simulated is one of the controllers in package model, and what differs between the kinds in a history.
+type simulated interface {
 	kind() kinds.Kind
-	// read is what the product makes of a document.
+	// read is what the product makes of a document, and expand what the controller reads of a version.
 	read(*document) *object.Object
-	// fill gives a new object its spec, edit is a user's change to what it installs, and install makes it one that has long been there.
+	expand(*item, *version) model.Object
+	// sameRecord reports whether two versions agree on what has been installed.
+	sameRecord(a, b model.Object) bool
+	// patchStatus makes in a document the changes from before to after, and reports whether there were any.
+	patchStatus(j *job, d *document, before, after model.Object) bool
+	// fill gives a new object its spec, and edit is a user's change to what it installs.
 	fill(*world, *item, *document)
 	edit(w *world, index int)
-	install(w *world, index int)
 	reconcile(*job)
 	// gracePeriod is what Flux gives the controller's pod, in seconds.
 	gracePeriod() int64
@@ -37,12 +47,12 @@ type model interface {
 // world is one kind in a cluster: its objects, and all that acts on them.
 type world struct {
 	*cluster
-	model   model
+	api     *inmemory.Kind
+	model   simulated
 	kind    kinds.Kind
 	objects []*item
 	// events are all versions of all objects. A cache is a position in them.
 	events []event
-	record snapshot.Record
 
 	// blamed is a shard that was found unable to download.
 	blamed string
@@ -77,6 +87,8 @@ type item struct {
 	// current is nil once it is gone.
 	current    *version
 	keyWritten int64
+	// inventoryID is its ID in the inventory of a Kustomization that has applied it, or "".
+	inventoryID string
 	// declared is the key in its manifest, or "". misnamed is until when its source is not found.
 	declared string
 	misnamed time.Time
@@ -86,10 +98,12 @@ type item struct {
 	moves, actedAt int
 	// recorder is the process that last wrote its history or its inventory.
 	recorder *process
+	// unrecorded is a process that has changed what it has installed, and has yet to write that down.
+	unrecorded *process
 	// departed is when it got a transit key, and movedAt when it last got another controller's.
 	departed, movedAt time.Time
 	// stored is the latest revision in Helm's storage, and referred the name of the chart behind its chartRef.
-	stored   helmRevision
+	stored   *helmv2.Snapshot
 	referred string
 	lacks    struct {
 		reason string
@@ -103,7 +117,7 @@ type item struct {
 	takes   time.Duration
 	fails   bool
 	poison  bool
-	// A release that fails does not render, unless it rollsBack: then Helm stores the failure. remedied is the last generation that was rolled back.
+	// A release that fails does not render, unless it rollsBack: then Helm stores the failure. remedied is the last generation that failed so.
 	rollsBack bool
 	remedied  int64
 	// failsOnce makes the next action of a release fail, and the one after it begin beside that failure.
@@ -116,19 +130,28 @@ type item struct {
 	repository
 }
 
-// document is an object as the API server has it. Of a release's fields a Kustomization uses those that it has too.
+// document is an object as the API server has it. It has the fields of both kinds.
 type document struct {
-	helm.Release
-	// chart is the one that a release's spec names, unless it has a chartRef. history stands for its status.history.
-	chart   string
-	history []helmRevision
-	source  kinds.SourceRef
-	// lastAttempted and lastApplied are the commits of a Kustomization's revisions.
-	lastAttempted, lastApplied int64
-	inventory                  []*manifest
+	Metadata object.Metadata
+	// target is the namespace that its spec names.
+	target string
+	source kinds.SourceRef
+	// chart is the one that a release's spec names, unless it has a chartRef. values stands for all of its values.
+	chart  string
+	values int64
+	// conditions are kept apart from the rest of the status, as they are written apart.
+	conditions    []metav1.Condition
+	release       helmv2.HelmReleaseStatus
+	kustomization kustomizev1.KustomizationStatus
 	// interval is 0 unless it is short. dependsOn and healthChecks name objects of its own kind.
 	interval                time.Duration
 	dependsOn, healthChecks []object.ID
+}
+
+// changeValues is an edit of the spec that makes an upgrade due.
+func (d *document) changeValues() {
+	d.Metadata.Generation++
+	d.values++
 }
 
 // version is one version of an object, and the facts that the product reads from it.
@@ -142,12 +165,11 @@ type version struct {
 
 type event struct {
 	index   int
-	id      object.ID
 	version *version
 	at      time.Time
 }
 
-func newWorld(m model, seed uint64, trace func(string)) *world {
+func newWorld(m simulated, seed uint64, trace func(string)) *world {
 	w := newCluster(seed, trace).add(m)
 	if w.oneIn(4) {
 		w.logf("fault: no controller can ever be asked")
@@ -157,8 +179,10 @@ func newWorld(m model, seed uint64, trace func(string)) *world {
 }
 
 // add installs a kind's main controller, and gives the operator a Loop for it.
-func (c *cluster) add(m model) *world {
-	w := &world{cluster: c, model: m, kind: m.kind()}
+func (c *cluster) add(m simulated) *world {
+	w := &world{cluster: c, api: c.server.NewKind(), model: m, kind: m.kind()}
+	w.api.Admit = w.admit
+	w.api.Relabel = w.relabel
 	w.settings = fleet.Settings{Settings: inventory.Settings{Program: w.kind.Program, Namespace: fluxNamespace}, IdleWait: time.Minute, FallbackAfter: time.Minute}
 	if w.settings.Policy.Threshold = 0.25; w.kind.OwnGroups {
 		w.settings.Policy.GroupBy.Apart = fluxNamespace
@@ -217,14 +241,16 @@ func (w *world) update(index int, change func(*document)) {
 	r := w.objects[index]
 	next := &version{document: r.current.document, moves: r.moves}
 	change(&next.document)
-	next.document.Metadata.ResourceVersion = w.nextVersion()
-	next.Object = *w.model.read(&next.document)
-	next.KeyWritten, r.current = r.keyWritten, next
-	w.events = append(w.events, event{index: index, id: next.ID, version: next, at: w.now})
+	facts := w.model.read(&next.document)
+	facts.KeyWritten = r.keyWritten
+	next.Object = *w.api.StoreObject(*facts)
+	r.current = next
+	w.events = append(w.events, event{index: index, version: next, at: w.now})
 }
 
 func (w *world) remove(index int) {
-	w.events = append(w.events, event{index: index, id: w.objects[index].current.ID, at: w.now})
+	w.api.DeleteObject(w.objects[index].current.ID)
+	w.events = append(w.events, event{index: index, at: w.now})
 	w.objects[index].current = nil
 }
 
@@ -234,8 +260,26 @@ func (w *world) indexOf(id object.ID) int {
 
 // setLabel is a merge patch, in which "" removes the label.
 func (w *world) setLabel(index int, name, value string) {
-	w.update(index, func(r *document) { r.Metadata.Labels = merged(r.Metadata.Labels, map[string]string{name: value}) })
+	w.update(index, func(r *document) {
+		r.Metadata.Labels = inmemory.Merged(r.Metadata.Labels, map[string]string{name: value})
+	})
 }
 
 // label is the key as a controller's selector sees it.
 func (r *version) label() string { return r.document.Metadata.Labels[object.KeyLabel] }
+
+func (r *version) reconciling() *metav1.Condition {
+	return apimeta.FindStatusCondition(r.document.conditions, meta.ReconcilingCondition)
+}
+
+func (r *version) objectMeta() metav1.ObjectMeta {
+	m := &r.document.Metadata
+	return metav1.ObjectMeta{
+		Namespace:         m.Namespace,
+		Name:              m.Name,
+		ResourceVersion:   r.ResourceVersion,
+		Generation:        m.Generation,
+		DeletionTimestamp: m.DeletionTimestamp,
+		Finalizers:        m.Finalizers,
+	}
+}
