@@ -20,11 +20,13 @@ import (
 	"flux-sharder/internal/operator"
 )
 
+// lease is that of the controllers.
+const lease = 6 * time.Second
+
 var (
 	epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
-	idle   = object.Status{Generation: 1, Activity: object.AtRest, State: "Idle", Ready: "True", HasHistory: true, Observed: true}
-	edited = object.Status{Generation: 2, Activity: object.AtRest, State: "Idle", Ready: "True", HasHistory: true, HasWork: true}
+	idle = object.Status{Generation: 1, Activity: object.AtRest, State: "Idle", Ready: "True", HasHistory: true, Observed: true}
 	// concluded is idle as a reconcile leaves it, which may still write the rest of the status.
 	concluded = object.Status{Generation: 1, Activity: object.AtRest, State: "Idle", Ready: "True", HasHistory: true, Observed: true, Concluded: 1}
 	upgrading = object.Status{
