@@ -5,9 +5,11 @@ linters:
     - depguard
     - errorlint
     - forbidigo
+    - gocognit
     - gocritic
     - gocyclo
     - gosec
+    - lll
     - loggercheck
     - misspell
     - modernize
@@ -176,6 +178,10 @@ linters:
       forbid:
         - pattern: ^(time\.(Now|Since|Until|After|AfterFunc|Sleep|Tick|NewTicker|NewTimer)|clock\.RealClock|(meta)?v1\.Now(Micro)?)$
           msg: only cli reads the wall clock, and hands it in
+    gocognit:
+      min-complexity: 18
+    lll:
+      line-length: 130
     gocyclo:
       min-complexity: 15
     nolintlint:
@@ -188,6 +194,9 @@ linters:
       - path: ((^|/)test/|_test\.go$)
         linters: [gosec]
         text: "G(204|304|702|703)"
+      # A table of test cases reads best with one case to a line.
+      - path: ((^|/)(test|tools)/|_test\.go$)
+        linters: [gocognit, lll]
       - path: ((^|/)test/|_test\.go$|internal/cli/)
         linters: [forbidigo]
 formatters:
