@@ -1,193 +1,122 @@
 package fleet
 
 import (
-	"cmp"
 	"maps"
 	"slices"
-	"time"
 
 	"flux-sharder/internal/clone"
-	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet/autoscale"
 	"flux-sharder/internal/fleet/inventory"
-	"flux-sharder/internal/fleet/placement"
 	"flux-sharder/internal/fleet/provision"
 	"flux-sharder/internal/fleet/rollout"
-	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/snapshot"
 )
 
-// Pool is what the user chose for one set of shards.
-type Pool struct {
-	// Clone.Pool names it.
-	Clone clone.Options
-	// Shards is the count, unless Auto is set.
-	Shards int
-	Auto   *autoscale.Limits
-	// FallbackAfter is zero for never.
-	FallbackAfter time.Duration
-}
+func (p *poolMemory) name() object.Pool { return p.settings.Clone.Pool }
 
-// pool holds the memory of the phases that each pool goes through by itself.
-type pool struct {
-	Pool
-	scaler      autoscale.Scaler
-	inventory   inventory.Taker
-	states      shardstate.Assigner
-	rollout     rollout.Roller
-	provisioner provision.Provisioner
-	// removed means that it is no longer in the settings, and is kept until nothing is left of it.
-	removed bool
-}
-
-// PoolDecision is one pool's part of a Decision.
-type PoolDecision struct {
-	Name      object.Pool
-	Inventory *inventory.Inventory
-	States    *shardstate.States
-	Rollout   rollout.Step
-	Provision *provision.Plan
-}
-
-// Of returns a pool's part, which allows nothing if there is no such pool.
-func (d *Decision) Of(name object.Pool) *PoolDecision {
-	if i := slices.IndexFunc(d.Pools, func(p *PoolDecision) bool { return p.Name == name }); i >= 0 {
-		return d.Pools[i]
+func (m *Memory) startPools(settings *Settings, snap *snapshot.Snapshot, stored Stored) {
+	for _, pool := range settings.AllPools() {
+		p := &poolMemory{settings: pool}
+		p.count.Count = pool.Shards
+		if auto := pool.Auto; auto != nil {
+			standing := settings.StandingCount(p.name(), snap.Deployments)
+			p.count.Count = min(max(standing, auto.Min), auto.Max)
+		}
+		m.pools = append(m.pools, p)
 	}
-	return &PoolDecision{Name: name, Inventory: &inventory.Inventory{}, States: &shardstate.States{}}
+	for _, name := range slices.Sorted(maps.Keys(stored.Pools)) {
+		m.keepPool(object.NamedPool(name))
+	}
+	for _, p := range m.pools {
+		own := stored.of(p.name())
+		p.rollout = rollout.Restored(own.Halted, own.Reserved)
+		p.states.FallenBack = own.Fallback
+	}
 }
 
-// AllPools returns every pool of the settings, the default one first.
-func (s *Settings) AllPools() []Pool {
-	return append([]Pool{{s.Clone, s.Shards, s.Auto, s.FallbackAfter}}, s.Named...)
+// keepRemovedPools finds the pools that are not in the settings, and still have a shard or a Service.
+func (m *Memory) keepRemovedPools(settings *Settings, snap *snapshot.Snapshot) {
+	for _, name := range slices.Concat(settings.StandingPools(snap.Deployments), settings.ServedPools(snap.Services)) {
+		m.keepPool(name)
+	}
 }
 
-// patience is the shortest time after which any pool falls back, or zero.
-func (s *Settings) patience() (shortest time.Duration) {
-	for _, p := range s.AllPools() {
-		if p.FallbackAfter > 0 {
-			shortest = min(cmp.Or(shortest, p.FallbackAfter), p.FallbackAfter)
+// keepPool adds a pool that is not known as one that wants no shards.
+func (m *Memory) keepPool(name object.Pool) {
+	if !slices.ContainsFunc(m.pools, func(p *poolMemory) bool { return p.name() == name }) {
+		m.pools = append(m.pools, &poolMemory{settings: Pool{Clone: clone.Options{Pool: name}}, removed: true})
+	}
+}
+
+// forgetEmptiedPools drops the removed pools of which a new plan finds nothing left.
+func (m *Memory) forgetEmptiedPools(d *Decision) {
+	if !d.Replanned || len(d.Provision.UnusedLeases)+len(d.Provision.UnusedServices) > 0 {
+		return
+	}
+	keys := slices.Collect(maps.Keys(d.Survey.Activity))
+	m.pools = slices.DeleteFunc(m.pools, func(p *poolMemory) bool {
+		pool := d.Inventory.Pool(p.name())
+		tidied := pool.Allows(shards.Delete, "")
+		return p.removed && tidied && !pool.Has((*shards.Shard).Ours) && !slices.ContainsFunc(keys, pool.Name.Has)
+	})
+}
+
+func (m *Memory) wantedPools() []inventory.WantedPool {
+	wanted := make([]inventory.WantedPool, len(m.pools))
+	for i, p := range m.pools {
+		wanted[i] = inventory.WantedPool{
+			Clone:         p.settings.Clone,
+			Count:         p.count.Count,
+			FallbackAfter: p.settings.FallbackAfter,
+			Removed:       p.removed,
 		}
 	}
-	return shortest
+	return wanted
 }
 
-// keep adds, as pools of no shards, those that are not known.
-func (d *Decider) keep(names object.Pools) {
-	for _, name := range names {
-		if !slices.ContainsFunc(d.pools, func(p *pool) bool { return p.Clone.Pool == name }) {
-			d.pools = append(d.pools, &pool{Pool: Pool{Clone: clone.Options{Pool: name}}, inventory: d.pools[0].inventory.Restarted(), removed: true})
+// queuedPools returns those whose rollout was waiting for another pool's in the last decision.
+func (m *Memory) queuedPools() map[object.Pool]bool {
+	queued := map[object.Pool]bool{}
+	for _, p := range m.pools {
+		queued[p.name()] = p.rollout.Last.Queued
+	}
+	return queued
+}
+
+func (m *Memory) rollouts() []*rollout.Memory {
+	all := make([]*rollout.Memory, len(m.pools))
+	for i, p := range m.pools {
+		all[i] = &p.rollout
+	}
+	return all
+}
+
+func (m *Memory) provisions() []*provision.Memory {
+	all := make([]*provision.Memory, len(m.pools))
+	for i, p := range m.pools {
+		all[i] = &p.provision
+	}
+	return all
+}
+
+// resize chooses the next count of each pool whose count is auto.
+func (d *Decision) resize(m *Memory) {
+	for i, p := range m.pools {
+		if p.settings.Auto == nil {
+			continue
 		}
-	}
-}
-
-// updatePools forgets the removed pools of which nothing is left, and finds those that have a shard or a Service.
-func (d *Decider) updatePools(snap *snapshot.Snapshot) (names object.Pools) {
-	d.pools = slices.DeleteFunc(d.pools, func(p *pool) bool { return p.removed && d.last.gone(p.Clone.Pool) })
-	d.keep(d.settings.StandingPools(snap.Deployments))
-	d.keep(d.settings.ServedPools(snap.Services))
-	for _, p := range d.pools[1:] {
-		names = append(names, p.Clone.Pool)
-	}
-	return names
-}
-
-func (d *Decision) gone(name object.Pool) bool {
-	p := d.Of(name)
-	return p.Inventory.Mode == inventory.Normal && !p.Inventory.Paused && p.Inventory.Settings.Only == "" && d.Replanned &&
-		!slices.ContainsFunc(p.Inventory.Shards, func(sh *inventory.Shard) bool { return !sh.Foreign() }) &&
-		len(p.Provision.UnusedLeases) == 0 && len(p.Provision.UnusedServices) == 0 && !slices.ContainsFunc(slices.Collect(maps.Keys(d.Survey.Activity)), name.Has)
-}
-
-// takeInventory gives each pool its count, and finds who runs what.
-func (d *Decider) takeInventory(now time.Time, snap *snapshot.Snapshot) (parts []*PoolDecision, _ *inventory.Inventory, said []events.Event) {
-	names := d.updatePools(snap)
-	all := make([]*inventory.Inventory, len(d.pools))
-	for i, p := range d.pools {
-		name, settings := p.Clone.Pool, d.settings.Settings
-		settings.Clone, settings.Pools = p.Clone, names
-		settings.Removed = p.removed
-		count, resized := p.scaler.Choose(now, d.last.Of(name).Inventory, d.last.demand(name))
-		all[i] = p.inventory.Take(now, &settings, snap, count)
-		parts, said = append(parts, &PoolDecision{Name: name, Inventory: all[i]}), append(said, resized...)
-	}
-	return parts, inventory.Join(all), said
-}
-
-func (d *Decider) assignStates(now time.Time, parts []*PoolDecision, in shardstate.Input) *shardstate.States {
-	joined, all := in.Inventory, make([]*shardstate.States, len(parts))
-	for i, part := range parts {
-		in.Inventory, in.Emptying, in.FallbackAfter = part.Inventory, d.last.Of(part.Name).Rollout.Emptying, d.pools[i].FallbackAfter
-		all[i] = d.pools[i].states.Assign(now, in)
-		part.States = all[i]
-	}
-	return shardstate.Join(joined, all)
-}
-
-// provide rolls and provisions each pool. A change that they all share waits for the pool that tries it first.
-func (d *Decider) provide(now time.Time, parts []*PoolDecision, loads map[string]placement.Load, in provision.Input) (_ *provision.Plan, said []events.Event) {
-	rolls := make([]rollout.Input, len(parts))
-	for i, part := range parts {
-		rolls[i] = rollout.Input{
-			Inventory: part.Inventory, States: part.States, Survey: in.Survey, Idle: in.Idle.Idle, Unheard: in.Idle.Unheard, Loads: loads, IdleWait: in.IdleWait,
-			Overdue: d.last.Of(part.Name).Rollout.Emptying,
-		}
-	}
-	pilot := rollout.Pilot(rolls)
-	all := make([]*provision.Plan, len(parts))
-	for i, part := range parts {
-		rolls[i].Pilot = pilot
-		part.Rollout = d.pools[i].rollout.Advance(now, rolls[i])
-		said = append(said, part.Rollout.Events...)
-		in.Inventory = part.Inventory
-		in.States = part.States
-		in.Rollout = part.Rollout
-		part.Provision = d.pools[i].provisioner.Provision(now, in)
-		all[i] = part.Provision
-	}
-	return provision.Join(all), said
-}
-
-// queued returns the pools whose rollout waits for another pool's.
-func (d *Decision) queued() map[object.Pool]bool {
-	pools := map[object.Pool]bool{}
-	for _, p := range d.Pools {
-		pools[p.Name] = p.Rollout.Queued
-	}
-	return pools
-}
-
-func (d *Decision) demand(name object.Pool) autoscale.Demand {
-	load := d.Placement.Of(name)
-	demand := autoscale.Demand{Objects: load.Objects, Groups: load.Groups, Starved: d.Pressure.Saturated[name] && load.Trapped > 0}
-	for _, sh := range d.Of(name).States.Shards {
-		demand.Pressed = demand.Pressed || d.Pressure.Shards[sh.Key].Avoid
+		pool := d.Inventory.Pools[i]
+		load := d.Placement.Of(pool.Name)
 		// Another shard is no use while the last one has not come up.
-		demand.Starved = demand.Starved && (!sh.Wanted || sh.Foreign() || sh.Accepting())
+		comingUp := pool.Has(func(sh *shards.Shard) bool { return sh.Wanted && sh.Ours() && !sh.TakesWork() })
+		demand := autoscale.Demand{
+			Objects: load.Objects,
+			Groups:  load.Groups,
+			Starved: pool.Saturated() && load.Trapped > 0 && !comingUp,
+			Pressed: pool.Has(func(sh *shards.Shard) bool { return sh.Pressure.Avoid }),
+		}
+		d.report(p.count.Choose(d.Now, *p.settings.Auto, d.Inventory, pool, demand))
 	}
-	return demand
-}
-
-func (d *Decision) emptying() map[object.Pool]bool {
-	pools := map[object.Pool]bool{}
-	for _, p := range d.Pools {
-		pools[p.Name] = p.Rollout.Emptying != ""
-	}
-	return pools
-}
-
-// Halted reports whether the rollout of any pool has.
-func (d *Decision) Halted() bool {
-	return slices.ContainsFunc(d.Pools, func(p *PoolDecision) bool { return p.Rollout.Halted != "" })
-}
-
-// Fixed returns the settings with every count as it is in the decision, and with no fallback.
-func (d *Decision) Fixed() Settings {
-	s := *d.Settings
-	s.Shards, s.Auto, s.FallbackAfter, s.Named = d.Of(object.DefaultPool).Inventory.Count, nil, 0, slices.Clone(s.Named)
-	for i, p := range s.Named {
-		s.Named[i] = Pool{Clone: p.Clone, Shards: d.Of(p.Clone.Pool).Inventory.Count}
-	}
-	return s
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"flux-sharder/internal/events"
-	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/snapshot"
@@ -28,9 +28,16 @@ type Report struct {
 	Contested map[string]string `json:"contested,omitempty"`
 }
 
+// These bound what is stored.
+const (
+	mostContested = 100
+	mostTroubles  = 20
+)
+
 // PoolReport is the part that each pool has for itself.
 type PoolReport struct {
-	// Revision is the wanted template. Waiting is the shard that is to get it next and is not idle, and Emptying one that is emptied for that.
+	// Revision is the wanted template. Waiting is the shard that is to get it next and is not idle,
+	// and Emptying one that is emptied for that.
 	Revision string `json:"revision,omitempty"`
 	Waiting  string `json:"waiting,omitempty"`
 	Emptying string `json:"emptying,omitempty"`
@@ -38,13 +45,13 @@ type PoolReport struct {
 	Held string `json:"held,omitempty"`
 }
 
-func (p *PoolDecision) report(held string) PoolReport {
-	r := PoolReport{Waiting: p.Rollout.Waiting, Held: held}
-	if p.Inventory.Template != nil {
-		r.Revision = p.Inventory.Template.Revision
+func reportOn(pool *shards.Pool, held string) PoolReport {
+	r := PoolReport{Waiting: pool.Rollout.Waiting, Held: held}
+	if pool.Template != nil {
+		r.Revision = pool.Template.Revision
 	}
-	for _, sh := range p.States.Shards {
-		if sh.State == shardstate.Emptying {
+	for _, sh := range pool.Shards {
+		if sh.Reason == shards.ReasonEmptying {
 			r.Emptying = sh.Key
 		}
 	}
@@ -83,20 +90,20 @@ func (r Report) Entry() string {
 // Report returns the part of a Report that a decision knows.
 func (d *Decision) Report() Report {
 	r := Report{Pools: map[string]PoolReport{}, Probations: map[string]time.Time{}, Contested: map[string]string{}}
-	for _, p := range d.Pools {
-		r.Pools[p.Name.Name()] = p.report(d.Placement.Held[p.Name])
+	for _, pool := range d.Inventory.Pools {
+		r.Pools[pool.Name.Name()] = reportOn(pool, d.Placement.Held[pool.Name])
 	}
-	for _, sh := range d.States.Shards {
-		if !sh.Health.Cleared.IsZero() && !sh.Foreign() {
-			r.Probations[sh.Key] = sh.Health.Cleared.UTC().Truncate(time.Second)
+	for _, sh := range d.Inventory.Shards {
+		if !sh.Health.ProbationEnds.IsZero() && sh.Ours() {
+			r.Probations[sh.Key] = sh.Health.ProbationEnds.UTC().Truncate(time.Second)
 		}
 	}
-	for _, o := range d.Placement.Contested[:min(len(d.Placement.Contested), 100)] {
+	for _, o := range d.Placement.Contested[:min(len(d.Placement.Contested), mostContested)] {
 		r.Contested[o.String()] = o.Key
 	}
 	for _, e := range d.Events {
-		if slices.Contains(events.OnlyWatchingShows, e.Reason) && len(r.Troubles) < 20 {
-			r.Troubles = append(r.Troubles, Trouble{e.Severity, e.Text})
+		if slices.Contains(events.OnlyWatchingShows, e.Reason) && len(r.Troubles) < mostTroubles {
+			r.Troubles = append(r.Troubles, Trouble{Severity: e.Severity, Text: e.Text})
 		}
 	}
 	return r

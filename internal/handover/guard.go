@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"flux-sharder/internal/object"
+	"flux-sharder/internal/timing"
 )
 
 // View is what the guard knows of the controllers. It is not changed once shared, and its zero value allows no move.
@@ -120,10 +121,6 @@ func (v *View) attended(o *object.Object, now time.Time) Verdict {
 	return verdict
 }
 
-// longReconcile is for how long a reconcile that may be an object's own can have run, if the object is to go into
-// transit. No safety rests on it. It spares the object a time without a controller at whose end no answer would come.
-const longReconcile = 5 * time.Second
-
 // byAnswer adds to a verdict whether the object may be given its transit key.
 func (v *View) byAnswer(o *object.Object, verdict Verdict, now time.Time) Verdict {
 	where := object.Where(o.Key)
@@ -134,7 +131,8 @@ func (v *View) byAnswer(o *object.Object, verdict Verdict, now time.Time) Verdic
 		verdict.WaitsFor = "an answer from " + where + ", which cannot be asked: " + answer.Refusal
 	case transit == "" || v.Watched(transit):
 		verdict.WaitsFor = "its status to be at rest: an answer needs a key that no controller selects, and one selects " + transit
-	case !answer.Fresh || now.Sub(answer.LetGo(o)) >= longReconcile:
+	case !answer.Fresh || now.Sub(answer.LetGo(o)) >= timing.Noticeable:
+		// No safety rests on this. It spares the object a time without a controller at whose end no answer would come.
 		verdict.Proof = ByAnswer
 		verdict.WaitsFor = cmp.Or(verdict.WaitsFor, where+" to say that no reconcile of it has been running for long")
 	default:
@@ -179,11 +177,3 @@ func (v *View) Settled(o *object.Object, now time.Time) bool {
 func (v *View) Displaced(old, o *object.Object, now time.Time) bool {
 	return old != nil && !old.InTransit && old.Key != o.Key && o.KeyWritten == 0 && v.Pools.Has(old.Key) && Classify(old, now).Busy() && Classify(o, now).Busy()
 }
-
-// LongestTransit is after how long an object that got no answer is put back. It is
-// one Lease for its controller's cache, and one more for the reconciles that began in that time.
-func (v *View) LongestTransit() time.Duration { return 2 * v.Lease }
-
-// Patience is the longest wait for something that may be an action, or may never end.
-// With Flux's Lease it outlasts the default timeout of an action, which is five minutes.
-func (v *View) Patience() time.Duration { return 10 * v.Lease }

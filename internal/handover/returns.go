@@ -4,13 +4,11 @@ import (
 	"time"
 
 	"flux-sharder/internal/object"
+	"flux-sharder/internal/timing"
 )
 
 // A reconcile on a controller that an object has left ends harmlessly, as its next locked write finds the object
 // gone. With the object back it would go on with what it read at its start, and undo what has happened since.
-
-// longestSkew is how far our clock may be ahead of the API server's.
-const longestSkew = time.Hour
 
 func toLetGo(key string) string {
 	return object.Where(key) + " to have nothing left from an earlier stay there"
@@ -58,5 +56,5 @@ func (v *View) ClearedOfEarlierMoves(o *object.Object, to string, now time.Time)
 	answer := v.Answers[to]
 	letGo := answer.LetGo(o)
 	idle := answer.Fresh && answer.Workers.Active == 0
-	return idle || letGo.After(o.First) || letGo.After(written.Add(longestSkew))
+	return idle || letGo.After(o.First) || letGo.After(written.Add(timing.LongestSkew))
 }

@@ -14,6 +14,8 @@ const (
 	KeyLabel = "sharding.fluxcd.io/key"
 	// Manager is our name as a field manager, an event source and the owner of what we create.
 	Manager = "flux-sharder"
+	// MainKey stands for a missing key label, which is what the main controller selects.
+	MainKey = ""
 	// EmptyKey stands for a key label that is present with an empty value. No
 	// selector treats that as a missing label, and no real value is spelled so.
 	EmptyKey = "(empty)"

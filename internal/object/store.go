@@ -40,6 +40,13 @@ func (s *Store) List() []*Object {
 	return slices.Clone(s.objects)
 }
 
+// Len returns how many objects there are.
+func (s *Store) Len() int {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return len(s.objects)
+}
+
 // Version changes whenever a fact of any object does. An update that changes
 // nothing but the resourceVersion leaves it as it is.
 func (s *Store) Version() uint64 {

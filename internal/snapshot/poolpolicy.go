@@ -1,6 +1,8 @@
 package snapshot
 
-import "flux-sharder/internal/object"
+import (
+	"flux-sharder/internal/object"
+)
 
 // PoolPolicyName names the ValidatingAdmissionPolicy that refuses a pool's keys outside its namespaces, and its binding.
 const PoolPolicyName = object.Manager + "-protect-pools"

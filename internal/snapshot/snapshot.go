@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"flux-sharder/internal/object"
+	"flux-sharder/internal/timing"
 )
 
 // Snapshot is one look at the cluster. Nothing that decides changes it.
@@ -28,6 +29,15 @@ type Snapshot struct {
 	Readings map[string]Reading
 	// Refusals are the writes that keep failing, in order.
 	Refusals []Refusal
+
+	// Fetches are the reconciles that were seen to get their artifact since the last snapshot.
+	Fetches []Fetch
+	// Probed is when the API server last answered a probe, or zero. LeaseRefused means
+	// that it has failed a write to a Lease since the last snapshot, as it may the shards' too.
+	Probed       time.Time
+	LeaseRefused bool
+	// Admitted maps each group that a new object has started since the last plan to its shard.
+	Admitted map[string]string
 
 	APIServerIP string
 	// Webhooks names the other operators whose webhook is known to be registered.
@@ -73,6 +83,24 @@ func (s *Snapshot) Refusal(task string) Refusal {
 	return Refusal{}
 }
 
+// Fetch is a reconcile that has got its artifact.
+type Fetch struct {
+	Key    string
+	Source object.Source
+	// Began and Ended are by our own clock.
+	Began, Ended time.Time
+}
+
+// FetchBetween returns the Fetch that the change of an object shows, if it shows one: a reconcile
+// that had begun no action begins one, or ends well. old is nil for a new object.
+func FetchBetween(old, o *object.Object, now time.Time) (Fetch, bool) {
+	if old == nil || old.Key != o.Key || old.Reconciling == 0 || old.Action != "" {
+		return Fetch{}, false
+	}
+	succeeded := o.Reconciling == 0 && o.Ready == "True"
+	return Fetch{Key: o.Key, Source: old.Source, Began: old.Changed, Ended: now}, o.Action != "" || succeeded
+}
+
 // Namespace is what placement reads of a namespace. Pin is the value of PinAnnotation.
 type Namespace struct {
 	Labels object.Labels
@@ -108,13 +136,21 @@ func (r Record) HasOperator() bool { return r.Entries[SettingsEntry] != "" }
 // LeaderLease is the Lease, in Flux's namespace, on which the operator's replicas elect one of them.
 const LeaderLease = "flux-sharder-leader-election"
 
+// DrainHolder starts the name under which the command drain holds LeaderLease, while it does the work itself.
+const DrainHolder = "flux-sharder/drain_"
+
+// HeldByDrain reports whether the command drain holds a Lease, which may be nil.
+func HeldByDrain(lease *coordinationv1.Lease) bool {
+	return strings.HasPrefix(Holder(lease), DrainHolder)
+}
+
 // Leader reports whether the operator has a Lease, and whether a replica holds it.
 func (s *Snapshot) Leader(now time.Time) (known, alive bool) {
 	lease := s.Lease(LeaderLease)
-	if lease == nil || lease.Spec.RenewTime == nil {
+	if lease == nil || lease.Spec.RenewTime == nil || HeldByDrain(lease) {
 		return false, false
 	}
-	return true, Holder(lease) != "" && now.Sub(RenewedAt(lease)) < time.Minute
+	return true, Holder(lease) != "" && now.Sub(RenewedAt(lease)) < timing.FluxLease.Probation()
 }
 
 // Operator returns the Deployment that the operator is installed as, or nil.

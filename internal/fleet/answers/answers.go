@@ -11,19 +11,17 @@ import (
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/snapshot"
+	"flux-sharder/internal/timing"
 )
 
-// reportAfter keeps a controller that is starting from being reported.
-const reportAfter = 30 * time.Second
-
-// Result is by key, where "" is the main controller. A key with no process at work is in none of its maps.
+// Result is by key, and has the main controller too. A key with no process at work is in none of its maps.
 type Result struct {
 	Answers map[string]handover.Answer
 	// Targets are those that can be asked.
 	Targets map[string]snapshot.Target
-	// Unasked holds why a controller has not answered for a while.
-	Unasked map[string]string
-	Events  []events.Event
+	// Unreachable holds why a controller has not answered for a while.
+	Unreachable map[string]string
+	Events      []events.Event
 }
 
 // record is what is remembered of the controller with one key.
@@ -36,21 +34,21 @@ type record struct {
 	silent time.Time
 }
 
-// Listener remembers what each controller has said, and for how long one has not.
-type Listener struct {
-	// Unasked is the last Result's, or what an earlier process stored.
-	Unasked map[string]string
-	records map[string]record
+// Memory is what each controller has said, and for how long one has not.
+type Memory struct {
+	// Unreachable is the last Result's, or what an earlier process stored.
+	Unreachable map[string]string
+	records     map[string]record
 }
 
-// Listen judges the latest readings, which are by key.
-func (l *Listener) Listen(now time.Time, inv *inventory.Inventory, readings map[string]snapshot.Reading) Result {
-	r := Result{Answers: map[string]handover.Answer{}, Targets: map[string]snapshot.Target{}, Unasked: map[string]string{}}
+// Listen judges the latest readings, which are by key, and fills in each shard's Answer.
+func (m *Memory) Listen(now time.Time, inv *inventory.Inventory, readings map[string]snapshot.Reading) Result {
+	r := Result{Answers: map[string]handover.Answer{}, Targets: map[string]snapshot.Target{}, Unreachable: map[string]string{}}
 	records := map[string]record{}
 	for key, leader := range inv.Leaders() {
-		rec := l.records[key]
+		rec := m.records[key]
 		answer := rec.proved
-		answer.Refusal = l.Unasked[key]
+		answer.Refusal = m.Unreachable[key]
 		target, why := leader.Target()
 		if why != "" {
 			answer.Refusal = why
@@ -61,17 +59,21 @@ func (l *Listener) Listen(now time.Time, inv *inventory.Inventory, readings map[
 			answer = rec.hear(now, readings[key], leader.Pod.DeletionTimestamp != nil)
 		}
 		answer.Started = leader.Started()
-		if reason := rec.unasked(now, answer.Refusal, l.Unasked[key]); reason != "" {
-			r.Unasked[key] = reason
+		if reason := rec.unreachable(now, answer.Refusal, m.Unreachable[key]); reason != "" {
+			r.Unreachable[key] = reason
 		}
 		r.Answers[key] = answer
 		records[key] = rec
+		if sh := inv.Shard(key); sh != nil {
+			sh.Answer = &answer
+			sh.MetricsUnreachable = r.Unreachable[key]
+		}
 	}
-	for _, key := range slices.Sorted(maps.Keys(r.Unasked)) {
-		r.Events = append(r.Events, inv.Say.CannotAsk(inv.DeploymentOf(key), object.Where(key), r.Unasked[key]))
+	for _, key := range slices.Sorted(maps.Keys(r.Unreachable)) {
+		r.Events = append(r.Events, inv.Say.CannotAsk(inv.DeploymentOf(key), object.Where(key), r.Unreachable[key]))
 	}
-	l.Unasked = r.Unasked
-	l.records = records
+	m.Unreachable = r.Unreachable
+	m.records = records
 	return r
 }
 
@@ -90,7 +92,7 @@ func (rec *record) hear(now time.Time, reading snapshot.Reading, stopping bool) 
 		answer.Refusal = reading.Failure
 		return answer
 	}
-	answer.Fresh = now.Sub(reading.Ended) < freshFor
+	answer.Fresh = now.Sub(reading.Ended) < timing.Moment
 	answer.Workers = reading.Workers
 	if reading.Workers.Active == 0 {
 		// The count is live, and the ages lag behind it.
@@ -99,9 +101,9 @@ func (rec *record) hear(now time.Time, reading snapshot.Reading, stopping bool) 
 	return answer
 }
 
-// unasked returns the reason to report for a controller that has refused for a while, or "".
+// unreachable returns the reason to report for a controller that has refused for a while, or "".
 // The reason that was reported first is kept, as a changed one would be stored and reported again.
-func (rec *record) unasked(now time.Time, refusal, reported string) string {
+func (rec *record) unreachable(now time.Time, refusal, reported string) string {
 	if refusal == "" {
 		rec.silent = time.Time{}
 		return ""
@@ -109,7 +111,7 @@ func (rec *record) unasked(now time.Time, refusal, reported string) string {
 	if rec.silent.IsZero() {
 		rec.silent = now
 	}
-	if reported == "" && now.Sub(rec.silent) >= reportAfter {
+	if reported == "" && now.Sub(rec.silent) >= timing.Lasting {
 		return refusal
 	}
 	return reported

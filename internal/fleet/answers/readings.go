@@ -5,13 +5,7 @@ import (
 
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/snapshot"
-)
-
-const (
-	// freshFor is how long a reading counts as how things are now.
-	freshFor = 3 * time.Second
-	// showsWithin is how much older than its first condition a reconcile may be, for the two to be taken for the same.
-	showsWithin = 3 * time.Second
+	"flux-sharder/internal/timing"
 )
 
 // prove adds to an answer what a reading shows to have ended. before is the last reading of the same
@@ -42,7 +36,7 @@ func prove(a *handover.Answer, before, reading snapshot.Reading, stopping bool) 
 // accountedFor reports whether the objects that showed an action around a reading held all of its busy workers. A marker
 // can outlive its reconcile, so the workers must also be as old as those reconciles. Their ages were taken after since.
 func accountedFor(reading snapshot.Reading, since time.Time) bool {
-	if len(reading.Running) != reading.Workers.Active || reading.Asked.Sub(since) >= freshFor {
+	if len(reading.Running) != reading.Workers.Active || reading.Asked.Sub(since) >= timing.Moment {
 		return false
 	}
 	var oldest, total time.Duration
@@ -51,7 +45,8 @@ func accountedFor(reading snapshot.Reading, since time.Time) bool {
 		oldest = max(oldest, age)
 		total += age
 	}
-	leeway := reading.Ended.Sub(since) + showsWithin
+	// A reconcile may be a moment older than its first condition.
+	leeway := reading.Ended.Sub(since) + timing.Moment
 	return between(reading.Workers.Oldest, oldest, leeway) && between(reading.Workers.Total, total, leeway*time.Duration(len(reading.Running)))
 }
 

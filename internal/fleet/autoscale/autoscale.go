@@ -1,4 +1,4 @@
-// Package autoscale chooses how many shards are wanted.
+// Package autoscale chooses how many shards are wanted in a pool whose count is auto.
 package autoscale
 
 import (
@@ -7,9 +7,11 @@ import (
 
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/shards"
+	"flux-sharder/internal/timing"
 )
 
-// Limits are how --shards=auto chooses the count.
+// Limits are how the count is chosen.
 type Limits struct {
 	Min, Max int
 	// PerShard is how many objects a shard should have at most.
@@ -18,71 +20,75 @@ type Limits struct {
 	ShrinkAfter time.Duration
 }
 
+// Defaults are those of the flags.
+var Defaults = Limits{Min: 1, Max: 16, PerShard: 100, ShrinkAfter: 30 * time.Minute}
+
+func (l Limits) clamp(count, groups int) int { return max(min(count, groups, l.Max), l.Min) }
+
+// Needed returns the count that a number of objects calls for.
+func (l Limits) Needed(objects, groups int) int {
+	return l.clamp((objects+l.PerShard-1)/l.PerShard, groups)
+}
+
 // Demand is what the count is chosen by.
 type Demand struct {
 	Objects, Groups int
 	// Starved means that a group has work waiting and every shard is saturated.
 	Starved bool
-	// Pressed means that some shard is saturated, or was choked lately.
+	// Pressed means that some shard is saturated, or was blocked lately.
 	Pressed bool
 }
 
-// Scaler chooses the shard count. It grows at once and shrinks one shard at a time.
-type Scaler struct {
-	// Auto is nil for a count that is fixed.
-	Auto                   *Limits
-	Count                  int
-	starvedAt, sufficingAt time.Time
+// Memory is the count, and for how long the demand has called for another.
+type Memory struct {
+	Count                     int
+	starvedSince, enoughSince time.Time
 }
 
-// starvedFor is how long work must wait on saturated shards before one is added.
-const starvedFor = 30 * time.Second
-
-// Defaults are those of the flags.
-var Defaults = Limits{Min: 1, Max: 16, PerShard: 100, ShrinkAfter: 30 * time.Minute}
-
-func (a Limits) clamp(n, groups int) int { return max(min(n, groups, a.Max), a.Min) }
-
-// Needed is the count that the number of objects calls for.
-func (a Limits) Needed(objects, groups int) int {
-	return a.clamp((objects+a.PerShard-1)/a.PerShard, groups)
-}
-
-// Next updates Count, and returns why if it changed.
-func (sc *Scaler) Next(now time.Time, say events.Words, d Demand) string {
-	needed := sc.Auto.Needed(d.Objects, d.Groups)
+// Next updates Count, and returns why if it changed. It grows at once and shrinks one shard at a time.
+func (m *Memory) Next(now time.Time, limits Limits, say events.Words, d Demand) string {
+	needed := limits.Needed(d.Objects, d.Groups)
 	// A quarter of headroom keeps a fleet near a boundary from going up and down.
-	ample := sc.Auto.Needed(d.Objects*5/4, d.Groups)
-	if !d.Starved || sc.starvedAt.IsZero() {
-		sc.starvedAt = now
+	ample := limits.Needed(d.Objects*5/4, d.Groups)
+	if !d.Starved || m.starvedSince.IsZero() {
+		m.starvedSince = now
 	}
-	if ample >= sc.Count || d.Pressed && sc.Count <= d.Groups || sc.sufficingAt.IsZero() {
-		sc.sufficingAt = now
+	if ample >= m.Count || d.Pressed && m.Count <= d.Groups || m.enoughSince.IsZero() {
+		m.enoughSince = now
 	}
+
 	var why string
 	switch {
-	case needed > sc.Count:
-		sc.Count, why = needed, say.Sprintf("%d {object}s at %d a shard", d.Objects, sc.Auto.PerShard)
-	case now.Sub(sc.starvedAt) >= starvedFor && sc.Auto.clamp(sc.Count+1, d.Groups) > sc.Count:
-		sc.Count, why = sc.Count+1, "work has been waiting while every shard is saturated"
-	case ample < sc.Count && now.Sub(sc.sufficingAt) >= sc.Auto.ShrinkAfter && now.After(sc.sufficingAt):
-		sc.Count, why = sc.Count-1, fmt.Sprintf("fewer have been enough for %s", sc.Auto.ShrinkAfter)
+	case needed > m.Count:
+		m.Count = needed
+		why = say.Sprintf("%d {object}s at %d a shard", d.Objects, limits.PerShard)
+	case now.Sub(m.starvedSince) >= timing.Lasting && limits.clamp(m.Count+1, d.Groups) > m.Count:
+		m.Count++
+		why = "work has been waiting while every shard is saturated"
+	case now.After(m.enoughSince) && now.Sub(m.enoughSince) >= limits.ShrinkAfter:
+		m.Count--
+		why = fmt.Sprintf("fewer have been enough for %s", limits.ShrinkAfter)
 	default:
 		return ""
 	}
-	sc.starvedAt, sc.sufficingAt = now, now
+	m.starvedSince = now
+	m.enoughSince = now
 	return why
 }
 
-// Choose returns the count, given the last step's inventory and demand. It stands while the operator does not shard.
-func (sc *Scaler) Choose(now time.Time, last *inventory.Inventory, d Demand) (_ int, said []events.Event) {
-	if before := sc.Count; sc.Auto != nil && last.Main != nil && (last.Settings.Preview || !last.Blocked && !last.Paused && !last.Drained) {
-		if why := sc.Next(now, last.Say, d); why != "" {
-			said = append(said, last.Say.ShardsResized(last.Main.Deployment, last.Pool().Name(), before, sc.Count, why))
-		}
-		if sc.Count == 1 && d.Groups > 1 {
-			said = append(said, last.Say.OneShard(last.Main.Deployment, last.Pool().Name()))
-		}
+// Choose updates the Count that a pool has from the next decision on. The count stands while the operator does not shard.
+func (m *Memory) Choose(now time.Time, limits Limits, inv *inventory.Inventory, pool *shards.Pool, d Demand) []events.Event {
+	shardsNow := !pool.Blocked && pool.Allowed.Has(shards.Delete) && !inv.Drained
+	if inv.Main == nil || !shardsNow && !inv.Settings.Preview {
+		return nil
 	}
-	return sc.Count, said
+	var said []events.Event
+	before := m.Count
+	if why := m.Next(now, limits, inv.Say, d); why != "" {
+		said = append(said, inv.Say.ShardsResized(inv.Main.Deployment, pool.Name.Name(), before, m.Count, why))
+	}
+	if m.Count == 1 && d.Groups > 1 {
+		said = append(said, inv.Say.OneShard(inv.Main.Deployment, pool.Name.Name()))
+	}
+	return said
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"flux-sharder/internal/clone"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/snapshot"
 )
@@ -21,44 +22,61 @@ type Controller struct {
 	Name string
 	// Main and Ours mark the main controller and our shards.
 	Main, Ours bool
-	Leader     Leader
+	Leader     shards.Leader
 	// Target is where to ask it, unless Unreachable says why there is no such place.
 	Target      snapshot.Target
 	Unreachable string
 }
 
 // Controllers returns all that are not scaled to zero, the main one first.
-func (inv *Inventory) Controllers(snap *snapshot.Snapshot) (all []Controller) {
+func (inv *Inventory) Controllers(snap *snapshot.Snapshot) []Controller {
+	var all []Controller
 	for _, w := range inv.workloads.deployments {
-		if w.controller == nil || ScaledToZero(w.Deployment) {
-			continue
+		if w.controller != nil && !shards.ScaledToZero(w.Deployment) {
+			all = append(all, inv.describe(w, snap))
 		}
-		c := Controller{Controller: w.controller, Deployment: w.Deployment, Name: w.Name, Main: inv.Main != nil && inv.Main.Deployment.UID == w.UID}
-		c.Leader = inv.leader(snapshot.Holder(snap.Lease(c.LeaseName)), w.runs)
-		c.Target, c.Unreachable = c.Leader.Target()
-		if w.unreadable != "" {
-			c.Unreachable = "its arguments cannot be read: " + w.unreadable
-		} else if c.Unreachable != "" {
-			c.Unreachable = cmp.Or(snap.Trouble(w.Deployment), c.Unreachable)
-		}
-		if i := slices.IndexFunc(inv.Shards, func(sh *Shard) bool { return sh.Deployment == w.Deployment && slices.Contains(w.keys, sh.Key) }); i >= 0 {
-			c.Name, c.Ours = inv.Shards[i].Key, !inv.Shards[i].Foreign()
-		}
-		if c.Main {
-			c.Name, c.Ours = object.Where(""), false
-		}
-		all = append(all, c)
 	}
 	slices.SortStableFunc(all, func(a, b Controller) int {
-		rank := func(c Controller) string { return map[bool]string{false: string(object.PoolOf(c.Name)) + " "}[c.Main] }
-		return cmp.Or(strings.Compare(rank(a), rank(b)), cmp.Compare(len(a.Name), len(b.Name)))
+		return cmp.Or(strings.Compare(a.section(), b.section()), cmp.Compare(len(a.Name), len(b.Name)))
 	})
 	return all
 }
 
+// section orders the controllers by pool, behind the main one.
+func (c Controller) section() string {
+	if c.Main {
+		return ""
+	}
+	return string(object.PoolOf(c.Name)) + " "
+}
+
+func (inv *Inventory) describe(w workload, snap *snapshot.Snapshot) Controller {
+	c := Controller{Controller: w.controller, Deployment: w.Deployment, Name: w.Name}
+	c.Leader = inv.leader(snapshot.Holder(snap.Lease(c.LeaseName)), w.runs)
+	c.Target, c.Unreachable = c.Leader.Target()
+	if w.unreadable != "" {
+		c.Unreachable = "its arguments cannot be read: " + w.unreadable
+	} else if c.Unreachable != "" {
+		c.Unreachable = cmp.Or(snap.Trouble(w.Deployment), c.Unreachable)
+	}
+	if inv.Main != nil && inv.Main.Deployment.UID == w.UID {
+		c.Main = true
+		c.Name = object.Where(object.MainKey)
+		return c
+	}
+	for _, sh := range inv.Shards {
+		if sh.Deployment == w.Deployment && slices.Contains(w.keys, sh.Key) {
+			c.Name = sh.Key
+			c.Ours = sh.Ours()
+			break
+		}
+	}
+	return c
+}
+
 // ControllersOf returns those of a program that is not sharded, each under the name of its Deployment.
 func ControllersOf(program *clone.Program, snap *snapshot.Snapshot) []Controller {
-	inv := &Inventory{workloads: workloads{}.read(&Settings{Program: program}, snap)}
+	inv := &Inventory{workloads: workloads{}.read(program, nil, snap)}
 	return inv.Controllers(snap)
 }
 

@@ -9,43 +9,40 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"flux-sharder/internal/clone"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/object"
 )
 
-// Ownership is whose a shard's Deployment is.
-type Ownership uint8
-
-// The kinds of ownership.
-const (
-	Foreign  Ownership = iota // someone else's, which is left alone
-	Retiring                  // someone else's that cannot become one of ours: it is emptied, then deleted
-	Adopting                  // someone else's that becomes ours with its first roll
-	Owned
-)
-
-// ownKey returns the key that we run a Deployment for, if we do.
-func (s *Settings) ownKey(d *appsv1.Deployment) (string, bool) {
+// ownKey returns the key in a pool that we run a Deployment for, if we do.
+func (s *Settings) ownKey(pool object.Pool, d *appsv1.Deployment) (string, bool) {
 	manager, labelled := d.Labels[clone.ManagedByLabel]
-	if _, stored := d.Annotations[StoredAnnotation]; manager != object.Manager && (labelled || !stored) {
+	_, stored := d.Annotations[shards.StoredAnnotation]
+	if manager != object.Manager && (labelled || !stored) {
 		return "", false
 	}
-	if key, ok := strings.CutPrefix(d.Annotations[AdoptedAnnotation], d.Name+"="); ok && s.Clone.Pool.Has(key) {
+	if key, ok := strings.CutPrefix(d.Annotations[shards.AdoptedAnnotation], d.Name+"="); ok && pool.Has(key) {
 		return key, true
 	}
-	return s.Program.KeyOfName(s.Clone.Pool, d.Name)
+	return s.Program.KeyOfName(pool, d.Name)
+}
+
+// ownPool returns the pool in which a Deployment is a shard of ours, if it is one.
+func (s *Settings) ownPool(d *appsv1.Deployment) (object.Pool, bool) {
+	key, adopted := strings.CutPrefix(d.Annotations[shards.AdoptedAnnotation], d.Name+"=")
+	if !adopted {
+		key = strings.TrimPrefix(d.Name, s.Program.ShardName(""))
+	}
+	pool := object.PoolOf(key)
+	_, ours := s.ownKey(pool, d)
+	return pool, ours
 }
 
 // StandingPools returns those in which one of the Deployments is a shard of ours.
-func (s *Settings) StandingPools(deployments []appsv1.Deployment) (pools object.Pools) {
+func (s *Settings) StandingPools(deployments []appsv1.Deployment) object.Pools {
+	var pools object.Pools
 	for i := range deployments {
-		d, own := &deployments[i], *s
-		key, adopted := strings.CutPrefix(d.Annotations[AdoptedAnnotation], d.Name+"=")
-		if !adopted {
-			key = strings.TrimPrefix(d.Name, s.Program.ShardName(""))
-		}
-		own.Clone.Pool = object.PoolOf(key)
-		if _, ours := own.ownKey(d); ours && !slices.Contains(pools, own.Clone.Pool) {
-			pools = append(pools, own.Clone.Pool)
+		if pool, ours := s.ownPool(&deployments[i]); ours && !slices.Contains(pools, pool) {
+			pools = append(pools, pool)
 		}
 	}
 	return pools
@@ -63,85 +60,96 @@ func (s *Settings) ServedPools(services []corev1.Service) object.Pools {
 	return pools
 }
 
-// StandingCount is the count that the shards' Deployments show.
-func (s *Settings) StandingCount(deployments []appsv1.Deployment) (n int) {
+// StandingCount returns the count that the Deployments of a pool's shards show.
+func (s *Settings) StandingCount(pool object.Pool, deployments []appsv1.Deployment) int {
+	count := 0
 	for i := range deployments {
-		key, ours := s.ownKey(&deployments[i])
+		d := &deployments[i]
+		key, ours := s.ownKey(pool, d)
 		if !ours {
-			key, _ = s.Program.KeyOfName(s.Clone.Pool, deployments[i].Name)
+			key, _ = s.Program.KeyOfName(pool, d.Name)
 		}
-		index, ok := s.Clone.Pool.Index(key)
-		if _, surplus := deployments[i].Annotations[SurplusAnnotation]; ok && !surplus && index < clone.Max {
-			n = max(n, index+1)
+		index, numbered := pool.Index(key)
+		_, surplus := d.Annotations[shards.SurplusAnnotation]
+		if numbered && !surplus && index < clone.Max {
+			count = max(count, index+1)
 		}
 	}
-	return n
+	return count
 }
 
-// ownershipOf says whose a Deployment is, and for which keys it stands.
-func (inv *Inventory) ownershipOf(w workload) (Ownership, []string) {
-	s, declared := inv.Settings, clone.DeclaredBy(w.Deployment) != ""
-	if key, ok := s.ownKey(w.Deployment); ok && !declared {
-		return Owned, []string{key}
+// ownershipOf says whose a Deployment is, and for which keys of a pool it stands.
+func (inv *Inventory) ownershipOf(pool *shards.Pool, w workload) (shards.Ownership, []string) {
+	declared := clone.DeclaredBy(w.Deployment) != ""
+	if key, ok := inv.Settings.ownKey(pool.Name, w.Deployment); ok && !declared {
+		return shards.Owned, []string{key}
 	}
 	switch {
 	case w.unknown(), inv.Main == nil && len(w.keys) == 0:
-		return Foreign, nil
-	case declared || !inv.mayTakeOver(w):
-		return Foreign, inv.keysBlockedBy(w)
-	case len(w.keys) == 1 && s.Clone.Pool.Has(w.keys[0]):
-		return Adopting, w.keys
-	case s.Clone.Pool != object.DefaultPool:
-		return Foreign, inv.keysBlockedBy(w)
+		return shards.NotOurs, nil
+	case declared || !inv.mayTakeOver(pool, w):
+		return shards.NotOurs, keysBlockedBy(pool, w)
+	case len(w.keys) == 1 && pool.Name.Has(w.keys[0]):
+		return shards.Adopting, w.keys
+	case pool.Name != object.DefaultPool:
+		return shards.NotOurs, keysBlockedBy(pool, w)
 	default:
-		return Retiring, w.keys
+		return shards.Retiring, w.keys
 	}
 }
 
-// mayTakeOver reports whether someone else's Deployment is one that we were asked to take, and can.
-func (inv *Inventory) mayTakeOver(w workload) bool {
-	s := inv.Settings
-	return len(w.keys) > 0 && inv.Main != nil && w.unreadable == "" && (s.AdoptShards || w.Name == s.LegacyShard) &&
-		!slices.ContainsFunc(w.keys, func(key string) bool { return s.Pools.Has(key) && !s.Clone.Pool.Has(key) })
+// mayTakeOver reports whether someone else's Deployment is one that we were asked to take, and that a pool can.
+func (inv *Inventory) mayTakeOver(pool *shards.Pool, w workload) bool {
+	asked := inv.Settings.AdoptShards || w.Name == inv.Settings.LegacyShard
+	if !asked || len(w.keys) == 0 || inv.Main == nil || w.unreadable != "" {
+		return false
+	}
+	ofAnotherPool := func(key string) bool { return inv.Named.Has(key) && !pool.Name.Has(key) }
+	return !slices.ContainsFunc(w.keys, ofAnotherPool)
 }
 
-// keysBlockedBy returns the shard keys that someone else's Deployment selects.
-func (inv *Inventory) keysBlockedBy(w workload) []string {
-	pool, keys := inv.Settings.Clone.Pool, slices.Clone(w.keys)
-	for i := 0; len(w.keys) == 0 && i < inv.Count; i++ {
-		if w.watches(pool.Key(i)) {
-			keys = append(keys, pool.Key(i))
+// keysBlockedBy returns the keys of a pool that someone else's Deployment selects.
+func keysBlockedBy(pool *shards.Pool, w workload) []string {
+	if len(w.keys) > 0 {
+		return slices.DeleteFunc(slices.Clone(w.keys), func(key string) bool { return !pool.Name.Has(key) })
+	}
+	var keys []string
+	for i := range pool.Count {
+		if key := pool.Name.Key(i); w.watches(key) {
+			keys = append(keys, key)
 		}
 	}
-	return slices.DeleteFunc(keys, func(key string) bool { return !pool.Has(key) })
+	return keys
 }
 
 // reportForeign names each controller that we leave alone and might not have to.
-func (inv *Inventory) reportForeign() {
-	if inv.Count == 0 {
+func (inv *Inventory) reportForeign(pool *shards.Pool) {
+	if pool.Count == 0 {
 		return
 	}
 	for _, w := range inv.workloads.deployments {
 		if w.overrides != "" {
-			inv.Events = append(inv.Events, inv.Say.KeyOverridden(w.Deployment, w.overrides))
+			inv.report(inv.Say.KeyOverridden(w.Deployment, w.overrides))
 		}
 		if inv.Main != nil && w.UID != inv.Main.Deployment.UID {
-			inv.reportController(w)
+			inv.reportController(pool, w)
 		}
 	}
 }
 
-func (inv *Inventory) reportController(w workload) {
-	blocks := slices.ContainsFunc(inv.Shards, func(sh *Shard) bool { return sh.Foreign() && sh.Wanted && sh.Deployment == w.Deployment })
-	switch by, isShard := clone.DeclaredBy(w.Deployment), len(w.keys) > 0; {
+func (inv *Inventory) reportController(pool *shards.Pool, w workload) {
+	blocks := pool.Has(func(sh *shards.Shard) bool { return !sh.Ours() && sh.Wanted && sh.Deployment == w.Deployment })
+	by := clone.DeclaredBy(w.Deployment)
+	isShard := len(w.keys) > 0
+	switch {
 	case w.unreadable != "":
-		inv.Events = append(inv.Events, inv.Say.UnreadableController(w.Deployment, w.unreadable, w.selects()))
+		inv.report(inv.Say.UnreadableController(w.Deployment, w.unreadable, w.selects()))
 	case blocks && !isShard && w.controller != nil:
-		inv.Events = append(inv.Events, inv.Say.OverlappingController(w.Deployment, w.controller.SelectorText))
+		inv.report(inv.Say.OverlappingController(w.Deployment, w.controller.SelectorText))
 	case by != "" && (blocks || isShard && inv.Settings.AdoptShards):
-		inv.Events = append(inv.Events, inv.Say.ShardDeclared(w.Deployment, by))
+		inv.report(inv.Say.ShardDeclared(w.Deployment, by))
 	case blocks:
-		inv.Events = append(inv.Events, inv.Say.ForeignShard(w.Deployment, isShard && !inv.Settings.AdoptShards))
+		inv.report(inv.Say.ForeignShard(w.Deployment, isShard && !inv.Settings.AdoptShards))
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"flux-sharder/internal/snapshot"
+	"flux-sharder/internal/timing"
 )
 
 // Rival is another operator that could be sharding this cluster.
@@ -21,7 +22,7 @@ type Rival struct {
 }
 
 var elected = Rival{
-	Name: "another flux-sharder", Lease: snapshot.LeaderLease, Succession: 20 * time.Second,
+	Name: "another flux-sharder", Lease: snapshot.LeaderLease, Succession: 4 * timing.FluxLease.Retry,
 	Fix: "stop this one and change the other's settings; to hand everything back, run flux-sharder drain --all",
 }
 
@@ -32,8 +33,8 @@ type renewal struct {
 }
 
 // silence returns how long ago a Lease was renewed, by our clock. Deleting it does not stop its holder.
-func (t *Taker) silence(now time.Time, snap *snapshot.Snapshot, name string) time.Duration {
-	last, met := t.renewals[name]
+func (m *Memory) silence(now time.Time, snap *snapshot.Snapshot, name string) time.Duration {
+	last, met := m.renewals[name]
 	lease := snap.Lease(name)
 	if lease == nil || lease.Spec.RenewTime == nil {
 		return now.Sub(last.seen)
@@ -45,10 +46,10 @@ func (t *Taker) silence(now time.Time, snap *snapshot.Snapshot, name string) tim
 		last.seen = now
 	}
 	last.lease = lease
-	if t.renewals == nil {
-		t.renewals = map[string]renewal{}
+	if m.renewals == nil {
+		m.renewals = map[string]renewal{}
 	}
-	t.renewals[name] = last
+	m.renewals[name] = last
 	return now.Sub(last.seen)
 }
 
@@ -56,16 +57,20 @@ func (t *Taker) silence(now time.Time, snap *snapshot.Snapshot, name string) tim
 // server's clock, the Lease counts as renewed now if it is not minutes old, as a skew could explain less.
 func firstRenewal(now time.Time, snap *snapshot.Snapshot, lease *coordinationv1.Lease) time.Time {
 	renewed := snapshot.RenewedAt(lease)
-	if snap.ServerClock || now.Sub(renewed) > 2*time.Minute {
+	if snap.ServerClock || now.Sub(renewed) > timing.FluxLease.StartLimit() {
 		return renewed
 	}
 	return now
 }
 
 // runs reports whether a rival's Lease is being renewed, or was given up only just.
-func (t *Taker) runs(now time.Time, snap *snapshot.Snapshot, rival Rival) bool {
-	silence := t.silence(now, snap, rival.Lease)
-	lease := t.renewals[rival.Lease].lease
+func (m *Memory) runs(now time.Time, snap *snapshot.Snapshot, rival Rival) bool {
+	silence := m.silence(now, snap, rival.Lease)
+	lease := m.renewals[rival.Lease].lease
+	if snapshot.HeldByDrain(lease) && snap.Lease(rival.Lease) == nil {
+		// A drain deletes the Lease when it has ended, and has no standby.
+		return false
+	}
 	if snapshot.Holder(lease) == "" {
 		return rival.Succession > 0 && silence < rival.Succession
 	}
@@ -73,23 +78,25 @@ func (t *Taker) runs(now time.Time, snap *snapshot.Snapshot, rival Rival) bool {
 	return silence < 2*time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 15))*time.Second
 }
 
-// yieldToRivals stops everything while another operator works, and names the webhooks that are left.
-func (t *Taker) yieldToRivals(now time.Time, inv *Inventory, snap *snapshot.Snapshot) {
+// findRivals notes whether another operator works, and names the webhooks that are left.
+func (m *Memory) findRivals(now time.Time, inv *Inventory, snap *snapshot.Snapshot) {
 	main := inv.MainDeployment()
-	yield := func(rival Rival) bool {
-		runs := t.runs(now, snap, rival)
-		if runs {
-			inv.Events = append(inv.Events, inv.Say.OtherOperator(main, rival.Name, rival.Lease, rival.Fix))
-			if inv.Blocked, inv.Yielding = true, true; !inv.Settings.Preview {
-				inv.Mode = Frozen
-			}
+	if inv.Settings.Unelected && m.runs(now, snap, elected) {
+		inv.Yielding = true
+		inv.Outranked = true
+		if !m.drainLeads() {
+			inv.report(inv.Say.OtherOperator(main, elected.Name, elected.Lease, elected.Fix))
 		}
-		return runs
 	}
-	inv.Outranked = inv.Settings.Unelected && yield(elected)
 	for _, rival := range inv.Settings.Rivals {
-		if yield(rival); slices.Contains(snap.Webhooks, rival.Webhook) {
-			inv.Events = append(inv.Events, inv.Say.OtherWebhook(main, rival.Name, rival.Webhook))
+		if m.runs(now, snap, rival) {
+			inv.Yielding = true
+			inv.report(inv.Say.OtherOperator(main, rival.Name, rival.Lease, rival.Fix))
+		}
+		if slices.Contains(snap.Webhooks, rival.Webhook) {
+			inv.report(inv.Say.OtherWebhook(main, rival.Name, rival.Webhook))
 		}
 	}
 }
+
+func (m *Memory) drainLeads() bool { return snapshot.HeldByDrain(m.renewals[elected.Lease].lease) }

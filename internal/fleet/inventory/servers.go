@@ -4,12 +4,13 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 
 	"flux-sharder/internal/clone"
+	"flux-sharder/internal/object"
 )
 
-// ArtifactServers returns those of the controller with a key, where "" is the main controller.
+// ArtifactServers returns those of the controller with a key.
 func (inv *Inventory) ArtifactServers(key string) clone.ArtifactServers {
 	var controller *appsv1.Deployment
-	if key == "" {
+	if key == object.MainKey {
 		controller = inv.MainDeployment()
 	} else if sh := inv.Shard(key); sh != nil {
 		controller = sh.Deployment

@@ -1,7 +1,6 @@
 package inventory
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -55,62 +54,89 @@ type workloads struct {
 	readings    map[types.UID]reading
 }
 
-func (w workloads) read(settings *Settings, snap *snapshot.Snapshot) workloads {
-	program, next := settings.Program, workloads{readings: make(map[types.UID]reading, len(w.readings))}
-	recall := func(meta *metav1.ObjectMeta, pod *corev1.PodSpec) (reading, bool) {
-		if r, ok := w.readings[meta.UID]; ok && r.version == meta.ResourceVersion {
-			return r, true
-		}
-		r := reading{version: meta.ResourceVersion}
-		var err error
-		if r.controller, err = program.Inspect(pod); err != nil {
-			r.controller, r.unreadable = &clone.Controller{}, strings.ReplaceAll(err.Error(), "\n", "; ")
-		} else if r.controller != nil {
-			r.keys = r.controller.Keys()
-		}
-		return r, false
-	}
+// read works out anew only what has changed since w. pools are the named ones.
+func (w workloads) read(program *clone.Program, pools object.Pools, snap *snapshot.Snapshot) workloads {
+	next := workloads{readings: make(map[types.UID]reading, len(w.readings))}
 	for i := range snap.Deployments {
 		d := &snap.Deployments[i]
-		r, known := recall(&d.ObjectMeta, &d.Spec.Template.Spec)
-		if !known {
-			r.templateHash, r.overrides = clone.TemplateHash(d), program.Overrides(&d.Spec.Template.Spec, object.Manager)
-			if last := w.readings[d.UID]; r.unknown() && last.templateHash == r.templateHash {
-				r.controller, r.keys = last.controller, last.keys
-			}
-			r.pods, _ = metav1.LabelSelectorAsSelector(d.Spec.Selector)
+		r, known := w.readings[d.UID]
+		if !known || r.version != d.ResourceVersion {
+			r = readDeployment(program, d, r)
 		}
-		next.readings[d.UID], next.deployments = r, append(next.deployments, workload{d, r})
+		next.readings[d.UID] = r
+		next.deployments = append(next.deployments, workload{Deployment: d, reading: r})
 	}
 	slices.SortFunc(next.deployments, func(a, b workload) int { return strings.Compare(a.Name, b.Name) })
+
 	for i := range snap.Pods {
 		p := &snap.Pods[i]
-		r, _ := recall(&p.ObjectMeta, &p.Spec)
-		if next.readings[p.UID] = r; r.controller != nil && p.Status.Phase != corev1.PodSucceeded && p.Status.Phase != corev1.PodFailed {
-			next.pods = append(next.pods, process{p, r})
+		r, known := w.readings[p.UID]
+		if !known || r.version != p.ResourceVersion {
+			r = readPod(program, p.ResourceVersion, &p.Spec)
+		}
+		next.readings[p.UID] = r
+		if r.controller != nil && p.Status.Phase != corev1.PodSucceeded && p.Status.Phase != corev1.PodFailed {
+			next.pods = append(next.pods, process{Pod: p, reading: r})
 		}
 	}
-	next.identify(settings, snap)
+	for i := range next.pods {
+		if p := &next.pods[i]; p.unreadable != "" {
+			next.identifyPod(program, pools, p, snap.Leases)
+			next.identifyDeploymentOf(*p)
+		}
+	}
 	return next
 }
 
-// identify learns the selector of a pod whose arguments cannot be read, and that of its Deployment, from the Lease that it holds.
-func (w workloads) identify(settings *Settings, snap *snapshot.Snapshot) {
-	for i := range w.pods {
-		p := &w.pods[i]
-		if p.unreadable == "" {
-			continue
-		}
-		if held := slices.IndexFunc(snap.Leases, func(l coordinationv1.Lease) bool { return strings.HasPrefix(snapshot.Holder(&l), p.Name+"_") }); p.unknown() && held >= 0 {
-			p.controller = cmp.Or(settings.Program.Identify(&p.Spec, snap.Leases[held].Name, settings.Clone.Pool), p.controller)
-			p.keys = p.controller.Keys()
+func readPod(program *clone.Program, version string, spec *corev1.PodSpec) reading {
+	controller, err := program.Inspect(spec)
+	if err != nil {
+		return reading{version: version, controller: &clone.Controller{}, unreadable: strings.ReplaceAll(err.Error(), "\n", "; ")}
+	}
+	r := reading{version: version, controller: controller}
+	if controller != nil {
+		r.keys = controller.Keys()
+	}
+	return r
+}
+
+// readDeployment keeps what has been learned of an unreadable template for as long as that stays the same.
+func readDeployment(program *clone.Program, d *appsv1.Deployment, last reading) reading {
+	r := readPod(program, d.ResourceVersion, &d.Spec.Template.Spec)
+	r.templateHash = clone.TemplateHash(d)
+	r.overrides = program.Overrides(&d.Spec.Template.Spec, object.Manager)
+	if r.unknown() && last.templateHash == r.templateHash {
+		r.controller = last.controller
+		r.keys = last.keys
+	}
+	r.pods, _ = metav1.LabelSelectorAsSelector(d.Spec.Selector) // The API server has validated it.
+	return r
+}
+
+// identifyPod learns the selector of a pod whose arguments cannot be read from the Lease that it holds.
+func (w workloads) identifyPod(program *clone.Program, pools object.Pools, p *process, leases []coordinationv1.Lease) {
+	held := slices.IndexFunc(leases, func(l coordinationv1.Lease) bool { return strings.HasPrefix(snapshot.Holder(&l), p.Name+"_") })
+	if !p.unknown() || held < 0 {
+		return
+	}
+	for _, pool := range append(object.Pools{object.DefaultPool}, pools...) {
+		if controller := program.Identify(&p.Spec, leases[held].Name, pool); controller != nil {
+			p.controller = controller
+			p.keys = controller.Keys()
 			w.readings[p.UID] = p.reading
+			return
 		}
-		for j := range w.deployments {
-			if d := &w.deployments[j]; d.unknown() && d.runs(*p) && p.DeletionTimestamp == nil && d.Status.UpdatedReplicas == d.Status.Replicas {
-				d.controller, d.keys = p.controller, p.keys
-				w.readings[d.UID] = d.reading
-			}
+	}
+}
+
+// identifyDeploymentOf takes what is known of a pod for its Deployment, unless that is being rolled out.
+func (w workloads) identifyDeploymentOf(p process) {
+	for i := range w.deployments {
+		d := &w.deployments[i]
+		if d.unknown() && d.runs(p) && p.DeletionTimestamp == nil && d.Status.UpdatedReplicas == d.Status.Replicas {
+			d.controller = p.controller
+			d.keys = p.keys
+			w.readings[d.UID] = d.reading
 		}
 	}
 }
@@ -131,7 +157,8 @@ func (w workloads) beside(main *clone.Main) workloads {
 	for i := range w.deployments {
 		// It may still have the name of a shard.
 		if d := &w.deployments[i]; apart(&d.ObjectMeta, d.reading) {
-			d.controller, d.keys = nil, nil
+			d.controller = nil
+			d.keys = nil
 		}
 	}
 	return w
@@ -139,73 +166,14 @@ func (w workloads) beside(main *clone.Main) workloads {
 
 // mayRun reports whether the container of the controller is not known to be stopped.
 func (p process) mayRun() bool {
-	return p.Spec.NodeName != "" && !slices.ContainsFunc(p.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
-		return c.Name == p.controller.Container && c.State.Running == nil
-	}) || p.Status.Phase == corev1.PodRunning && len(p.Status.ContainerStatuses) == 0
+	if p.Status.Phase == corev1.PodRunning && len(p.Status.ContainerStatuses) == 0 {
+		return true
+	}
+	stopped := func(c corev1.ContainerStatus) bool { return c.Name == p.controller.Container && c.State.Running == nil }
+	return p.Spec.NodeName != "" && !slices.ContainsFunc(p.Status.ContainerStatuses, stopped)
 }
 
 // overdue reports whether a deleted pod has outlived its grace period, as one on a lost node does.
 func (p process) overdue(now time.Time) bool {
 	return p.DeletionTimestamp != nil && now.After(p.DeletionTimestamp.Time)
 }
-
-// Watchers returns the Deployments that select a key.
-func (inv *Inventory) Watchers(key string) (found []*appsv1.Deployment) {
-	for _, w := range inv.workloads.deployments {
-		if w.watches(key) {
-			found = append(found, w.Deployment)
-		}
-	}
-	return found
-}
-
-// Others returns the selectors by which other controllers pick objects that have no key, apart from the main controller's own.
-func (inv *Inventory) Others() (all []labels.Selector) {
-	for _, w := range inv.workloads.deployments {
-		if inv.Main != nil && w.watches("") && len(w.controller.OtherRequirements()) > 0 && w.controller.ShardSelector("") != inv.Main.ShardSelector("") {
-			all = append(all, labels.NewSelector().Add(w.controller.OtherRequirements()...))
-		}
-	}
-	return all
-}
-
-// stranger returns a Deployment, other than the main one and ours, that may run any key.
-func (inv *Inventory) stranger() (workload, bool) {
-	for _, w := range inv.workloads.deployments {
-		if _, ours := inv.Settings.ownKey(w.Deployment); w.unknown() && !ours && (!ScaledToZero(w.Deployment) || w.Status.Replicas > 0) {
-			return w, true
-		}
-	}
-	return workload{}, false
-}
-
-// Unsure reports whether a key that has no shard of ours may have another controller.
-func (inv *Inventory) Unsure() bool {
-	_, found := inv.stranger()
-	return found
-}
-
-// OnlyWatcher reports whether no Deployment but the shard's own selects its key.
-func (inv *Inventory) OnlyWatcher(sh *Shard) bool {
-	return !inv.MainWatches(sh.Key) && !slices.ContainsFunc(inv.Watchers(sh.Key), func(d *appsv1.Deployment) bool { return d != sh.Deployment })
-}
-
-// Unwatched reports whether no controller, nor what is left of one, selects a key.
-func (inv *Inventory) Unwatched(key string) bool {
-	// One that we retire cannot be fenced, so whoever scales it to zero frees what it left marked.
-	stopped := func(sh *Shard) bool {
-		d := sh.Deployment
-		return (sh.Stopped() || sh.Ownership == Retiring && ScaledToZero(d)) && d.Status.ObservedGeneration >= d.Generation && d.Status.Replicas == 0
-	}
-	// A wanted shard's Deployment may exist before our cache shows it.
-	if sh := inv.Shard(key); sh != nil && !stopped(sh) && (sh.Deployment != nil || sh.Wanted && inv.Of(object.PoolOf(key)).Mode == Normal) {
-		return false
-	}
-	return !slices.ContainsFunc(inv.workloads.pods, func(p process) bool { return p.watches(key) }) &&
-		!slices.ContainsFunc(inv.Watchers(key), func(d *appsv1.Deployment) bool {
-			return !slices.ContainsFunc(inv.Shards, func(sh *Shard) bool { return sh.Deployment == d && stopped(sh) })
-		})
-}
-
-// ScaledToZero reports whether a Deployment is to have no pod.
-func ScaledToZero(d *appsv1.Deployment) bool { return d.Spec.Replicas != nil && *d.Spec.Replicas == 0 }

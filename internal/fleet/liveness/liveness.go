@@ -7,23 +7,15 @@ import (
 	"cmp"
 	"time"
 
-	"flux-sharder/internal/clone"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/snapshot"
+	"flux-sharder/internal/timing"
 )
-
-// Every period in this package derives from a shard's Timing. The figures in comments are for the defaults.
-
-// fresh is how long one renewal counts as a sign of life: 15 s.
-func fresh(t clone.Timing) time.Duration { return 3 * t.Retry }
-
-// probation is how long a shard must stay alive after its nth fall: a minute,
-// doubled with each further fall up to 32.
-func probation(t clone.Timing, falls int) time.Duration { return 12 * t.Retry << min(falls-1, 5) }
 
 // Sign is what one look at the cluster shows of one shard.
 type Sign struct {
-	Key string
-	clone.Timing
+	Key    string
+	Timing timing.Lease
 	// Holder and Renewed are from the Lease, and zero without one. The Lease's own
 	// duration is left out on purpose: a clean stop sets it to one second.
 	Holder  string
@@ -44,47 +36,6 @@ type Sign struct {
 	Patience time.Duration
 }
 
-// State is how alive a shard is.
-type State string
-
-// The states of a shard.
-const (
-	Starting   State = "Starting" // not heard yet
-	Live       State = "Live"
-	Silent     State = "Silent" // not heard lately, which may be anyone's fault
-	Dead       State = "Dead"
-	Recovering State = "Recovering" // alive again, and not for long enough
-	Flapping   State = "Flapping"   // restarts again and again, too quickly to be found dead
-)
-
-// Status is what is known of a shard.
-type Status struct {
-	State State
-	// Alive means that it holds its Lease now, whatever its past.
-	Alive bool
-	// Down means that no process can be running objects under its Lease.
-	Down bool
-	// First is when it was first looked at, and Heard its last sign of life, or zero.
-	First, Heard time.Time
-	// Held is for how long the present holder is known to have kept the Lease.
-	Held time.Duration
-	// heldSince is when that holder was first seen.
-	heldSince time.Time
-	// Cleared is when its probation ends if it stays alive, or zero.
-	Cleared time.Time
-	// Crashed is set on the one look that finds it dead or restarted, and CrashedAt is when, by its node's clock, if that is known.
-	Crashed   bool
-	CrashedAt time.Time
-	// Vacant means that the holder of its Lease is proven dead.
-	Vacant bool
-	// Downloaded means that the process which holds the Lease has been seen to get an artifact.
-	Downloaded bool
-	// Fetch is whether it can download artifacts, and Fault why not. Failing is since when its downloads have, or zero.
-	Fetch   Fetch
-	Fault   Fault
-	Failing time.Time
-}
-
 // run is an unbroken series of signs that the API server works.
 type run struct {
 	start, last time.Time
@@ -94,7 +45,8 @@ type run struct {
 
 func (r *run) extend(now time.Time, gap time.Duration) {
 	if now.Sub(r.last) > gap {
-		r.start, r.resumed = now, r.resumed || !r.last.IsZero()
+		r.start = now
+		r.resumed = r.resumed || !r.last.IsZero()
 	}
 	r.last = now
 }
@@ -118,9 +70,8 @@ type record struct {
 	lastHolder string
 	heldSince  time.Time
 	// fallen is Dead, Recovering or Flapping, until the probation is served.
-	fallen   State
-	falls    int
-	lastFall time.Time
+	fallen    shards.Reason
+	probation shards.Probation
 	// restarts are the recent ones, whatever caused them.
 	restarts []time.Time
 	// lastCrash is the last restart that no outage explains.
@@ -139,51 +90,54 @@ type record struct {
 	outlived time.Time
 }
 
-// Tracker remembers the shards from one look to the next. Its zero value has seen nothing.
-type Tracker struct {
-	shards map[string]*record
+// Memory has the shards from one look to the next. Its zero value has seen nothing.
+type Memory struct {
+	records map[string]*record
 	// main is the main controller, which serves only as a witness.
 	main record
 	// peers is made of the shards' renewals, and api of those and our own probes.
 	peers, api run
-	restored   map[string]State
+	restored   map[string]shards.Reason
 }
 
-// Restore tells a new Tracker the states that an earlier process had reached. A
+// Restore tells a new Memory the states that an earlier process had reached. A
 // probation starts again from the beginning.
-func (t *Tracker) Restore(states map[string]State) { t.restored = states }
+func (m *Memory) Restore(states map[string]shards.Reason) { m.restored = states }
 
 // Answered records that the API server has just answered us.
-func (t *Tracker) Answered(now time.Time, timing clone.Timing) { t.api.extend(now, fresh(timing)) }
+func (m *Memory) Answered(now time.Time, lease timing.Lease) { m.api.extend(now, lease.Fresh()) }
 
 // Outage records that the API server refused a write, as it may refuse the shards' too.
-func (t *Tracker) Outage() { t.peers, t.api = run{resumed: true}, run{resumed: true} }
-
-// NeedsProbe reports whether only a request of our own can show that the API server works.
-func (t *Tracker) NeedsProbe(now time.Time, timing clone.Timing) bool {
-	return now.Sub(t.api.last) > timing.Retry*3/2
+func (m *Memory) Outage() {
+	m.peers = run{resumed: true}
+	m.api = run{resumed: true}
 }
 
-// Observe takes one look at all shards, and returns a Status for each Sign.
-func (t *Tracker) Observe(now time.Time, signs []Sign) []Status {
-	known := t.shards
-	t.shards = make(map[string]*record, len(signs))
+// NeedsProbe reports whether only a request of our own can show that the API server works.
+func (m *Memory) NeedsProbe(now time.Time, lease timing.Lease) bool {
+	return now.Sub(m.api.last) > lease.Retry*3/2
+}
+
+// Observe takes one look at all shards, and returns a Health for each Sign.
+func (m *Memory) Observe(now time.Time, signs []Sign) []shards.Health {
+	known := m.records
+	m.records = make(map[string]*record, len(signs))
 	for _, s := range signs {
 		rec := known[s.Key]
 		if rec == nil {
-			rec = t.meet(now, s)
+			rec = m.meet(now, s)
 		}
-		t.shards[s.Key] = rec
-		t.listen(now, s, rec)
+		m.records[s.Key] = rec
+		m.listen(now, s, rec)
 	}
-	t.restored = nil
-	statuses := make([]Status, len(signs))
+	m.restored = nil
+	statuses := make([]shards.Health, len(signs))
 	for i, s := range signs {
-		statuses[i] = t.shards[s.Key].look(now, s)
+		statuses[i] = m.records[s.Key].look(now, s)
 	}
 	// A shard is judged against the others, so all are looked at first.
 	for i, s := range signs {
-		statuses[i] = t.judge(now, s, statuses[i])
+		statuses[i] = m.judge(now, s, statuses[i])
 	}
 	return statuses
 }
@@ -194,7 +148,7 @@ func held(holder string) bool { return holder != "" && holder != snapshot.FenceH
 // This is the one place that trusts another clock. A command that looks once has nothing else to go by.
 func firstHeard(now time.Time, s Sign) time.Time {
 	age := now.Sub(cmp.Or(s.Written, s.Renewed))
-	if !held(s.Holder) || age.Abs() >= fresh(s.Timing) {
+	if !held(s.Holder) || age.Abs() >= s.Timing.Fresh() {
 		return time.Time{}
 	}
 	return now.Add(-max(age, 0))
@@ -211,15 +165,15 @@ func newRecord(now time.Time, s Sign) *record {
 }
 
 // meet starts a shard's record from what its Lease shows, and what an earlier process has stored.
-func (t *Tracker) meet(now time.Time, s Sign) *record {
+func (m *Memory) meet(now time.Time, s Sign) *record {
 	rec := newRecord(now, s)
-	switch state := t.restored[s.Key]; {
+	switch state := m.restored[s.Key]; {
 	case s.Holder == snapshot.FenceHolder:
-		rec.fall(now, Dead)
-	case state == Flapping, state != "" && rec.heard.IsZero():
+		rec.fall(now, shards.ReasonDead)
+	case state == shards.ReasonFlapping, state != "" && rec.heard.IsZero():
 		rec.fall(now, state)
 	case state != "":
-		rec.fall(now, Recovering)
+		rec.fall(now, shards.ReasonRecovering)
 	}
 	return rec
 }
@@ -229,7 +183,7 @@ func (rec *record) renewedIn(s Sign) bool {
 	return held(s.Holder) && (s.Holder != rec.holder || !s.Renewed.Equal(rec.renewed))
 }
 
-func (t *Tracker) listen(now time.Time, s Sign, rec *record) {
+func (m *Memory) listen(now time.Time, s Sign, rec *record) {
 	rec.crashed = false
 	rec.crashedAt = time.Time{}
 	switch {
@@ -237,9 +191,9 @@ func (t *Tracker) listen(now time.Time, s Sign, rec *record) {
 		// Readiness stays as it is during an outage, so it is no witness for others.
 		rec.hear(now, s)
 	case !s.Leaseless && rec.renewedIn(s):
-		t.noteRestart(now, s, rec)
-		t.peers.extend(now, fresh(s.Timing))
-		t.api.extend(now, fresh(s.Timing))
+		m.noteRestart(now, s, rec)
+		m.peers.extend(now, s.Timing.Fresh())
+		m.api.extend(now, s.Timing.Fresh())
 		rec.hear(now, s)
 	}
 	rec.holder = s.Holder
@@ -250,48 +204,44 @@ func (t *Tracker) listen(now time.Time, s Sign, rec *record) {
 
 // hear records a sign of life, which refutes every death that was known before it.
 func (rec *record) hear(now time.Time, s Sign) {
-	if s.Holder != rec.lastHolder || now.Sub(rec.heard) > s.Duration {
+	if s.Holder != rec.lastHolder || now.Sub(rec.heard) > s.Timing.Duration {
 		rec.lastHolder = s.Holder
 		rec.heldSince = now
 	}
 	rec.heard = now
 	rec.deceased = ""
 	rec.outlived = rec.finished
-	if rec.fallen == Dead {
-		rec.fallen = Recovering
+	if rec.fallen == shards.ReasonDead {
+		rec.fallen = shards.ReasonRecovering
 	}
 }
 
-func (rec *record) fall(now time.Time, to State) {
-	const forgiven = 2 * time.Hour
-	if now.Sub(rec.lastFall) > forgiven {
-		rec.falls = 0
-	}
+func (rec *record) fall(now time.Time, to shards.Reason) {
 	rec.fallen = to
-	rec.falls++
-	rec.lastFall = now
+	rec.probation.Fail(now)
 	rec.repeated = false
 }
 
 // judge completes what a look has found of a shard, and lets the shard fall if it has failed.
-func (t *Tracker) judge(now time.Time, s Sign, status Status) Status {
-	rec := t.shards[s.Key]
+func (m *Memory) judge(now time.Time, s Sign, status shards.Health) shards.Health {
+	rec := m.records[s.Key]
 	switch {
-	case rec.fallen == Dead:
-	case !status.Alive && (t.crashLoops(now, s, rec) || t.dead(now, s, rec.first, rec.silentSince())):
+	case rec.fallen == shards.ReasonDead:
+	case !status.Alive && (m.crashLoops(now, s, rec) || m.dead(now, s, rec.first, rec.silentSince())):
 		rec.crashed = rec.crashed || rec.deceased == ""
-		rec.fall(now, Dead)
-		if rec.heard.IsZero() && rec.falls == 1 {
-			rec.falls = 0 // a slow first start is no fall
+		rec.fall(now, shards.ReasonDead)
+		if rec.heard.IsZero() && rec.probation.Failures == 1 {
+			// A slow first start is no failure.
+			rec.probation = shards.Probation{}
 		}
-	case t.flaps(now, s, rec):
-		rec.fall(now, Flapping)
+	case m.flaps(now, s, rec):
+		rec.fall(now, shards.ReasonFlapping)
 	}
-	status.State = rec.state(s, status)
+	status.Liveness = rec.state(s, status)
 	status.Crashed = rec.crashed
 	status.CrashedAt = rec.crashedAt
 	if status.Alive && rec.fallen != "" {
-		status.Cleared = rec.heldSince.Add(probation(s.Timing, rec.falls))
+		status.ProbationEnds = rec.heldSince.Add(rec.probation.Length(s.Timing.Probation()))
 	}
 	return status
 }
@@ -305,9 +255,9 @@ func (rec *record) silentSince() time.Time {
 }
 
 // look says what runs in a shard now.
-func (rec *record) look(now time.Time, s Sign) Status {
-	status := Status{First: rec.first, Heard: rec.heard}
-	expired := now.Sub(rec.silentSince()) >= s.Duration
+func (rec *record) look(now time.Time, s Sign) shards.Health {
+	status := shards.Health{First: rec.first, Heard: rec.heard}
+	expired := now.Sub(rec.silentSince()) >= s.Timing.Duration
 	switch {
 	case s.Leaseless:
 		status.Alive = s.Ready
@@ -316,18 +266,17 @@ func (rec *record) look(now time.Time, s Sign) Status {
 		status.Vacant = true
 		status.Down = true
 		// A holder that cannot renew, as in an outage, exits by itself, and long after its last renewal.
-		if rec.deceased != s.Holder && s.Finished.Sub(s.Renewed) < fresh(s.Timing) {
+		if rec.deceased != s.Holder && s.Finished.Sub(s.Renewed) < s.Timing.Fresh() {
 			rec.deceased = s.Holder
 			rec.crashed = true
 			rec.crashedAt = s.Finished
 		}
 	default:
-		status.Alive = held(s.Holder) && now.Sub(rec.heard) <= fresh(s.Timing)
+		status.Alive = held(s.Holder) && now.Sub(rec.heard) <= s.Timing.Fresh()
 		status.Down = s.Holder == snapshot.FenceHolder || s.Holder == "" && !s.Running || expired
 	}
 	if status.Alive {
 		status.Held = rec.heard.Sub(rec.heldSince)
-		status.heldSince = rec.heldSince
 	}
 	rec.alive = status.Alive
 	return status
@@ -337,7 +286,7 @@ func (rec *record) look(now time.Time, s Sign) Status {
 // The end and the renewal are dated by one clock, but that may have been set back between them.
 func (rec *record) holderEnded(now time.Time, s Sign) bool {
 	silence := now.Sub(cmp.Or(rec.heard, rec.first))
-	renewalMissed := silence > s.Retry+s.Retry/5
+	renewalMissed := silence > s.Timing.Retry+s.Timing.Retry/5
 	switch {
 	case !held(s.Holder) || s.Finished.IsZero():
 		return false
@@ -361,26 +310,26 @@ func (rec *record) holderEnded(now time.Time, s Sign) bool {
 	}
 }
 
-func (rec *record) state(s Sign, status Status) State {
-	if status.Alive && rec.fallen != "" && (rec.falls == 0 || status.Held >= probation(s.Timing, rec.falls)) {
+func (rec *record) state(s Sign, status shards.Health) shards.Reason {
+	if status.Alive && rec.fallen != "" && status.Held >= rec.probation.Length(s.Timing.Probation()) {
 		rec.fallen = ""
 	}
 	switch {
 	case rec.fallen != "":
 		return rec.fallen
 	case status.Alive:
-		return Live
+		return shards.ReasonLive
 	case rec.heard.IsZero() && !held(s.Holder):
-		return Starting
+		return shards.ReasonStarting
 	default:
-		return Silent
+		return shards.ReasonSilent
 	}
 }
 
 // dead reports whether a shard that has been silent since a moment could have renewed its Lease all along.
-func (t *Tracker) dead(now time.Time, s Sign, first, since time.Time) bool {
+func (m *Memory) dead(now time.Time, s Sign, first, since time.Time) bool {
 	if s.Leaseless {
-		return now.Sub(since) >= s.DeadAfter()
+		return now.Sub(since) >= s.Timing.DeadAfter()
 	}
 	if s.Holder == snapshot.FenceHolder {
 		return true
@@ -389,11 +338,12 @@ func (t *Tracker) dead(now time.Time, s Sign, first, since time.Time) bool {
 	// delay that has grown with the outage, up to five minutes.
 	var restart time.Duration
 	if !since.Equal(first) {
-		restart = min(max(t.api.start.Sub(since), 0), 60*s.Retry)
+		restart = min(max(m.api.start.Sub(since), 0), s.Timing.LongestBackoff())
 	}
-	if proven, total := t.peers.witnessed(since, now, fresh(s.Timing)); proven >= s.Duration && total >= s.DeadAfter()+restart {
+	proven, total := m.peers.witnessed(since, now, s.Timing.Fresh())
+	if proven >= s.Timing.Duration && total >= s.Timing.DeadAfter()+restart {
 		return true
 	}
-	proven, total := t.api.witnessed(since, now, fresh(s.Timing))
-	return s.Patience > 0 && proven >= s.Duration && total >= max(s.Patience, s.DeadAfter())
+	proven, total = m.api.witnessed(since, now, s.Timing.Fresh())
+	return s.Patience > 0 && proven >= s.Timing.Duration && total >= max(s.Patience, s.Timing.DeadAfter())
 }

@@ -1,64 +1,53 @@
 package liveness
 
 import (
-	"cmp"
 	"time"
 
-	"flux-sharder/internal/clone"
 	"flux-sharder/internal/fleet/inventory"
-	"flux-sharder/internal/object"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/snapshot"
 )
 
-// Health is how alive each shard is. Its zero value shows none as alive, and none as down.
-type Health struct {
-	Shards map[string]Status
-	// APIUp is for how long the API server is known to have worked without a break.
-	APIUp time.Duration
-	// Probe asks for a request to the API server, whose success is told to Answered.
-	Probe bool
+// APIServer is what is known of the API server, without which no silence means anything.
+type APIServer struct {
+	// Up is for how long it is known to have worked without a break.
+	Up time.Duration
+	// NeedsProbe asks for a request to it, whose success a later snapshot tells.
+	NeedsProbe bool
 }
 
-// Monitor judges the shards by their Leases and by their downloads.
-type Monitor struct {
-	Tracker
-	Breaker Breaker
-}
-
-// Check takes one look. downloads says what the objects with a key show.
-func (m *Monitor) Check(now time.Time, inv *inventory.Inventory, fallbackAfter time.Duration, downloads func(key string) Downloads) Health {
-	if inv.Mode == inventory.Parked {
-		m.Tracker = Tracker{} // shards that we stopped have not fallen
+// Check fills in each shard's Health.
+func (m *Memory) Check(now time.Time, inv *inventory.Inventory, snap *snapshot.Snapshot) APIServer {
+	inUse := inv.FirstInUse()
+	if inUse.Parked {
+		// Shards that we stopped have not failed.
+		*m = Memory{}
 	}
-	signs := make([]Sign, len(inv.Shards))
-	for i, sh := range inv.Shards {
-		if signs[i] = signOf(inv, sh, fallbackAfter); sh.Deployment == nil {
-			m.Breaker.Note(sh.Key, "", Downloads{})
-		} else {
-			m.Breaker.Note(sh.Key, sh.Deployment.Annotations[clone.RevisionAnnotation], downloads(sh.Key))
-		}
+	if snap.Probed.After(m.api.last) {
+		m.Answered(snap.Probed, inv.Timing())
 	}
-	m.Breaker.Note("", "", downloads(""))
+	if snap.LeaseRefused {
+		m.Outage()
+	}
 	if inv.MainLease != nil {
 		m.ObserveMain(now, leaseSign(inv.MainLease))
 	}
-	health := Health{Shards: make(map[string]Status, len(signs))}
-	for i, status := range m.Tracker.Observe(now, signs) {
-		sh := inv.Shards[i]
-		if sh.Has(clone.RevisionAnnotation) && !sh.Foreign() {
-			status.Fetch, status.Fault, status.Failing = m.Breaker.Judge(now, sh.Key, sh.Timing)
-			status.Downloaded = status.Held > 0 && m.Breaker.SucceededSince(sh.Key, status.heldSince)
-		}
-		health.Shards[sh.Key] = status
+	signs := make([]Sign, len(inv.Shards))
+	for i, sh := range inv.Shards {
+		signs[i] = signOf(inv, sh)
 	}
-	m.Breaker.Retain(func(key string) bool { return key == "" || inv.Shard(key) != nil })
-	_, health.APIUp = m.api.witnessed(time.Time{}, now, fresh(inv.Timing()))
-	health.Probe = len(signs) > 0 && inv.Mode > inventory.Parked && m.NeedsProbe(now, inv.Timing())
-	return health
+	for i, health := range m.Observe(now, signs) {
+		inv.Shards[i].Health = health
+	}
+
+	_, up := m.api.witnessed(time.Time{}, now, inv.Timing().Fresh())
+	// A probe serves only to find a shard dead, which is of no use where none may be started again.
+	useful := len(signs) > 0 && inUse.Possible.Has(shards.Start)
+	return APIServer{Up: up, NeedsProbe: useful && m.NeedsProbe(now, inv.Timing())}
 }
 
 // leaseSign returns the part of a Sign that a controller's Lease shows.
-func leaseSign(sh *inventory.Shard) Sign {
+func leaseSign(sh *shards.Shard) Sign {
 	s := Sign{Key: sh.Key, Timing: sh.Timing, Holder: sh.Holder(), Written: snapshot.RenewedAt(sh.Lease)}
 	if sh.Lease != nil && sh.Lease.Spec.RenewTime != nil {
 		s.Renewed = sh.Lease.Spec.RenewTime.Time
@@ -66,27 +55,33 @@ func leaseSign(sh *inventory.Shard) Sign {
 	return s
 }
 
-func signOf(inv *inventory.Inventory, sh *inventory.Shard, fallbackAfter time.Duration) Sign {
+func signOf(inv *inventory.Inventory, sh *shards.Shard) Sign {
 	s := leaseSign(sh)
 	s.Leaseless = sh.Leaseless
 	s.Ready = sh.Deployment != nil && sh.Deployment.Status.ReadyReplicas > 0
-	s.Running = sh.RunningPods > 0
-	container := sh.Leader.Container()
-	if last := cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated); last != nil && sh.Leader.Holder != "" {
+	s.Running = len(sh.RunningPods) > 0
+	if last := sh.Leader.LastExit(); last != nil && sh.Leader.Holder != "" {
 		s.Finished = last.FinishedAt.Time
 	}
-	s.BackingOff = container.State.Waiting != nil && container.State.Waiting.Reason == "CrashLoopBackOff"
-	if !sh.Wanted || sh.SwitchedOff() || sh.Drained() {
-		s.Patience = sh.Timing.DeadAfter() // it is to be emptied anyway
-	} else if inv.MainReady {
-		s.Patience = fallbackAfter
+	waiting := sh.Leader.Container().State.Waiting
+	s.BackingOff = waiting != nil && waiting.Reason == "CrashLoopBackOff"
+	switch {
+	case !sh.Wanted || sh.SwitchedOff() || sh.Drained():
+		// It is to be emptied anyway.
+		s.Patience = sh.Timing.DeadAfter()
+	case inv.MainReady:
+		s.Patience = soonestFallback(inv)
 	}
 	return s
 }
 
-// Observe tells the breaker of a reconcile that has got its artifact: it begins an action, or ends well.
-func (m *Monitor) Observe(now time.Time, old, o *object.Object) {
-	if old != nil && old.Key == o.Key && old.Reconciling != 0 && old.Action == "" && (o.Action != "" || o.Reconciling == 0 && o.Ready == "True") {
-		m.Breaker.Succeeded(now, o.Key, old.Source, old.Changed)
+// soonestFallback returns the shortest time after which any pool falls back, or zero.
+func soonestFallback(inv *inventory.Inventory) time.Duration {
+	var soonest time.Duration
+	for _, pool := range inv.Pools {
+		if pool.FallbackAfter > 0 && (soonest == 0 || pool.FallbackAfter < soonest) {
+			soonest = pool.FallbackAfter
+		}
 	}
+	return soonest
 }

@@ -5,21 +5,19 @@ import (
 	"strings"
 	"time"
 
-	"flux-sharder/internal/clone"
+	"flux-sharder/internal/fleet/shards"
+	"flux-sharder/internal/timing"
 )
 
 // A restart counts against a shard only as far as another controller did without it. What
 // restarts them all, such as a firewall that drops connections, is no reason to move anything.
 
-// restartWindow is how long a restart counts against a shard: 10 min.
-func restartWindow(t clone.Timing) time.Duration { return 120 * t.Retry }
-
 // ObserveMain takes one look at the main controller, before Observe takes that at the shards.
-func (t *Tracker) ObserveMain(now time.Time, s Sign) {
-	if t.main.first.IsZero() {
-		t.main = *newRecord(now, s)
+func (m *Memory) ObserveMain(now time.Time, s Sign) {
+	if m.main.first.IsZero() {
+		m.main = *newRecord(now, s)
 	}
-	rec := &t.main
+	rec := &m.main
 	if rec.renewedIn(s) {
 		// The main controller may have a standby, so its next process can be in any pod.
 		if rec.lastHolder != "" && s.Holder != rec.lastHolder {
@@ -29,18 +27,18 @@ func (t *Tracker) ObserveMain(now time.Time, s Sign) {
 	}
 	rec.holder = s.Holder
 	rec.renewed = s.Renewed
-	rec.alive = held(s.Holder) && now.Sub(rec.heard) <= fresh(s.Timing)
+	rec.alive = held(s.Holder) && now.Sub(rec.heard) <= s.Timing.Fresh()
 }
 
 // noteRestart records a new process in the same pod, and counts it as a crash unless an outage
 // explains it. A holder's identity is its pod's name, an underscore and a UUID.
-func (t *Tracker) noteRestart(now time.Time, s Sign, rec *record) {
+func (m *Memory) noteRestart(now time.Time, s Sign, rec *record) {
 	pod, _, _ := strings.Cut(s.Holder, "_")
 	if s.Holder == rec.lastHolder || !strings.HasPrefix(rec.lastHolder, pod+"_") {
 		return
 	}
 	rec.addRestart(now, s.Timing)
-	if rec.fallen == Dead || t.outageSince(now, rec.heard, s.Timing) {
+	if rec.fallen == shards.ReasonDead || m.outageSince(now, rec.heard, s.Timing) {
 		return
 	}
 	// The next process may take over before the pod's status has proved its predecessor dead.
@@ -49,20 +47,20 @@ func (t *Tracker) noteRestart(now time.Time, s Sign, rec *record) {
 	if rec.crashed && !earlier {
 		rec.crashedAt = s.Finished
 	}
-	rec.repeated = now.Sub(rec.lastCrash) < restartWindow(s.Timing) && rec.fallen != Flapping
+	rec.repeated = now.Sub(rec.lastCrash) < s.Timing.Recent() && rec.fallen != shards.ReasonFlapping
 	rec.lastCrash = now
 }
 
 // outageSince reports whether the API server may have failed a process that was last heard at a moment.
-func (t *Tracker) outageSince(now, heard time.Time, timing clone.Timing) bool {
-	return t.api.start.After(heard) ||
-		t.api.resumed && heard.Sub(t.api.start) < timing.Duration ||
-		now.Sub(t.api.last) > fresh(timing)
+func (m *Memory) outageSince(now, heard time.Time, lease timing.Lease) bool {
+	return m.api.start.After(heard) ||
+		m.api.resumed && heard.Sub(m.api.start) < lease.Duration ||
+		now.Sub(m.api.last) > lease.Fresh()
 }
 
-func (rec *record) addRestart(now time.Time, timing clone.Timing) {
+func (rec *record) addRestart(now time.Time, lease timing.Lease) {
 	rec.restarts = slices.DeleteFunc(rec.restarts, func(at time.Time) bool {
-		return now.Sub(at) > 2*restartWindow(timing)
+		return now.Sub(at) > 2*lease.Recent()
 	})
 	rec.restarts = append(rec.restarts, now)
 }
@@ -91,33 +89,33 @@ type charge struct {
 }
 
 // flaps reports whether a shard has restarted twice more than another controller.
-func (t *Tracker) flaps(now time.Time, s Sign, rec *record) bool {
-	window := restartWindow(s.Timing)
+func (m *Memory) flaps(now time.Time, s Sign, rec *record) bool {
+	window := s.Timing.Recent()
 	if !rec.repeated || now.Sub(rec.lastCrash) >= window {
 		return false
 	}
 	// A controller that has not renewed since may have ended too, and be slower to come back.
-	return t.upheld(now, s.Timing, charge{shard: rec, since: rec.lastCrash.Add(-window), lead: 2, heardSince: rec.lastCrash})
+	return m.upheld(now, s.Timing, charge{shard: rec, since: rec.lastCrash.Add(-window), lead: 2, heardSince: rec.lastCrash})
 }
 
 // crashLoops reports whether the kubelet holds back the successor of a crashed process, for a fault of this shard's own.
-func (t *Tracker) crashLoops(now time.Time, s Sign, rec *record) bool {
+func (m *Memory) crashLoops(now time.Time, s Sign, rec *record) bool {
 	if rec.deceased == "" || !s.BackingOff {
 		return false
 	}
-	since := now.Add(-restartWindow(s.Timing))
+	since := now.Add(-s.Timing.Recent())
 	// A lead of one is no proof after a restart that all had, as the others' second one may be about to show.
 	lead := min(rec.restartsSince(since)+1, 2)
-	return t.upheld(now, s.Timing, charge{shard: rec, since: since, pending: 1, lead: lead})
+	return m.upheld(now, s.Timing, charge{shard: rec, since: since, pending: 1, lead: lead})
 }
 
 // upheld reports whether a witness bears a charge out, or there is no controller that could speak for the shard.
-func (t *Tracker) upheld(now time.Time, timing clone.Timing, c charge) bool {
+func (m *Memory) upheld(now time.Time, lease timing.Lease, c charge) bool {
 	atWork := func(rec *record) bool {
-		return held(rec.lastHolder) && rec.fallen != Dead && now.Sub(rec.heard) < restartWindow(timing)
+		return held(rec.lastHolder) && rec.fallen != shards.ReasonDead && now.Sub(rec.heard) < lease.Recent()
 	}
 	alone := true
-	for _, other := range t.shards {
+	for _, other := range m.records {
 		if other == c.shard || !atWork(other) {
 			continue
 		}
@@ -126,7 +124,7 @@ func (t *Tracker) upheld(now time.Time, timing clone.Timing, c charge) bool {
 		}
 		alone = false
 	}
-	if !atWork(&t.main) {
+	if !atWork(&m.main) {
 		return alone
 	}
 	if !alone {
@@ -134,7 +132,7 @@ func (t *Tracker) upheld(now time.Time, timing clone.Timing, c charge) bool {
 		// If that goes on, it is the better place for their objects all the same.
 		c.lead = 3
 	}
-	return c.borneOutBy(&t.main)
+	return c.borneOutBy(&m.main)
 }
 
 func (c charge) borneOutBy(witness *record) bool {

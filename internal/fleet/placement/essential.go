@@ -11,14 +11,14 @@ import (
 	"flux-sharder/internal/snapshot"
 )
 
-// Needed reports whether an object is kept with the main controller for the sake of the cluster's repair.
-func (s *Scope) Needed(o *object.Object) bool {
+// Essential reports whether an object is kept with the main controller for the sake of the cluster's repair.
+func (s *Scope) Essential(o *object.Object) bool {
 	return slices.Contains([]Exclusion{System, OwnRelease, Ancestor, Dependency}, s.Exclusion(o))
 }
 
-// essential says why the cluster could not repair itself without an object. The main controller
+// whyEssential says why the cluster could not repair itself without an object. The main controller
 // may be the only one that works without the pod network, and a bad shard must not block its own fix.
-func (s *Scope) essential(o *object.Object) Exclusion {
+func (s *Scope) whyEssential(o *object.Object) Exclusion {
 	switch {
 	case s.aimsAtSystem(o) || s.appliedToSystem(o):
 		return System

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	"flux-sharder/internal/fleet/shardstate"
 	"flux-sharder/internal/handover"
 )
 
@@ -48,21 +47,21 @@ func (p *planner) readPins(g *group) {
 	}
 	switch b := find(g.bins, key); {
 	case key == "" || g.pin != nil:
-	case b == nil || b.Why == handover.Shrink:
+	case b == nil || b.MoveReason == handover.Shrink:
 		p.plan.BadPins = append(p.plan.BadPins, BadPin{Group: g.name, Key: key})
-	case b.openOrExpected():
+	case b.WillTakeWork():
 		g.pin, g.chosen = b, true
 	}
 }
 
 // newHome saves a share for shards that are starting, but a failover does not wait for one.
 func (g *group) newHome() *bin {
-	if slices.ContainsFunc(g.members, func(m member) bool { return m.on != nil && m.on.Why == handover.Failover }) {
-		if b := preferring(g.bins, g.hasWork, (*bin).open); b != nil {
+	if slices.ContainsFunc(g.members, func(m member) bool { return m.on != nil && m.on.HasCrashed() }) {
+		if b := preferring(g.bins, g.hasWork, (*bin).TakesWork); b != nil {
 			return b
 		}
 	}
-	return preferring(g.bins, g.hasWork, (*bin).openOrExpected)
+	return preferring(g.bins, g.hasWork, (*bin).WillTakeWork)
 }
 
 func (p *planner) currentHome(g *group) (*bin, handover.Reason) {
@@ -72,13 +71,13 @@ func (p *planner) currentHome(g *group) (*bin, handover.Reason) {
 		return g.pin, ""
 	}
 	if intent, ok := p.Intents[g.name]; ok {
-		if b := find(g.bins, intent.To); b != nil && b.openOrExpected() {
+		if b := find(g.bins, intent.To); b != nil && b.WillTakeWork() {
 			return b, intent.Reason
 		}
 	}
 	home := homeByLabels(g, p.Homes[g.name])
 	// A probation can be long, and an object without a controller must not sit it out.
-	if home != nil && home.Role == shardstate.Holding && home.Why == handover.Failover && slices.ContainsFunc(g.members, member.stranded) {
+	if home != nil && home.OnHold() && home.HasCrashed() && slices.ContainsFunc(g.members, member.stranded) {
 		return nil, ""
 	}
 	return home, ""
@@ -96,7 +95,7 @@ func homeByLabels(g *group, last string) *bin {
 	shares, allOurs := make([]share, 0, 2), true
 	for _, m := range g.members {
 		b := m.on
-		if b == nil || b.Role == shardstate.Leaving {
+		if b == nil || b.LosesWork() {
 			continue
 		}
 		i := slices.IndexFunc(shares, func(s share) bool { return s.bin == b })

@@ -18,18 +18,18 @@ func (p *planner) isolate() {
 		if !g.mustFlee() {
 			continue
 		}
-		to := preferring(g.bins, true, func(b *bin) bool { return b.open() && !b.Full && b.Demand < fullShare })
+		to := preferring(g.bins, true, func(b *bin) bool { return b.TakesWork() && !b.Pressure.Full && b.demand < fullShare })
 		if to == nil {
 			p.plan.Pools[g.pool].Trapped++
 			continue
 		}
-		to.Demand += g.Wanted
+		to.demand += g.Wanted
 		g.moveTo(to, handover.Isolation)
 	}
 }
 
 func (g *group) mustFlee() bool {
-	return g.home != nil && g.home.open() && g.home.Saturated && (g.Waiting || g.home.Choked) &&
+	return g.home != nil && g.home.TakesWork() && g.home.Pressure.Saturated && (g.Waiting || g.home.Pressure.Blocked) &&
 		!g.Anchored && g.pin == nil && len(g.members) > 0
 }
 
@@ -37,10 +37,10 @@ func (g *group) mustFlee() bool {
 // is full only just now is as good as any for a group that has no work for it.
 func preferring(bins []bin, hasWork bool, ok func(*bin) bool) *bin {
 	for _, free := range []func(*bin) bool{
-		func(b *bin) bool { return !b.Avoid && (!b.Full || !hasWork) },
-		func(b *bin) bool { return !b.Full },
-		func(b *bin) bool { return !b.Avoid },
-		func(b *bin) bool { return !b.Saturated },
+		func(b *bin) bool { return !b.Pressure.Avoid && (!b.Pressure.Full || !hasWork) },
+		func(b *bin) bool { return !b.Pressure.Full },
+		func(b *bin) bool { return !b.Pressure.Avoid },
+		func(b *bin) bool { return !b.Pressure.Saturated },
 	} {
 		if b := lightest(bins, func(b *bin) bool { return ok(b) && free(b) }); b != nil {
 			return b

@@ -8,7 +8,7 @@ import (
 
 // Adopts reports whether key is a placeholder.
 func (s *Scope) Adopts(key string) bool {
-	return key != "" && slices.Contains(s.AdoptKeys, key)
+	return key != object.MainKey && slices.Contains(s.AdoptKeys, key)
 }
 
 // Owns reports whether key is that of one of our shards, be there such a shard or
@@ -23,7 +23,7 @@ func (s *Scope) Owns(key string) bool {
 
 // Disowns reports whether key is someone else's: set, and neither ours nor a placeholder.
 func (s *Scope) Disowns(key string) bool {
-	return key != "" && !s.Adopts(key) && !s.Owns(key)
+	return key != object.MainKey && !s.Adopts(key) && !s.Owns(key)
 }
 
 // Pinned reports whether something keeps declaring the object's key, so that
@@ -38,8 +38,8 @@ func (s *Scope) Narrowed() bool {
 	return s.OwnNamespaceOnly || s.Main != nil && !s.Main.Empty()
 }
 
-// Unseen reports whether o is none of this install's: no controller of it selects o, and we did not give it a key.
-func (s *Scope) Unseen(o *object.Object) bool {
+// OfOtherInstall reports whether o is none of this install's: no controller of it selects o, and we did not give it a key.
+func (s *Scope) OfOtherInstall(o *object.Object) bool {
 	if s.NoController {
 		// Nothing shows what Flux selected, so only the name of another install can tell.
 		return o.KeyWritten != 0 && o.Install != "" && o.Install != s.FluxNamespace

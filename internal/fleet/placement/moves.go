@@ -4,8 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"flux-sharder/internal/fleet/isolation"
-	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
 )
@@ -56,7 +55,7 @@ func (p *planner) route(g *group) {
 	for _, m := range g.members {
 		claim := m.claim
 		away := !m.ending && (g.home == nil || g.home != m.on)
-		hasHome := g.home != nil && g.home.openOrExpected()
+		hasHome := g.home != nil && g.home.WillTakeWork()
 		unfinished = unfinished || away && hasHome
 		if away {
 			move, ok := p.nextMove(g, m)
@@ -64,7 +63,7 @@ func (p *planner) route(g *group) {
 				plan.Moves = append(plan.Moves, move)
 			}
 			// Under a profile it may be the key that puts an object in scope.
-			claim = claim || ok && move.To == "" && p.Scope.GroupBy.Profile != nil
+			claim = claim || ok && move.To == object.MainKey && p.Scope.GroupBy.Profile != nil
 		}
 		if claim {
 			plan.Claims = append(plan.Claims, m.object.ID)
@@ -79,16 +78,16 @@ func (p *planner) route(g *group) {
 // nextMove returns the move that an object away from its home can make now, if there is one.
 func (p *planner) nextMove(g *group, m member) (handover.Move, bool) {
 	move := handover.Move{Object: m.object, Group: g.name}
-	expected := g.home != nil && g.home.Role == shardstate.Expected
+	expected := g.home != nil && g.home.WillTakeWork() && !g.home.TakesWork()
 	switch {
-	case g.home != nil && g.home.open():
+	case g.home != nil && g.home.TakesWork():
 		move.To = g.home.Key
 		move.Reason = reasonToMove(g, m)
 		return move, true
 	case !expected && p.mayReturn(g, m):
 		move.Reason = p.ToMain[g.pool]
 		return move, true
-	case expected && (m.on == nil || m.on.Why != handover.Failover):
+	case expected && (m.on == nil || !m.on.HasCrashed()):
 		// Only a failover does not wait for a shard that is starting.
 		p.postponed = append(p.postponed, m.object.ID)
 		return move, false
@@ -106,7 +105,7 @@ func (p *planner) postponeDependents() {
 	dependents := map[object.ID][]object.ID{}
 	for _, m := range p.plan.Moves {
 		o := m.Object
-		if o.Applied == nil || !unhurried(&m, isolation.Pressure{}) {
+		if o.Applied == nil || !unhurried(&m, shards.Pressure{}) {
 			continue
 		}
 		for _, needed := range o.Applied.Awaits {
@@ -131,8 +130,8 @@ func reasonToMove(g *group, m member) handover.Reason {
 		return handover.NoShard
 	case m.on == nil:
 		return handover.Place
-	case m.on.Role == shardstate.Leaving:
-		return m.on.Why
+	case m.on.LosesWork():
+		return m.on.MoveReason
 	case g.reason == "" || g.reason == handover.Place:
 		return handover.Regroup
 	default:
@@ -142,10 +141,16 @@ func reasonToMove(g *group, m member) handover.Reason {
 
 // mayReturn reports whether an object with no shard to go to goes back to the main controller.
 func (p *planner) mayReturn(g *group, m member) bool {
-	if key := m.object.Key; p.ToMain[g.pool] == "" || key == "" || p.Scope.Adopts(key) && p.MainWatches(key) {
+	key := m.object.Key
+	why := p.ToMain[g.pool]
+	if why == "" || key == object.MainKey {
 		return false
 	}
-	return m.on == nil || m.on.Role == shardstate.Leaving
+	// A placeholder key is left as it is if the main controller runs the object anyway, or only the shards' keys come off.
+	if p.Scope.Adopts(key) && (p.MainWatches(key) || why == handover.Overlap) {
+		return false
+	}
+	return m.on == nil || m.on.LosesWork()
 }
 
 func sortMoves(moves []handover.Move) {

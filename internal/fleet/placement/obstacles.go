@@ -9,7 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 
 	"flux-sharder/internal/fleet/inventory"
-	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
 )
@@ -17,13 +17,13 @@ import (
 // report says what the plan does, and what keeps it from being carried out.
 func (r *Result) report(in Input) {
 	inv := in.Inventory
-	if inv.Mode == inventory.Frozen {
+	if inv.FirstInUse().Possible == 0 {
 		return
 	}
 	main := inv.MainDeployment()
 	r.reportPins(in)
 	r.reportPinsInOtherPools(in)
-	for _, pin := range r.BadPins[:min(len(r.BadPins), 20, inv.Count*20)] {
+	for _, pin := range r.BadPins[:min(len(r.BadPins), 20, inv.Count()*20)] {
 		r.Events = append(r.Events, inv.Say.PinIgnored(main, pin.Group, pin.Key))
 	}
 	r.reportUnusedPins(in)
@@ -36,7 +36,7 @@ func (r *Result) report(in Input) {
 		r.reportStrays(in)
 	}
 	r.reportTransfers(inv)
-	if main != nil && !in.States.View.Accepting[""] && slices.ContainsFunc(r.Moves, func(m handover.Move) bool { return m.To == "" }) {
+	if main != nil && !in.View.Accepting[object.MainKey] && slices.ContainsFunc(r.Moves, func(m handover.Move) bool { return m.To == object.MainKey }) {
 		r.Events = append(r.Events, inv.Say.MainNotReady(main))
 	}
 }
@@ -44,7 +44,7 @@ func (r *Result) report(in Input) {
 func (r *Result) reportUnselected(inv *inventory.Inventory) {
 	var unselected []string
 	for _, m := range r.Moves {
-		if m.To == "" && !r.Scope.Main.Matches(m.Object.Labels) {
+		if m.To == object.MainKey && !r.Scope.Main.Matches(m.Object.Labels) {
 			unselected = append(unselected, m.Object.String())
 		}
 	}
@@ -62,7 +62,7 @@ func (r *Result) reportUnusedPins(in Input) {
 			}
 		}
 	}
-	if len(unused) > 0 && in.Inventory.Count > 0 {
+	if len(unused) > 0 && in.Inventory.Count() > 0 {
 		r.Events = append(r.Events, in.Inventory.Say.PinUnused(in.Inventory.MainDeployment(), slices.Sorted(maps.Keys(unused))))
 	}
 }
@@ -108,7 +108,7 @@ func (r *Result) reportPinsInOtherPools(in Input) {
 		return
 	}
 	misplaced := slices.DeleteFunc(slices.Clone(r.Pins), func(o *object.Object) bool {
-		return r.Scope.undecided(o) || r.Scope.PoolOf(o) == object.PoolOf(o.Key) || in.States.Shard(o.Key) == nil
+		return r.Scope.undecided(o) || r.Scope.PoolOf(o) == object.PoolOf(o.Key) || in.Inventory.Shard(o.Key) == nil
 	})
 	r.InOtherPools = len(misplaced)
 	names, first := pinsByKey(misplaced)
@@ -120,10 +120,10 @@ func (r *Result) reportPinsInOtherPools(in Input) {
 func (r *Result) reportPins(in Input) {
 	names, first := pinsByKey(r.Pins)
 	for _, key := range slices.Sorted(maps.Keys(names)) {
-		switch sh := in.States.Shard(key); {
+		switch sh := in.Inventory.Shard(key); {
 		case sh == nil || sh.Deployment == nil && !sh.Wanted:
 			r.Events = append(r.Events, in.Inventory.Say.PinWithoutShard(first[key], names[key]))
-		case sh.Role == shardstate.Leaving && sh.State != shardstate.Emptying:
+		case sh.LosesWork() && sh.Reason != shards.ReasonEmptying:
 			r.Events = append(r.Events, in.Inventory.Say.ShardPinned(sh.Deployment, key, names[key]))
 		}
 	}

@@ -6,19 +6,10 @@ import (
 	"k8s.io/utils/ptr"
 
 	"flux-sharder/internal/fleet/isolation"
-	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
 )
-
-// Shard is what the planner knows of one shard.
-type Shard struct {
-	Key  string
-	Role shardstate.Role
-	// Why is the reason of the moves that empty a Leaving shard. On a Holding one, Failover marks a probation.
-	Why handover.Reason
-	isolation.Pressure
-}
 
 // Transfer is a group that a plan has decided to take off a shard that could keep it.
 type Transfer struct {
@@ -37,7 +28,7 @@ type Problem struct {
 	Scope   *Scope
 	Objects []*object.Object
 	// Shards of one pool lie together.
-	Shards []Shard
+	Shards []*shards.Shard
 	// ToMain, unless "", lets a pool's objects with no shard to go to return to the main
 	// controller, and is the reason for which those on no shard do.
 	ToMain map[object.Pool]handover.Reason
@@ -104,28 +95,4 @@ type Plan struct {
 	Objects, Groups int
 
 	bins []bin
-}
-
-// Admit places one new object without planning the rest again, and records that
-// in the plan. It reports false if the object is better left to the next plan.
-func (p *Plan) Admit(scope *Scope, o *object.Object) (handover.Move, bool) {
-	if o.Key != "" && !scope.Adopts(o.Key) || o.Terminating() || scope.Exclusion(o) != "" {
-		return handover.Move{}, false
-	}
-	name, bins := scope.Group(o), within(p.bins, scope.PoolOf(o))
-	home, settled := p.Homes[name]
-	var to *bin
-	if settled {
-		to = find(bins, home)
-	} else if to = find(bins, scope.PinOf(name, o)); to == nil || !to.openOrExpected() {
-		to = preferring(bins, true, (*bin).open)
-	}
-	if to == nil || to.Role != shardstate.Open || scope.needsClaim(o) {
-		return handover.Move{}, false
-	}
-	to.weight++
-	if !settled {
-		p.Homes[name], p.Intents[name] = to.Key, Intent{To: to.Key, Reason: handover.Place}
-	}
-	return handover.Move{Object: o, To: to.Key, Reason: handover.Place, Group: name, Admitted: !o.HasHistory}, true
 }

@@ -5,25 +5,21 @@ import (
 	"slices"
 
 	"flux-sharder/internal/fleet/isolation"
-	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
 )
 
 // bin is a shard while it is being filled.
 type bin struct {
-	Shard
+	*shards.Shard
 	Load
+	// demand starts as that of its Pressure, and grows with the work that this plan sends there.
+	demand float64
 	pool   object.Pool
 	weight int
 	// stragglers counts the objects on it that belong to another pool.
 	stragglers int
-}
-
-func (b *bin) open() bool { return b.Role == shardstate.Open }
-
-func (b *bin) openOrExpected() bool {
-	return b.Role == shardstate.Open || b.Role == shardstate.Expected
 }
 
 func find(bins []bin, key string) *bin {
@@ -60,7 +56,7 @@ type member struct {
 }
 
 func (m member) stranded() bool {
-	return m.on == nil && m.object.Key != "" || m.on != nil && m.on.Role == shardstate.Leaving
+	return m.on == nil && m.object.Key != object.MainKey || m.on != nil && m.on.LosesWork()
 }
 
 // group is the objects that stay together.
@@ -114,7 +110,7 @@ func Compute(in *Problem) *Plan {
 		byKey:   make(map[string]*bin, len(in.Shards)),
 	}
 	for i, s := range in.Shards {
-		p.bins[i].Shard, p.bins[i].pool = s, object.PoolOf(s.Key)
+		p.bins[i] = bin{Shard: s, pool: object.PoolOf(s.Key), demand: s.Pressure.Demand}
 		p.byKey[s.Key] = &p.bins[i]
 	}
 	p.gather()
@@ -134,7 +130,7 @@ func (p *planner) gather() {
 	byName := map[string]*group{}
 	var g *group
 	for _, o := range p.Objects {
-		if p.Scope.Unseen(o) {
+		if p.Scope.OfOtherInstall(o) {
 			p.plan.Excluded[p.Scope.Exclusion(o)]++
 			continue
 		}
@@ -170,7 +166,7 @@ func (p *planner) gather() {
 func (p *planner) join(g *group, o *object.Object, pinned bool) {
 	on := p.byKey[o.Key]
 	g.noteStraggler(on)
-	if on != nil && on.pool != g.pool && on.Role != shardstate.Leaving {
+	if on != nil && on.pool != g.pool && !on.LosesWork() {
 		on = elsewhere
 	}
 	if g.size++; pinned {
@@ -180,7 +176,7 @@ func (p *planner) join(g *group, o *object.Object, pinned bool) {
 	g.hasWork = g.hasWork || o.HasWork
 	g.members = append(g.members, member{
 		object: o, on: on, written: o.KeyWritten,
-		owned: p.Scope.Owns(o.Key), claim: p.Scope.needsClaim(o), ending: o.Key == "" && o.Terminating(),
+		owned: p.Scope.Owns(o.Key), claim: p.Scope.needsClaim(o), ending: o.Key == object.MainKey && o.Terminating(),
 	})
 }
 
@@ -232,7 +228,7 @@ func (p *planner) exclude(o *object.Object, why Exclusion, stays bool) {
 
 // pinTo ties the group to b, unless b takes no work. Of several pins the first key wins.
 func (g *group) pinTo(b *bin) {
-	if b != nil && b.openOrExpected() && (g.pin == nil || b.Key < g.pin.Key) {
+	if b != nil && b.WillTakeWork() && (g.pin == nil || b.Key < g.pin.Key) {
 		g.pin = b
 	}
 }

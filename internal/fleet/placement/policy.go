@@ -169,7 +169,7 @@ func (s *Scope) Exclusion(o *object.Object) Exclusion {
 		return s.unwatched(o)
 	case s.undecided(o):
 		return NamespaceUnknown
-	case o.Key == "" && o.Contested():
+	case o.Key == object.MainKey && o.Contested():
 		return KeyRemoved
 	case s.Adopts(o.Key) || s.Claimed[o.ID]:
 		return ""
@@ -185,8 +185,8 @@ func (s *Scope) excludes(o *object.Object) Exclusion {
 		return cmp.Or(s.GroupBy.Profile.Excludes(o), s.unselected(o))
 	case slices.ContainsFunc(s.Others, func(other labels.Selector) bool { return other.Matches(o.Labels) }):
 		return OtherController
-	case s.essential(o) != "":
-		return s.essential(o)
+	case s.whyEssential(o) != "":
+		return s.whyEssential(o)
 	case s.Ties[o.ID].Why != "":
 		return s.Ties[o.ID].Why
 	default:

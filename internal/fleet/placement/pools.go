@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
-	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
 )
@@ -108,4 +108,4 @@ func within(bins []bin, pool object.Pool) []bin {
 }
 
 // elsewhere stands for a shard of another pool than an object's.
-var elsewhere = &bin{Shard: Shard{Role: shardstate.Leaving, Why: handover.Repool}}
+var elsewhere = &bin{Shard: &shards.Shard{Status: shards.Status{State: shards.Draining, MoveReason: handover.Repool}}}

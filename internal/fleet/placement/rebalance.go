@@ -5,7 +5,6 @@ import (
 	"slices"
 	"sort"
 
-	"flux-sharder/internal/fleet/shardstate"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
 )
@@ -26,7 +25,7 @@ func (p *planner) rebalance(pool object.Pool) {
 	total := 0
 	for i := range p.bins {
 		// A shard that takes no work yet stops all rebalancing, and may be why the load is uneven.
-		if s := &p.bins[i]; s.pool == pool && (s.openOrExpected() || !p.Rebalance[pool] && s.Role == shardstate.Holding && !p.Scope.Foreign[s.Key]) {
+		if s := &p.bins[i]; s.pool == pool && (s.WillTakeWork() || !p.Rebalance[pool] && s.OnHold() && !p.Scope.Foreign[s.Key]) {
 			b.bins, total = append(b.bins, s), total+s.weight
 		}
 	}
@@ -68,7 +67,7 @@ func byWeight(a, b *bin) int { return cmp.Compare(a.weight, b.weight) }
 // pair returns the lightest shard that is not under pressure, and the heaviest one that has a group worth sending there.
 func (b *balancer) pair() (from, to *bin) {
 	for _, s := range b.bins {
-		if !s.Full && !s.Avoid && (to == nil || s.weight < to.weight) {
+		if !s.Pressure.Full && !s.Pressure.Avoid && (to == nil || s.weight < to.weight) {
 			to = s
 		}
 	}

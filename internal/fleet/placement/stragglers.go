@@ -1,7 +1,6 @@
 package placement
 
 import (
-	"flux-sharder/internal/fleet/shardstate"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
 )
@@ -11,7 +10,7 @@ import (
 
 // noteStraggler is given the shard of one of the group's objects, or nil, and records it if it is an open one of another pool.
 func (g *group) noteStraggler(on *bin) {
-	if on == nil || on.pool == g.pool || !on.open() {
+	if on == nil || on.pool == g.pool || !on.TakesWork() {
 		return
 	}
 	on.stragglers++
@@ -36,7 +35,7 @@ func (p *planner) moveWithinOldPool(g *group, m member) (handover.Move, bool) {
 	if !m.owned || pool == g.pool || !pool.Has(key) {
 		return move, false
 	}
-	if on := p.byKey[key]; on != nil && on.Role != shardstate.Leaving {
+	if on := p.byKey[key]; on != nil && !on.LosesWork() {
 		return move, false
 	}
 	to := p.shelter(g, pool)
@@ -61,7 +60,7 @@ func (p *planner) shelter(g *group, pool object.Pool) *bin {
 		b.weight += b.stragglers
 		weighed = append(weighed, b)
 	}
-	best := preferring(weighed, g.hasWork, (*bin).open)
+	best := preferring(weighed, g.hasWork, (*bin).TakesWork)
 	if best == nil {
 		return nil
 	}

@@ -2,138 +2,136 @@ package provision
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 
-	"flux-sharder/internal/fleet/inventory"
-	"flux-sharder/internal/fleet/shardstate"
-	"flux-sharder/internal/snapshot"
+	"flux-sharder/internal/events"
+	"flux-sharder/internal/fleet/shards"
+	"flux-sharder/internal/object"
 )
 
-// progress is how many objects a shard that is locked out has left, and since when.
-type progress struct {
-	left  int
-	since time.Time
+// This file makes sure that no process of a shard can write, so that its objects can move by absence.
+
+// lockout is how many objects a shard that is kept from starting has left, and since when.
+type lockout struct {
+	objects int
+	since   time.Time
 }
 
-// lockOut says, of the dead and the stopped shards from which something can still move or whose pod is to be
-// deleted, whether each must be kept from starting now. One from which nothing has moved for two minutes
-// is let go for as long, so that objects that cannot be labelled get their controller back.
-func (p *Provisioner) lockOut(now time.Time, in Input) map[string]bool {
-	out, lockedOut := map[string]bool{}, map[string]progress{}
-	for _, sh := range in.States.Shards {
-		mayThaw := in.States.View.Unfenced[sh.Key] && in.Writers.Running[sh.Key] && in.mayDeletePods(sh)
-		if (in.Leaving[sh.Key] || mayThaw) && (sh.Health.Down || sh.Stopped()) {
-			last, limit := p.lockedOut[sh.Key], 24*sh.Timing.Retry
-			// A pod that takes its time to stop holds nothing up that could have moved.
-			if left := in.Survey.On(sh.Key).Objects; left != last.left || now.Sub(last.since) >= 2*limit || sh.Stopped() && sh.Pods > sh.OverduePods {
-				last = progress{left, now}
-			}
-			lockedOut[sh.Key], out[sh.Key] = last, now.Sub(last.since) < limit
+// emptiesByAbsence reports whether something can move now from a shard that is dead, or that we have stopped.
+func emptiesByAbsence(sh *shards.Shard) bool {
+	return (sh.NeedsFence || sh.Stopped()) && sh.Departures.Possible
+}
+
+// lockOut returns the keys of the shards that must be kept from starting now: those that are emptied by absence,
+// and those whose pod is to be deleted. One from which nothing has moved for two minutes is let go
+// for as long, so that objects that cannot be labelled get their controller back.
+func (p *planner) lockOut() map[string]bool {
+	lockedOut := map[string]bool{}
+	lockouts := map[string]lockout{}
+	for _, sh := range p.pool.Shards {
+		mayThaw := sh.NeedsFence && len(sh.Writers.Running) > 0 && p.mayDeletePods(sh)
+		absent := sh.Health.Down || sh.Stopped()
+		if !absent || !emptiesByAbsence(sh) && !mayThaw {
+			continue
 		}
+		last := p.memory.lockouts[sh.Key]
+		limit := sh.Timing.StartLimit()
+		// A pod that takes its time to stop holds nothing up that could have moved.
+		stillStopping := sh.Stopped() && sh.Pods > sh.OverduePods
+		if sh.Activity.Objects != last.objects || p.Now.Sub(last.since) >= 2*limit || stillStopping {
+			last = lockout{objects: sh.Activity.Objects, since: p.Now}
+		}
+		lockouts[sh.Key] = last
+		lockedOut[sh.Key] = p.Now.Sub(last.since) < limit
 	}
-	p.lockedOut = lockedOut
-	return out
+	p.memory.lockouts = lockouts
+	return lockedOut
 }
 
 // tendLeases fences the dead shards that are locked out, and frees the other Leases of dead processes.
-func (plan *Plan) tendLeases(in Input, out map[string]bool) {
-	plan.Fences = map[string]bool{}
-	for _, sh := range in.States.Shards {
-		plan.Fences[sh.Key] = out[sh.Key] && sh.Health.Down && in.States.View.Unfenced[sh.Key]
-		if sh.Health.Vacant && !plan.Fences[sh.Key] && !sh.Foreign() && in.Inventory.Mode != inventory.Frozen {
-			plan.Vacant = append(plan.Vacant, sh.Shard)
+func (p *planner) tendLeases(lockedOut map[string]bool) {
+	for _, sh := range p.pool.Shards {
+		switch {
+		case lockedOut[sh.Key] && sh.Health.Down && sh.NeedsFence:
+			p.fence(sh.Key)
+		case sh.Health.Vacant:
+			p.freeLease(sh)
 		}
 	}
 }
 
-// deleteDeposedPods makes sure that a frozen process can write nothing when it thaws. It also lets the
-// Deployment start a new pod at once. A pod whose status shows its process dead is kept, for its logs.
-func (plan *Plan) deleteDeposedPods(in Input) {
-	for _, sh := range in.States.Shards {
-		if !in.mayDeletePods(sh) {
-			continue
-		}
-		for _, pod := range in.Writers.Deposed[sh.Key] {
-			event := in.Inventory.Say.ShardPodDeleted(sh.Deployment, sh.Key, pod.Name)
-			deletion := PodDeletion{Pod: pod, Event: event}
-			if sh.Holder() == snapshot.FenceHolder {
+// deletePods makes sure that a frozen process can write nothing when it thaws, which also lets the Deployment
+// start a new pod at once. A pod whose status shows its process dead is kept, for its logs.
+//
+// It also replaces the pod of each shard that does nothing. The objects of that one stay: a move rests on
+// a cache that is at most a Lease behind, and would carry the cause along if that is one of the objects.
+func (p *planner) deletePods() {
+	for _, sh := range p.pool.Shards {
+		for _, pod := range sh.Writers.Deposed {
+			deletion := PodDeletion{Pod: pod, Event: p.say.ShardPodDeleted(sh.Deployment, sh.Key, pod.Name)}
+			if sh.Fenced() {
 				deletion.Fence = sh.Key
 			}
-			plan.Pods = append(plan.Pods, deletion)
+			p.deletePod(sh, deletion)
+		}
+		if sh.Reason == shards.ReasonStalled && sh.Stop.Idle && sh.Leader.Pod != nil {
+			p.deletePod(sh, PodDeletion{Pod: sh.Leader.Pod, Graceful: true, Event: p.say.ShardRestarted(sh.Deployment, sh.Key)})
 		}
 	}
-}
-
-// restartStalled replaces the pod of each shard that does nothing. Its objects stay: a move rests on
-// a cache that is at most a Lease behind, and would carry the cause along if that is one of the objects.
-func (plan *Plan) restartStalled(in Input) {
-	for _, sh := range in.States.Shards {
-		if sh.State == shardstate.Stalled && in.Idle.Idle[sh.Key] && in.mayDeletePods(sh) && sh.Leader.Pod != nil {
-			event := in.Inventory.Say.ShardRestarted(sh.Deployment, sh.Key)
-			plan.Restarts = append(plan.Restarts, PodDeletion{Pod: sh.Leader.Pod, Event: event})
-		}
-	}
-}
-
-// mayDeletePods reports whether the state of the install, a pause and a drain of one shard leave room for that.
-func (in Input) mayDeletePods(sh *shardstate.Shard) bool {
-	inv := in.Inventory
-	return inv.Mode != inventory.Frozen && !inv.Paused && !sh.Foreign() && cmp.Or(inv.Settings.Only, sh.Key) == sh.Key
 }
 
 // holdMain keeps a main controller that has lost its selector from starting, as it would run again what
 // the shards are running. That works only before it has taken its Lease, which has a new name now.
-func (p *Provisioner) holdMain(now time.Time, in Input, plan *Plan) {
-	lease := in.Inventory.MainLease
-	if !in.Doubled || lease == nil || lease.Holder() != "" && lease.Holder() != snapshot.FenceHolder {
-		p.doubledAt = time.Time{}
+func (p *planner) holdMain() {
+	inv := p.Inventory
+	doubled := p.pool.Has(func(sh *shards.Shard) bool { return sh.Health.Alive && sh.Departures.Due && inv.MainWatches(sh.Key) })
+	if !doubled || inv.MainLease == nil || inv.MainLease.Led() {
+		p.memory.doubledSince = time.Time{}
 		return
 	}
-	p.doubledAt = cmp.Or(p.doubledAt, now)
-	plan.Fences[""] = now.Sub(p.doubledAt) < in.patience()
+	p.memory.doubledSince = cmp.Or(p.memory.doubledSince, p.Now)
+	if p.Now.Sub(p.memory.doubledSince) < p.patience() {
+		p.fence(object.MainKey)
+	}
 }
 
 // stopAndStart stops a shard that must be emptied and is overdue, so that its absence proves what
-// no answer has. One that is emptied for a roll is rolled instead. It starts again once nothing more can leave.
-func (plan *Plan) stopAndStart(in Input, out map[string]bool) {
-	only := in.Inventory.Settings.Only
-	for _, sh := range in.States.Shards {
+// no answer has. It starts the shard again once nothing more can leave.
+func (p *planner) stopAndStart(lockedOut map[string]bool) {
+	for _, sh := range p.pool.Shards {
+		// A Deployment that we retire may have several keys.
+		keptOut := sh.LosesWork() && p.pool.Has(func(other *shards.Shard) bool {
+			return other.Deployment == sh.Deployment && lockedOut[other.Key]
+		})
 		switch {
-		case sh.Deployment == nil || sh.Foreign() || only != "" && only != sh.Key || plan.changes(sh.Shard):
-		case sh.Stopped():
-			if !in.Inventory.MainWatches(sh.Key) && (sh.Role != shardstate.Leaving || !in.keepsOut(sh, out)) {
-				plan.Changes = append(plan.Changes, Change{Action: Start, Shard: sh.Shard, To: Started(sh.Shard), Only: Always})
-			}
-		case in.mustStop(sh):
-			d := stopped(sh.Shard)
-			plan.Changes = append(plan.Changes, Change{Amend, sh.Shard, d, IfIdle, in.Inventory.Say.ShardStopped(d, sh.Key)})
+		case sh.Deployment == nil || !sh.Ours():
+		case sh.Stopped() && !keptOut && !p.Inventory.MainWatches(sh.Key):
+			p.change(Change{Action: shards.Start, Shard: sh, To: Started(sh), Only: Always})
+		case mustStop(sh):
+			p.stop(sh, IfIdle, p.say.ShardStopped(sh.Deployment, sh.Key))
 		}
 	}
 }
 
-func (in Input) mustStop(sh *shardstate.Shard) bool {
-	return sh.Role == shardstate.Leaving && sh.State != shardstate.Emptying && in.Idle.Overdue[sh.Key] && in.Unproven[sh.Key] &&
-		!in.States.View.Unfenced[sh.Key] && !sh.Finishing() && !inventory.ScaledToZero(sh.Deployment)
+// mustStop leaves out a shard that is emptied for a roll, which is rolled instead, and one that has no process to stop.
+func mustStop(sh *shards.Shard) bool {
+	running := !sh.NeedsFence && !sh.Finishing() && !shards.ScaledToZero(sh.Deployment)
+	return running && sh.LosesWork() && sh.Reason != shards.ReasonEmptying && sh.Stop.Overdue && sh.Departures.NeedProof
 }
 
-// keepsOut reports whether any key of a shard's Deployment is locked out.
-func (in Input) keepsOut(sh *shardstate.Shard, out map[string]bool) bool {
-	return slices.ContainsFunc(in.States.Shards, func(other *shardstate.Shard) bool { return other.Deployment == sh.Deployment && out[other.Key] })
-}
-
-func stopped(sh *inventory.Shard) *appsv1.Deployment {
-	d := edit(sh)
-	d.Spec.Replicas, d.Annotations[inventory.ParkedAnnotation] = new(int32(0)), "true"
-	return d
+func (p *planner) stop(sh *shards.Shard, only Precondition, event events.Event) {
+	d := editable(sh)
+	d.Spec.Replicas = new(int32(0))
+	d.Annotations[shards.ParkedAnnotation] = "true"
+	p.change(Change{Action: shards.Stop, Shard: sh, To: d, Only: only, Event: event})
 }
 
 // Started returns the Deployment of a shard that we stopped, with its pod back.
-func Started(sh *inventory.Shard) *appsv1.Deployment {
-	d := edit(sh)
+func Started(sh *shards.Shard) *appsv1.Deployment {
+	d := editable(sh)
 	d.Spec.Replicas = new(int32(1))
-	delete(d.Annotations, inventory.ParkedAnnotation)
+	delete(d.Annotations, shards.ParkedAnnotation)
 	return d
 }

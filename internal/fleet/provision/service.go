@@ -8,46 +8,61 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"flux-sharder/internal/clone"
-	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/object"
 )
 
 // tendService keeps the Service through which shards reach the main controller's pod. What
 // a shard that has not rolled yet may still use stays until it has.
-func (plan *Plan) tendService(in Input) {
-	inv := in.Inventory
-	name := inv.Settings.Program.ServiceName(inv.Settings.Clone.Pool)
-	var live, wanted *corev1.Service
-	if i := slices.IndexFunc(in.Snapshot.Services, func(s corev1.Service) bool { return s.Name == name }); i >= 0 {
-		live = &in.Snapshot.Services[i]
-	}
-	outdated := slices.ContainsFunc(inv.Shards, func(sh *inventory.Shard) bool { return sh.Managed() && !sh.Current })
-	if inv.Template != nil && slices.ContainsFunc(inv.Shards, func(sh *inventory.Shard) bool { return sh.Managed() || sh.Wanted && sh.Deployment == nil }) {
-		wanted = inv.Template.Service
-	}
+func (p *planner) tendService() {
+	name := p.Inventory.Settings.Program.ServiceName(p.pool.Name)
+	live := p.liveService(name)
+	wanted := p.wantedService()
+	outdated := p.pool.Has(func(sh *shards.Shard) bool { return sh.Managed() && !sh.Current })
 	switch {
 	case live == nil:
 		if wanted != nil {
-			plan.Services = append(plan.Services, wanted.DeepCopy())
+			p.writeService(wanted.DeepCopy())
 		}
 	case live.Labels[clone.ManagedByLabel] != object.Manager:
 		if wanted != nil {
-			plan.Events = append(plan.Events, inv.Say.ForeignService(inv.Main.Deployment, name))
+			p.report(p.say.ForeignService(p.Inventory.Main.Deployment, name))
 		}
 	case wanted != nil:
 		if next := updatedService(live, wanted, outdated); !equality.Semantic.DeepEqual(next, live) {
-			plan.Services = append(plan.Services, next)
+			p.writeService(next)
 		}
 	case !outdated:
-		plan.UnusedServices = append(plan.UnusedServices, name)
+		p.deleteService(name)
 	}
+}
+
+func (p *planner) liveService(name string) *corev1.Service {
+	for i := range p.Snapshot.Services {
+		if service := &p.Snapshot.Services[i]; service.Name == name {
+			return service
+		}
+	}
+	return nil
+}
+
+// wantedService returns nil if the pool has no shard and is to get none, or if its shards need no Service.
+func (p *planner) wantedService() *corev1.Service {
+	inUse := p.pool.Has(func(sh *shards.Shard) bool { return sh.Managed() || sh.Wanted && sh.Deployment == nil })
+	if !inUse || p.pool.Template == nil {
+		return nil
+	}
+	return p.pool.Template.Service
 }
 
 func updatedService(live, wanted *corev1.Service, keepPorts bool) *corev1.Service {
 	next := live.DeepCopy()
-	next.Labels, next.Annotations = labels.Merge(live.Labels, wanted.Labels), labels.Merge(live.Annotations, wanted.Annotations)
-	next.Spec.Selector, next.Spec.Ports = wanted.Spec.Selector, slices.Clone(wanted.Spec.Ports)
-	next.Spec.Type, next.Spec.PublishNotReadyAddresses = corev1.ServiceTypeClusterIP, wanted.Spec.PublishNotReadyAddresses
+	next.Labels = labels.Merge(live.Labels, wanted.Labels)
+	next.Annotations = labels.Merge(live.Annotations, wanted.Annotations)
+	next.Spec.Type = corev1.ServiceTypeClusterIP
+	next.Spec.Selector = wanted.Spec.Selector
+	next.Spec.Ports = slices.Clone(wanted.Spec.Ports)
+	next.Spec.PublishNotReadyAddresses = wanted.Spec.PublishNotReadyAddresses
 	for _, port := range live.Spec.Ports {
 		taken := func(p corev1.ServicePort) bool { return p.Port == port.Port || p.Name == port.Name }
 		if keepPorts && port.Name != "" && !slices.ContainsFunc(next.Spec.Ports, taken) {

@@ -1,76 +1,69 @@
 package rollout
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
-	"flux-sharder/internal/fleet/inventory"
-	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/shards"
 )
 
-// Pilot returns the pool that is trying a change for the others, or nil if none is. That is the default pool, which is the
-// first, until it has finished. If it has no shard or overrides what has changed, one named pool goes ahead of the rest.
-func Pilot(pools []Input) *inventory.Inventory {
-	if !pools[0].finished() {
-		return pools[0].Inventory
+// choosePilot returns the pool that tries a change for the others, or nil if none does. That is the default pool, which
+// is the first, until it has finished. If it has no shard or overrides what has changed, one named pool goes ahead.
+func choosePilot(runs []*run) *shards.Pool {
+	if !runs[0].finished() {
+		return runs[0].pool
 	}
-	if slices.ContainsFunc(pools, Input.provesSource) {
+	if slices.ContainsFunc(runs, (*run).provesSource) {
 		return nil
 	}
-	var pilot *inventory.Inventory
-	best := math.MaxInt
-	for _, in := range pools[1:] {
-		if rank := in.rank(); !in.finished() && (pilot == nil || rank < best) {
-			pilot = in.Inventory
-			best = rank
-		}
+	unfinished := slices.DeleteFunc(slices.Clone(runs), (*run).finished)
+	if len(unfinished) == 0 {
+		return nil
 	}
-	return pilot
+	return slices.MinFunc(unfinished, func(a, b *run) int { return cmp.Compare(a.rank(), b.rank()) }).pool
 }
 
 // finished reports whether the pool has shown all that it can of its template. Once a shard has passed, those
 // that have been busy for all of IdleWait are not waited for, so that their tenants hold up no other pool.
-func (in Input) finished() bool {
-	if !in.Inventory.MayRoll() {
+func (r *run) finished() bool {
+	switch {
+	case !r.pool.Possible.Has(shards.Roll) || !r.underWay:
 		return true
-	}
-	shards := in.shards()
-	if slices.ContainsFunc(shards, func(s Shard) bool { return s.OnTrial }) {
+	case r.any(r.onTrial):
 		return false
+	default:
+		return r.memory.Last.Emptying != "" && r.any(r.proves)
 	}
-	outdated := slices.ContainsFunc(shards, func(s Shard) bool { return !s.Current })
-	return !outdated || in.Overdue != "" && slices.ContainsFunc(shards, Shard.proves)
 }
 
 // provesSource reports whether the pool has shown that the main controller and the flags, as they are now, make a shard that works.
-func (in Input) provesSource() bool {
-	return slices.ContainsFunc(in.shards(), func(s Shard) bool {
-		return s.proves() && in.hasSource(in.States.Shard(s.Key)) && (s.Objects > 0 || in.finished())
+func (r *run) provesSource() bool {
+	return r.any(func(sh *shards.Shard) bool {
+		return r.proves(sh) && r.hasSource(sh) && (sh.Activity.Objects > 0 || r.finished())
 	})
 }
 
 // rank orders the named pools. One that has begun with a change stays the pilot, and else it is the one with the emptiest shard.
-func (in Input) rank() int {
+func (r *run) rank() int {
 	const begun = -1
-	rank := math.MaxInt
-	for _, s := range in.shards() {
-		if s.OnTrial || in.hasSource(in.States.Shard(s.Key)) {
-			return begun
-		}
-		if s.Alive {
-			rank = min(rank, s.Objects)
-		}
+	if r.any(r.onTrial) || r.any(r.hasSource) {
+		return begun
 	}
-	return rank
+	fewest := math.MaxInt
+	for _, sh := range r.all(alive) {
+		fewest = min(fewest, sh.Activity.Objects)
+	}
+	return fewest
 }
 
 // hasSource reports whether a shard was created or last rolled with the main controller and the flags as they are now.
-func (in Input) hasSource(sh *shardstate.Shard) bool {
-	return sh.Deployment.Annotations[inventory.SourceAnnotation] == in.Inventory.Source
+func (r *run) hasSource(sh *shards.Shard) bool {
+	return sh.Deployment.Annotations[shards.SourceAnnotation] == r.Inventory.Source
 }
 
 // waitsForPilot reports whether a roll would bring a shard a change that another pool is still trying.
 // A change to this pool alone does not wait, and neither does a shard that an earlier template has left on trial.
-func (in Input) waitsForPilot(sh *shardstate.Shard) bool {
-	return in.Pilot != nil && in.Pilot != in.Inventory && !sh.Current && !sh.OnTrial() && !in.hasSource(sh)
+func (r *run) waitsForPilot(sh *shards.Shard) bool {
+	return r.pilot != nil && r.pilot != r.pool && !sh.Current && !sh.OnTrial() && !r.hasSource(sh)
 }

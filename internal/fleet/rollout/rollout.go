@@ -1,73 +1,31 @@
-// Package rollout decides which shard gets a changed pod template next. It is
-// pure. Its progress is read from the shards, so it survives a restart; only the
-// timers are in memory, and starting them again delays and never hastens.
+// Package rollout decides which shard gets a changed pod template next. Its progress is read from the
+// shards, so it survives a restart. Only the timers are in memory, and starting them again only delays.
 package rollout
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
 	"flux-sharder/internal/events"
+	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/placement"
+	"flux-sharder/internal/fleet/shards"
 )
 
-// Shard is what a rollout needs to know of one shard.
-type Shard struct {
-	Key string
-	// Current means that it has the wanted template.
-	Current bool
-	// OnTrial means that it was rolled and its new pod has yet to prove itself.
-	OnTrial bool
-	// Kept is for how long that new pod has kept the Lease.
-	Kept time.Duration
-	// Finishing means that the old pod still waits for its workers, so that the new one cannot have started.
-	Finishing bool
-	// Fetching means that a reconcile has been waiting for its artifact for a while.
-	Fetching bool
-	// Fault says why the shard is no good although it may hold its Lease, or is "".
-	Fault string
-	// Alive means that it holds its Lease, and Down that no process of it can be working.
-	Alive, Down bool
-	// Idle means that stopping it would abort nothing, and Unheard that it has yet to say.
-	Idle, Unheard bool
-	// Objects is how many it has. With none it cannot show that it fetches artifacts.
-	Objects int
-	// Refused means that the API server would not roll it, and Later that it is too early to try.
-	Refused, Later bool
-}
-
-// proves reports whether it shows that the wanted template works.
-func (s Shard) proves() bool { return s.Current && !s.OnTrial && s.Alive && s.Fault == "" }
-
-// Limits are a rollout's periods.
-type Limits struct {
-	// Retry is how often a Lease is renewed. The first new pod must keep its Lease
-	// for six such periods, the others for two, and each gets 24 to take it.
-	Retry time.Duration
-	// IdleWait is how long to wait for a shard to be idle before emptying it.
-	IdleWait time.Duration
-}
-
-// Step is what to do now. Its fields are shard keys, or empty.
-type Step struct {
-	// Passed have finished their trial.
-	Passed []string
-	Roll   string
-	// Waiting is next, and not idle. Emptying has waited too long, and must be emptied by handover.
-	Waiting, Emptying string
-	// Halted stops the rollout, for the reason Why.
-	Halted, Why string
-	// Model is a shard whose template a new one gets, as the wanted one has yet to prove itself.
-	Model string
-	// Queued means that the shards wait until another pool has tried the change.
-	Queued bool
-	Events []events.Event
-}
-
-// Roller keeps a rollout's timers. Its zero value is ready for use.
-type Roller struct {
+// Memory is what the rollout of one pool needs of earlier decisions. Its zero value is ready for use.
+type Memory struct {
+	// Last is the result of the last decision.
+	Last shards.Rollout
+	// trial runs for the shard on trial, and waiting for the one that is next and not idle.
 	trial, waiting timer
+	// loaded runs while a shard has objects on a template that has yet to download.
+	loaded timer
+}
+
+// Restored returns the Memory of a rollout that an earlier process had halted at a shard, or kept some shards empty for.
+func Restored(halted string, reserved []string) Memory {
+	return Memory{Last: shards.Rollout{Reserved: reserved}, trial: timer{key: halted}}
 }
 
 // timer measures for how long it has been asked about the same shard.
@@ -78,119 +36,172 @@ type timer struct {
 
 func (t *timer) elapsed(key string, now time.Time) time.Duration {
 	if t.key != key {
-		*t = timer{key, now}
+		*t = timer{key: key, since: now}
 	}
 	return now.Sub(t.since)
 }
 
-// Restore tells a new Roller at which shard an earlier process had halted, if any.
-func (r *Roller) Restore(halted string) { r.trial = timer{key: halted} }
-
-// Next decides one step. It never has more than one shard on trial.
-func (r *Roller) Next(now time.Time, shards []Shard, limits Limits) Step {
-	proven := slices.ContainsFunc(shards, Shard.proves)
-	if passed := passed(shards, limits); len(passed) > 0 {
-		*r = Roller{}
-		return Step{Passed: passed}
-	}
-	outdated := slices.DeleteFunc(slices.Clone(shards), func(s Shard) bool { return s.Current })
-	for _, s := range shards {
-		if s.Current && (s.OnTrial || s.Fault != "" && len(outdated) > 0) {
-			r.waiting = timer{}
-			return r.watchTrial(now, s, limits)
-		}
-	}
-	if r.trial = (timer{}); !slices.ContainsFunc(outdated, func(s Shard) bool { return s.Key == r.waiting.key && !s.Refused }) {
-		r.waiting = timer{}
-	}
-	return r.choose(now, candidates(outdated, proven), limits)
+// Input is what all pools' rollouts follow from, beside the shards' records.
+type Input struct {
+	Now       time.Time
+	Inventory *inventory.Inventory
+	// Loads are what each shard has once all moves are made.
+	Loads map[string]placement.Load
+	// IdleWait is how long to wait for a shard to be idle before emptying it.
+	IdleWait time.Duration
 }
 
-// passed returns the shards whose trial is over. It is the long one unless another shard has shown as much as this one can.
-func passed(shards []Shard, limits Limits) (keys []string) {
-	for _, s := range shards {
-		need := 6 * limits.Retry
-		if slices.ContainsFunc(shards, func(other Shard) bool { return other.proves() && (other.Objects > 0 || s.Objects == 0) }) {
-			need = 2 * limits.Retry
+// run is one step of one pool's rollout.
+type run struct {
+	Input
+	pool   *shards.Pool
+	memory *Memory
+	// members are the shards that are to be rolled, or still have a say.
+	members []*shards.Shard
+	// underWay means that one of them is outdated or on trial.
+	underWay bool
+	// pilot is the pool that tries a change for the others, or nil.
+	pilot  *shards.Pool
+	events []events.Event
+}
+
+// Advance fills in the Rollout of every pool. memories has one for each, in the same order.
+func Advance(in Input, memories []*Memory) []events.Event {
+	runs := make([]*run, len(memories))
+	for i, pool := range in.Inventory.Pools {
+		runs[i] = newRun(in, pool, memories[i])
+	}
+	pilot := choosePilot(runs)
+	var said []events.Event
+	for _, r := range runs {
+		r.pilot = pilot
+		if r.pool.Possible.Has(shards.Roll) {
+			r.pool.Rollout = r.advance()
 		}
-		if s.OnTrial && s.Kept >= need && !s.Fetching && s.Fault == "" {
-			keys = append(keys, s.Key)
+		r.memory.Last = r.pool.Rollout
+		said = append(said, r.events...)
+	}
+	return said
+}
+
+func (r *run) report(e events.Event) { r.events = append(r.events, e) }
+
+func (r *run) advance() shards.Rollout {
+	say := r.Inventory.Say
+	step := r.next()
+	step.Reserved = r.reserved(step)
+	// A reservation takes effect in the next decision, and objects could arrive until then.
+	if slices.ContainsFunc(step.Reserved, func(key string) bool { return r.Inventory.Shard(key).TakesWork() }) {
+		step.Roll = ""
+	}
+	if !r.any(r.proves) || step.Halted != "" || r.any(func(sh *shards.Shard) bool { return sh.Current && r.onTrial(sh) }) {
+		step.Model = r.model()
+	}
+	step.Queued = r.any(r.waitsForPilot)
+	if step.Queued {
+		r.report(say.RolloutQueued(r.Inventory.MainDeployment(), r.pool.Name.Name(), r.pilot.Name.Name()))
+	}
+	r.reportWait(step)
+	if !r.pool.Allowed.Has(shards.Roll) {
+		// No shard is emptied or closed for a roll that would not be made.
+		return shards.Rollout{Halted: step.Halted, Model: step.Model, Reserved: step.Reserved}
+	}
+	for _, key := range step.Passed {
+		r.report(say.ShardRolled(r.Inventory.Shard(key).Deployment, key))
+	}
+	return step
+}
+
+func (r *run) reportWait(step shards.Rollout) {
+	sh := shards.Find(r.members, step.Waiting)
+	switch {
+	case sh == nil:
+	case sh.Reason == shards.ReasonEmptying:
+		r.report(r.Inventory.Say.ShardEmptying(sh.Deployment, sh.Key, r.IdleWait))
+	case step.Emptying != "" && r.pool.Live() < 2:
+		r.report(r.Inventory.Say.RolloutWaiting(sh.Deployment, sh.Key, r.IdleWait))
+	}
+}
+
+// next decides one step. It never has more than one shard on trial.
+func (r *run) next() shards.Rollout {
+	m := r.memory
+	untested, loadedFor := r.untested()
+	if passed := r.finishedTrials(); len(passed) > 0 {
+		m.trial = timer{}
+		m.waiting = timer{}
+		return shards.Rollout{Passed: passed}
+	}
+	outdated := r.all(func(sh *shards.Shard) bool { return !sh.Current })
+	for _, sh := range r.members {
+		failing := r.fault(sh) != "" || sh == untested && r.fetching(sh)
+		if sh.Current && (r.onTrial(sh) || failing && len(outdated) > 0) {
+			m.waiting = timer{}
+			return r.watchTrial(sh)
+		}
+	}
+	m.trial = timer{}
+	if waited := shards.Find(outdated, m.waiting.key); waited == nil || refused(waited) {
+		m.waiting = timer{}
+	}
+	step := r.choose(r.candidates(outdated))
+	if untested != nil && loadedFor < r.Inventory.Timing().Trial() {
+		step.Roll = ""
+	}
+	return step
+}
+
+// finishedTrials returns the keys of the shards whose trial is over. It is the
+// short one if another shard has shown as much of the template as this one can.
+func (r *run) finishedTrials() []string {
+	lease := r.Inventory.Timing()
+	var keys []string
+	for _, sh := range r.members {
+		showsAsMuch := func(other *shards.Shard) bool {
+			return r.proves(other) && (other.Activity.Objects > 0 || sh.Activity.Objects == 0)
+		}
+		needed := lease.Trial()
+		if r.any(showsAsMuch) {
+			needed = lease.ShortTrial()
+		}
+		if r.onTrial(sh) && keptLease(sh) >= needed && !r.fetching(sh) && r.fault(sh) == "" {
+			keys = append(keys, sh.Key)
 		}
 	}
 	return keys
 }
 
-func (r *Roller) watchTrial(now time.Time, s Shard, limits Limits) Step {
-	limit := 24 * limits.Retry
-	if s.Finishing {
-		r.trial = timer{}
+// watchTrial halts the rollout if the shard on trial is at fault, or takes too long.
+func (r *run) watchTrial(sh *shards.Shard) shards.Rollout {
+	if sh.Replacing() && sh.Finishing() {
+		// The old pod still waits for its workers, so the new one cannot have started.
+		r.memory.trial = timer{}
 	}
-	switch elapsed := r.trial.elapsed(s.Key, now); {
-	case s.Fault != "":
-		return Step{Halted: s.Key, Why: s.Fault}
-	case elapsed >= limit && s.Fetching:
-		return Step{Halted: s.Key, Why: "its new pod is still waiting for its downloads"}
-	case elapsed >= limit:
-		return Step{Halted: s.Key, Why: fmt.Sprintf("its new pod has not taken and kept its Lease within %s", limit)}
+	limit := r.Inventory.Timing().StartLimit()
+	overdue := r.memory.trial.elapsed(sh.Key, r.Now) >= limit
+	why := r.fault(sh)
+	switch {
+	case why != "":
+	case overdue && r.fetching(sh):
+		why = "its new pod is still waiting for its downloads"
+	case overdue:
+		why = fmt.Sprintf("its new pod has not taken and kept its Lease within %s", limit)
 	default:
-		return Step{}
+		return shards.Rollout{}
 	}
+	inv := r.Inventory
+	r.report(inv.Say.RolloutHalted(sh.Deployment, sh.Key, r.pool.Template.Revision, why, inv.Main.Deployment.Name))
+	return shards.Rollout{Halted: sh.Key}
 }
 
-// candidates narrows the outdated shards to those that may go next, the emptiest first.
-func candidates(outdated []Shard, proven bool) []Shard {
-	// The shard that an earlier template broke takes the risk again, so that no second one goes down.
-	if i := slices.IndexFunc(outdated, func(s Shard) bool { return s.OnTrial }); i >= 0 {
-		return outdated[i : i+1]
+// model returns the key of a shard that still has an earlier template of ours which works, or "".
+func (r *run) model() string {
+	for _, sh := range r.pool.Shards {
+		ours := sh.Ownership == shards.Owned && sh.Managed() && !sh.Drifted && !sh.Annotated(shards.AdoptedAnnotation)
+		works := !sh.OnTrial() && sh.Health.Alive && !sh.Downloads.Blamed
+		if ours && works && !sh.Current {
+			return sh.Key
+		}
 	}
-	slices.SortStableFunc(outdated, func(a, b Shard) int { return cmp.Compare(a.Objects, b.Objects) })
-	// A shard that is down for reasons of its own would make a good template look bad.
-	alive := slices.DeleteFunc(slices.Clone(outdated), func(s Shard) bool { return !s.Alive })
-	if proven || len(alive) == 0 {
-		return outdated
-	}
-	return alive
-}
-
-func (r *Roller) choose(now time.Time, shards []Shard, limits Limits) Step {
-	shards = slices.DeleteFunc(shards, func(s Shard) bool { return s.Later })
-	// A busy shard is passed over. One that has yet to answer keeps its turn, or the quickest to answer would go first.
-	i := slices.IndexFunc(shards, func(s Shard) bool { return s.Alive && (s.Idle || s.Unheard) })
-	if i >= 0 && !shards[i].Idle {
-		return r.wait(now, shards[i], limits)
-	}
-	if i < 0 {
-		i = slices.IndexFunc(shards, func(s Shard) bool { return s.Down })
-	}
-	if i >= 0 {
-		// The timer stays, so that an emptied shard takes no work before it has rolled.
-		return Step{Roll: shards[i].Key, Emptying: r.overdue(shards[i].Key, now, limits)}
-	}
-	// Emptying a shard is no use while its roll would be refused.
-	shards = slices.DeleteFunc(shards, func(s Shard) bool { return !s.Alive || s.Refused })
-	if len(shards) == 0 {
-		return Step{}
-	}
-	// The wait for a shard goes on when the loads change.
-	i = max(0, slices.IndexFunc(shards, func(s Shard) bool { return s.Key == r.waiting.key }))
-	return r.wait(now, shards[i], limits)
-}
-
-// wait keeps the timer of a shard that is next and not idle. It starts only once the shard is known to be busy.
-func (r *Roller) wait(now time.Time, s Shard, limits Limits) Step {
-	if !s.Unheard {
-		r.waiting.elapsed(s.Key, now)
-	}
-	if r.waiting.key == "" {
-		return Step{}
-	}
-	return Step{Waiting: r.waiting.key, Emptying: r.overdue(r.waiting.key, now, limits)}
-}
-
-// overdue returns key if that shard has been waited for too long, and else "".
-func (r *Roller) overdue(key string, now time.Time, limits Limits) string {
-	if r.waiting.key != key || now.Sub(r.waiting.since) < limits.IdleWait {
-		return ""
-	}
-	return key
+	return ""
 }

@@ -1,86 +1,87 @@
 package survey
 
 import (
-	"time"
-
 	"flux-sharder/internal/clone"
-	"flux-sharder/internal/fleet/liveness"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
+	"flux-sharder/internal/timing"
 )
 
-// stalledAfter is when a download counts as stalled. A controller tries one for minutes before it says that it failed.
-const stalledAfter = 30 * time.Second
-
-// downloadReader finds the objects that do not get their artifacts.
-type downloadReader struct {
-	Input
-	// servers are by key. They are looked up only for a key with a failed download.
-	servers map[string]clone.ArtifactServers
+// beforeAction reports whether a reconcile runs and has begun no action, so that it may be downloading.
+func beforeAction(o *object.Object, verdict handover.Verdict) bool {
+	switch verdict.Activity {
+	case object.Starting:
+		return true
+	case object.Working:
+		return !o.Terminating()
+	case object.Busy:
+		return o.Action == ""
+	default:
+		return false
+	}
 }
 
-// add counts what an object shows of its download.
-func (r downloadReader) add(a *Activity, o *object.Object, verdict handover.Verdict, now time.Time) {
-	age := now.Sub(o.Changed)
+// addDownload counts what an object shows of its download.
+func (s *surveyor) addDownload(p *place, o *object.Object, verdict handover.Verdict) {
+	a := p.activity
+	age := s.Now.Sub(o.Changed)
 	// An object's owner chooses the address of another cluster or of an ExternalArtifact, and so how long those take.
-	ownAddress := o.Cluster != "" || o.Source.External
-	fetching := beforeAction(o, verdict) && age >= handover.Soon && !ownAddress
-	if fetching {
+	preparing := beforeAction(o, verdict) && o.Cluster == "" && !o.Source.External
+	if preparing {
+		a.Preparing++
+	}
+	if preparing && age >= timing.Moment {
 		a.Fetching++
 	}
-	failure := liveness.Failure{At: o.Changed, Source: o.Source}
+	failure := shards.DownloadFailure{At: o.Changed, Source: o.Source}
 	switch {
 	case o.FetchFailure != "":
-		failure.Elsewhere = !r.serverOf(o).IsAt(o.FetchFailure)
+		failure.Elsewhere = !s.serverOf(p, o).IsAt(o.FetchFailure)
 		if failure.Elsewhere && o.Source.External {
 			// Whoever made the source chose that address, so it says nothing of the controller.
 			return
 		}
 		failure.Address = o.FetchFailure
 		failure.Retry = o.Retry
-		a.Unfetched++
-	case fetching && min(age, r.States.View.Answers[o.Key].Workers.Oldest) >= stalledAfter:
-		// The download has stalled, which is a failure with no address.
+		a.FailedDownloads++
+	case preparing && min(age, p.answer.Workers.Oldest) >= timing.Lasting:
+		// A controller tries a download for minutes before it says that it failed. Until then the failure has no address.
 	default:
 		return
 	}
 	if o.HasHistory && !o.Suspended && !o.Changed.Before(o.Moved) {
-		failure.Group = r.Group(o)
+		failure.Group = s.Group(o)
 		a.Failures = append(a.Failures, failure)
 	}
 }
 
 // serverOf returns the server that has the artifacts of an object's sort of source.
-func (r downloadReader) serverOf(o *object.Object) clone.ArtifactServer {
-	servers, found := r.servers[o.Key]
-	if !found {
-		servers = r.Inventory.ArtifactServers(o.Key)
-		r.servers[o.Key] = servers
+func (s *surveyor) serverOf(p *place, o *object.Object) clone.ArtifactServer {
+	if p.servers == nil {
+		p.servers = new(s.Inventory.ArtifactServers(o.Key))
 	}
 	if o.Source.External {
-		return servers.SourceWatcher
+		return p.servers.SourceWatcher
 	}
-	return servers.SourceController
+	return p.servers.SourceController
 }
 
 // compareGroups finds out which of the keys with a failure have more than one group.
-func (s *Survey) compareGroups(in Input) {
-	undecided := map[string]*Activity{}
+func (s *surveyor) compareGroups() {
+	undecided := map[string]*shards.Activity{}
 	for key, a := range s.Activity {
 		if len(a.Failures) > 0 {
 			undecided[key] = a
 		}
 	}
-	for _, o := range in.Objects {
-		if a := undecided[o.Key]; a != nil && !in.Unseen(o) && in.Group(o) != a.Failures[0].Group {
+	for _, o := range s.Objects {
+		if len(undecided) == 0 {
+			return
+		}
+		if a := undecided[o.Key]; a != nil && !s.OfOtherInstall(o) && s.Group(o) != a.Failures[0].Group {
 			a.SeveralGroups = true
 			delete(undecided, o.Key)
 		}
 	}
-}
-
-// Downloads returns what the objects with a key show of theirs.
-func (s *Survey) Downloads(key string) liveness.Downloads {
-	a := s.On(key)
-	return liveness.Downloads{Objects: a.Objects, SeveralGroups: a.SeveralGroups, Failures: a.Failures}
 }

@@ -17,20 +17,20 @@ func AwaitsWorker(o *object.Object, verdict handover.Verdict) bool {
 }
 
 // addTurn notes whether an object holds a worker, or should have been given one.
-func (a *Activity) addTurn(in Input, o *object.Object, verdict handover.Verdict) {
+func (s *surveyor) addTurn(p *place, o *object.Object, verdict handover.Verdict) {
 	switch {
-	case verdict.Busy() && !in.Unseen(o):
-		a.Holders[in.Group(o)]++
-	case AwaitsWorker(o, verdict) && !in.Unseen(o) && in.ignores(o):
-		a.Ignored = append(a.Ignored, o)
+	case verdict.Busy():
+		p.activity.Holders[s.Group(o)]++
+	case AwaitsWorker(o, verdict) && s.ignores(p.answer, o):
+		p.activity.Ignored = append(p.activity.Ignored, o)
 	}
 }
 
-// ignores reports whether an object's controller had a worker to spare, at a time when its cache must have had the change.
-// A reconcile can fail before it writes any status, and the object's owner can bring that about. So the controller must have finished none since.
-func (in Input) ignores(o *object.Object) bool {
-	controller := in.Inventory.ControllerOf(o.Key)
-	answer := in.States.View.Answers[o.Key]
+// ignores reports whether an object's controller had a worker to spare, at a time when its cache must have had
+// the change. A reconcile can fail before it writes any status, and the object's owner can bring that about.
+// So the controller must also have finished none since.
+func (s *surveyor) ignores(answer handover.Answer, o *object.Object) bool {
+	controller := s.Inventory.ControllerOf(o.Key)
 	if controller == nil || answer.Refusal != "" || !answer.Workers.Idles(controller.Workers) {
 		return false
 	}
@@ -39,15 +39,15 @@ func (in Input) ignores(o *object.Object) bool {
 }
 
 // findStalled reports each controller that ignores a change. It takes two groups to blame the controller, as with downloads.
-func (s *Survey) findStalled(in Input) {
-	s.Stalled = map[string]bool{}
+func (s *surveyor) findStalled() {
 	for _, key := range slices.Sorted(maps.Keys(s.Activity)) {
-		ignored := s.Activity[key].Ignored
-		if len(ignored) == 0 || !AtWork(in.Inventory, in.States, key) {
+		a := s.Activity[key]
+		if len(a.Ignored) == 0 || !s.Inventory.AtWork(key) {
 			continue
 		}
-		s.Events = append(s.Events, ReportIgnored(in.Inventory, ignored[0]))
-		s.Stalled[key] = slices.ContainsFunc(ignored, func(o *object.Object) bool { return in.Group(o) != in.Group(ignored[0]) })
+		s.Events = append(s.Events, ReportIgnored(s.Inventory, a.Ignored[0]))
+		first := s.Group(a.Ignored[0])
+		a.Stalled = slices.ContainsFunc(a.Ignored, func(o *object.Object) bool { return s.Group(o) != first })
 	}
 }
 

@@ -13,22 +13,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"flux-sharder/internal/fleet/inventory"
-	"flux-sharder/internal/fleet/liveness"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/snapshot"
+	"flux-sharder/internal/timing"
 )
-
-// tokenCache is for how long the API server goes on accepting a token that it has checked.
-const tokenCache = 10 * time.Second
-
-// Result is by the keys of shards.
-type Result struct {
-	// Heard holds the keys that have such a pod, and when each shard last showed a sign of life.
-	Heard map[string]time.Time
-	// Running holds the keys with such a pod that still claims to run.
-	Running map[string]bool
-	// Deposed are those pods, if their shard's Lease has been taken from them.
-	Deposed map[string][]*corev1.Pod
-}
 
 // record is what is remembered of one shard.
 type record struct {
@@ -39,61 +27,58 @@ type record struct {
 	heard time.Time
 }
 
-// Tracker remembers the pods that have led. Its zero value has seen nothing.
-type Tracker struct{ shards map[string]*record }
+// Memory is the pods that have led. Its zero value has seen nothing.
+type Memory struct{ records map[string]*record }
 
-// Check takes one look.
-func (t *Tracker) Check(now time.Time, inv *inventory.Inventory, health liveness.Health, snap *snapshot.Snapshot) Result {
-	if t.shards == nil {
-		t.shards = map[string]*record{}
+// Check fills in each shard's Writers. It returns the keys that have such a pod, also
+// where the shard is gone by now, and when each of those last showed a sign of life.
+func (m *Memory) Check(now time.Time, inv *inventory.Inventory, snap *snapshot.Snapshot) map[string]time.Time {
+	if m.records == nil {
+		m.records = map[string]*record{}
 	}
 	for _, sh := range inv.Shards {
-		if t.shards[sh.Key] == nil {
-			t.shards[sh.Key] = meet(sh)
+		if m.records[sh.Key] == nil {
+			m.records[sh.Key] = meet(sh)
 		}
-		t.shards[sh.Key].noteLeader(sh, health.Shards[sh.Key])
+		m.records[sh.Key].noteLeader(sh)
 	}
-	result := Result{Heard: map[string]time.Time{}, Running: map[string]bool{}, Deposed: map[string][]*corev1.Pod{}}
-	for key, rec := range t.shards {
+	heard := map[string]time.Time{}
+	for key, rec := range m.records {
 		sh := inv.Shard(key)
 		rec.forgetEnded(now, sh, snap)
-		switch {
-		case len(rec.pods) > 0:
-			result.Heard[key] = rec.heard
-			running := rec.running(sh)
-			result.Running[key] = len(running) > 0
-			result.Deposed[key] = slices.DeleteFunc(running, func(pod *corev1.Pod) bool { return !deposed(pod, sh, health.Shards[key]) })
-		case sh == nil:
-			delete(t.shards, key)
+		if len(rec.pods) > 0 {
+			heard[key] = rec.heard
+		}
+		if sh != nil {
+			sh.Writers = rec.writers(sh)
+		} else if len(rec.pods) == 0 {
+			delete(m.records, key)
 		}
 	}
-	return result
+	return heard
 }
 
 // meet starts the record of a shard. If its Lease does not name the pod that led last, any pod may be that one, unless it is younger than the fence.
-func meet(sh *inventory.Shard) *record {
+func meet(sh *shards.Shard) *record {
 	rec := &record{pods: map[string]time.Time{}}
 	switch {
-	case sh.Holder() == snapshot.FenceHolder:
+	case sh.Fenced():
 		// An earlier process has raised the fence, and may have deleted a pod only just now.
 		rec.pods[""] = time.Time{}
 		fenced := sh.Lease.Spec.AcquireTime
-		for _, pod := range sh.Running {
+		for _, pod := range sh.RunningPods {
 			if fenced == nil || !pod.CreationTimestamp.After(fenced.Time) {
 				rec.pods[pod.Name] = time.Time{}
 			}
 		}
-	case !led(sh):
+	case !sh.Led():
 		rec.addAll(sh)
 	}
 	return rec
 }
 
-// led reports whether a process of the shard holds its Lease.
-func led(sh *inventory.Shard) bool { return sh.Holder() != "" && sh.Holder() != snapshot.FenceHolder }
-
 // leaderPod returns the name of the pod that holds the Lease. A holder's name is its host's, an underscore and a UUID.
-func leaderPod(sh *inventory.Shard) string {
+func leaderPod(sh *shards.Shard) string {
 	if sh.Leader.Holder != "" {
 		return sh.Leader.Pod.Name
 	}
@@ -101,20 +86,20 @@ func leaderPod(sh *inventory.Shard) string {
 	return host
 }
 
-func (rec *record) addAll(sh *inventory.Shard) {
-	for _, pod := range sh.Running {
+func (rec *record) addAll(sh *shards.Shard) {
+	for _, pod := range sh.RunningPods {
 		rec.pods[pod.Name] = time.Time{}
 	}
 }
 
 // noteLeader adds the pod that has just taken or renewed the Lease, and drops one whose process is proven dead.
-func (rec *record) noteLeader(sh *inventory.Shard, health liveness.Status) {
-	rec.heard = health.Heard
+func (rec *record) noteLeader(sh *shards.Shard) {
+	rec.heard = sh.Health.Heard
 	switch {
 	case sh.Leaseless:
 		rec.addAll(sh)
-	case !led(sh):
-	case health.Vacant:
+	case !sh.Led():
+	case sh.Health.Vacant:
 		delete(rec.pods, leaderPod(sh))
 	case rec.lease != sh.Lease.ResourceVersion:
 		rec.lease = sh.Lease.ResourceVersion
@@ -123,19 +108,19 @@ func (rec *record) noteLeader(sh *inventory.Shard, health liveness.Status) {
 }
 
 // forgetEnded drops the pods whose status shows no process, and those whose token has run out. sh may be nil.
-func (rec *record) forgetEnded(now time.Time, sh *inventory.Shard, snap *snapshot.Snapshot) {
+func (rec *record) forgetEnded(now time.Time, sh *shards.Shard, snap *snapshot.Snapshot) {
 	for _, name := range slices.Collect(maps.Keys(rec.pods)) {
 		named := func(pod *corev1.Pod) bool { return pod.Name == name }
 		gone := rec.pods[name]
 		switch {
-		case sh != nil && slices.ContainsFunc(sh.Running, named):
+		case sh != nil && slices.ContainsFunc(sh.RunningPods, named):
 			rec.pods[name] = time.Time{}
 		case stopped(snap, name):
 			delete(rec.pods, name)
 		case gone.IsZero() && snap.Uncached:
 			// Our cache may lack a pod that is there, so only the API server can start the wait.
 			rec.pods[name] = now
-		case !gone.IsZero() && now.Sub(gone) > tokenCache:
+		case !gone.IsZero() && now.Sub(gone) > timing.TokenCache:
 			delete(rec.pods, name)
 		}
 	}
@@ -152,29 +137,29 @@ func stopped(snap *snapshot.Snapshot, name string) bool {
 	return false
 }
 
-// running returns the pods that have led and still claim to run. sh may be nil.
-func (rec *record) running(sh *inventory.Shard) []*corev1.Pod {
-	if sh == nil {
-		return nil
-	}
-	var pods []*corev1.Pod
-	for _, pod := range sh.Running {
-		if _, hasLed := rec.pods[pod.Name]; hasLed {
-			pods = append(pods, pod)
+func (rec *record) writers(sh *shards.Shard) shards.Writers {
+	var w shards.Writers
+	for _, pod := range sh.RunningPods {
+		if _, hasLed := rec.pods[pod.Name]; !hasLed {
+			continue
+		}
+		w.Running = append(w.Running, pod)
+		if deposed(pod, sh) {
+			w.Deposed = append(w.Deposed, pod)
 		}
 	}
-	return pods
+	return w
 }
 
 // deposed reports whether a pod that has led has lost the Lease to our fence, or to its replacement after an eviction.
-func deposed(pod *corev1.Pod, sh *inventory.Shard, health liveness.Status) bool {
+func deposed(pod *corev1.Pod, sh *shards.Shard) bool {
 	switch {
 	case sh.Leaseless:
 		return false
-	case sh.Holder() == snapshot.FenceHolder:
+	case sh.Fenced():
 		return true
 	default:
 		// A pod that gave the Lease up by itself is gone by the time that its replacement has renewed it.
-		return pod.DeletionTimestamp != nil && led(sh) && pod.Name != leaderPod(sh) && health.Held > 0
+		return pod.DeletionTimestamp != nil && sh.Led() && pod.Name != leaderPod(sh) && sh.Health.Held > 0
 	}
 }

@@ -1,4 +1,5 @@
-package liveness
+// Package downloads finds the shards whose downloads fail while another controller's work at the same address.
+package downloads
 
 import (
 	"maps"
@@ -6,36 +7,29 @@ import (
 
 	"k8s.io/utils/ptr"
 
-	"flux-sharder/internal/clone"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/object"
+	"flux-sharder/internal/timing"
 )
 
-// Fetch is whether a shard can download artifacts, which its Lease does not tell.
-type Fetch uint8
+// position is that of a controller's breaker.
+type position uint8
 
-// The positions of a breaker.
 const (
-	Fetches Fetch = iota
-	// CannotFetch shards get no work and lose what they have.
-	CannotFetch
-	// Unproven shards could not fetch before, and get work again to show that they can.
-	Unproven
+	// A shard whose breaker is closed works as far as is known.
+	closed position = iota
+	// One whose breaker is open is blamed, so that it gets no work and loses what it has.
+	open
+	// One whose breaker is half open was blamed, and gets work again to show that it can download.
+	halfOpen
 )
-
-// Fault is why a shard's breaker is open.
-type Fault struct {
-	// Address is the one that the shard could not reach.
-	Address string `json:"address"`
-	// Revision is the template that it had then.
-	Revision string `json:"revision"`
-}
 
 // circuit is the breaker of one controller.
 type circuit struct {
-	Fault
-	position Fetch
-	since    time.Time
-	trips    int
+	fault     shards.DownloadFault
+	position  position
+	since     time.Time
+	probation shards.Probation
 	// revision is the template that it was last seen with. untried means that we saw it get that, and no download since.
 	revision *string
 	untried  bool
@@ -46,33 +40,35 @@ type circuit struct {
 	severalGroups bool
 }
 
-// Breaker finds the shards whose downloads fail while another controller's work at the same address. Its zero value has seen nothing.
-type Breaker struct {
+// Memory has a circuit breaker for each controller. Its zero value has seen nothing.
+type Memory struct {
 	circuits map[string]*circuit
 }
 
-func (b *Breaker) circuit(key string) *circuit {
-	if b.circuits[key] == nil {
-		if b.circuits == nil {
-			b.circuits = map[string]*circuit{}
+func (m *Memory) circuit(key string) *circuit {
+	if m.circuits[key] == nil {
+		if m.circuits == nil {
+			m.circuits = map[string]*circuit{}
 		}
-		b.circuits[key] = &circuit{}
+		m.circuits[key] = &circuit{}
 	}
-	return b.circuits[key]
+	return m.circuits[key]
 }
 
 // Restore opens the breakers that an earlier process had open.
-func (b *Breaker) Restore(now time.Time, faults map[string]Fault) {
+func (m *Memory) Restore(now time.Time, faults map[string]shards.DownloadFault) {
 	for key, fault := range faults {
-		*b.circuit(key) = circuit{Fault: fault, position: CannotFetch, since: now, trips: 1, failing: now}
+		c := m.circuit(key)
+		c.trip(now, fault)
+		c.failing = now
 	}
 }
 
 // Succeeded records that a reconcile under a key, which began at a time, got the artifact of a source.
-func (b *Breaker) Succeeded(now time.Time, key string, source object.Source, began time.Time) {
-	c := b.circuit(key)
+func (m *Memory) Succeeded(now time.Time, key string, source object.Source, began time.Time) {
+	c := m.circuit(key)
 	r := &c.routes[serverOf(source)]
-	if b.failsElsewhere(source.Name) {
+	if m.failsElsewhere(source.Name) {
 		if r.fetched == nil {
 			r.fetched = map[string]time.Time{}
 		}
@@ -82,20 +78,20 @@ func (b *Breaker) Succeeded(now time.Time, key string, source object.Source, beg
 	r.ended = now
 	r.forgetFailures()
 	c.untried = false
-	if c.position != CannotFetch {
-		c.position = Fetches
+	if c.position != open {
+		c.position = closed
 		c.sumUp()
 	}
 }
 
 // SucceededSince reports whether a reconcile under a key has got an artifact of source-controller's after a time.
-func (b *Breaker) SucceededSince(key string, since time.Time) bool {
-	r := &b.circuit(key).routes[sourceController]
+func (m *Memory) SucceededSince(key string, since time.Time) bool {
+	r := &m.circuit(key).routes[sourceController]
 	return !r.began.IsZero() && r.ended.After(since)
 }
 
-func (b *Breaker) failsElsewhere(source string) bool {
-	for _, c := range b.circuits {
+func (m *Memory) failsElsewhere(source string) bool {
+	for _, c := range m.circuits {
 		if c.routes[sourceController].failsElsewhere(source) || c.routes[sourceWatcher].failsElsewhere(source) {
 			return true
 		}
@@ -104,16 +100,16 @@ func (b *Breaker) failsElsewhere(source string) bool {
 }
 
 // Note takes in what the objects with a key show. Every key is noted before any is judged.
-func (b *Breaker) Note(key, revision string, d Downloads) {
-	c := b.circuit(key)
+func (m *Memory) Note(key, revision string, a shards.Activity) {
+	c := m.circuit(key)
 	c.untried = c.untried || c.revision != nil && *c.revision != revision
 	c.revision = &revision
-	c.severalGroups = d.SeveralGroups
-	if c.position == CannotFetch {
+	c.severalGroups = a.SeveralGroups
+	if c.position == open {
 		return
 	}
-	var failures [servers][]Failure
-	for _, f := range d.Failures {
+	var failures [servers][]shards.DownloadFailure
+	for _, f := range a.Failures {
 		// Much else can make a reconcile slow, so that counts only where none has ever got further.
 		if f.Address != "" || c.untried {
 			s := serverOf(f.Source)
@@ -121,7 +117,7 @@ func (b *Breaker) Note(key, revision string, d Downloads) {
 		}
 	}
 	for s := range servers {
-		c.routes[s].note(failures[s], d.Objects)
+		c.routes[s].note(failures[s], a.Objects)
 	}
 	c.sumUp()
 }
@@ -133,40 +129,40 @@ func (c *circuit) sumUp() {
 		r := &c.routes[s]
 		if !r.failing.IsZero() && (c.failing.IsZero() || r.failing.Before(c.failing)) {
 			c.failing = r.failing
-			c.Address = r.address()
+			c.fault.Address = r.address()
 		}
 	}
 }
 
-// Judge returns a shard's position. An open breaker lets work through again once
+// Judge says how a shard's downloads stand. An open breaker lets work through again once
 // the shard has another revision, or after five minutes, doubled with each trip.
-func (b *Breaker) Judge(now time.Time, key string, timing clone.Timing) (_ Fetch, _ Fault, failing time.Time) {
-	c := b.circuit(key)
+func (m *Memory) Judge(now time.Time, key string, lease timing.Lease) shards.Downloads {
+	c := m.circuit(key)
 	revision := ptr.Deref(c.revision, "")
 	for s := range servers {
-		if c.position != CannotFetch && b.atFault(now, c, s, timing) {
-			c.open(now, Fault{Address: c.routes[s].address(), Revision: revision})
+		if c.position != open && m.atFault(now, c, s, lease) {
+			c.trip(now, shards.DownloadFault{Address: c.routes[s].address(), Revision: revision})
 		}
 	}
 	switch age := now.Sub(c.since); {
-	case c.position == CannotFetch && (revision != c.Revision || age >= 5*probation(timing, c.trips)):
+	case c.position == open && (revision != c.fault.Revision || age >= c.probation.Length(lease.LongestBackoff())):
 		c.tryAgain(now)
-	case c.position == Unproven && c.failing.IsZero() && age >= 10*probation(timing, 1):
-		c.position = Fetches
+	case c.position == halfOpen && c.failing.IsZero() && age >= lease.Recent():
+		c.position = closed
 	}
-	return c.position, c.Fault, c.failing
+	return shards.Downloads{Blamed: c.position == open, Retrying: c.position == halfOpen, Fault: c.fault, FailingSince: c.failing}
 }
 
-func (c *circuit) open(now time.Time, fault Fault) {
-	c.position = CannotFetch
+func (c *circuit) trip(now time.Time, fault shards.DownloadFault) {
+	c.position = open
 	c.since = now
-	c.trips++
-	c.Fault = fault
+	c.probation.Fail(now)
+	c.fault = fault
 }
 
 // tryAgain holds no earlier failure against the shard.
 func (c *circuit) tryAgain(now time.Time) {
-	c.position = Unproven
+	c.position = halfOpen
 	c.since = now
 	c.untried = true
 	c.failing = time.Time{}
@@ -188,38 +184,38 @@ func (c *circuit) groupsNeeded() int {
 // atFault reports whether failing downloads from a server are the shard's own doing. They are if another controller's
 // from there began later and worked, and the shard has had the time to try again. Where nobody shows anything, a
 // template that has never downloaded is given up after five minutes, or all objects could wait on it for ever.
-func (b *Breaker) atFault(now time.Time, c *circuit, s server, timing clone.Timing) bool {
+func (m *Memory) atFault(now time.Time, c *circuit, s server, lease timing.Lease) bool {
 	r := &c.routes[s]
 	if len(r.groupFailing) < c.groupsNeeded() {
 		return false
 	}
 	if r.witness != nil && !r.witness.failsAt(s) && r.outdoneBy(&r.witness.routes[s]) >= c.groupsNeeded() {
-		return r.hadTimeToRetry(now, timing)
+		return r.hadTimeToRetry(now, lease)
 	}
 	// There is no witness yet, or the outage has come back for the witness too.
 	r.witness = nil
 	general := false
-	for _, other := range b.circuits {
+	for _, other := range m.circuits {
 		general = general || other.failsAt(s) && !other.untried
 		if !other.failsAt(s) && r.outdoneBy(&other.routes[s]) >= c.groupsNeeded() {
 			r.witness = other
 			r.witnessed = other.routes[s].ended
-			return r.hadTimeToRetry(now, timing)
+			return r.hadTimeToRetry(now, lease)
 		}
 	}
-	return c.untried && !general && now.Sub(r.failing) >= 5*probation(timing, 1)
+	return c.untried && !general && now.Sub(r.failing) >= lease.LongestBackoff()
 }
 
 func (c *circuit) failsAt(s server) bool {
-	return c.position == CannotFetch || !c.routes[s].failing.IsZero()
+	return c.position == open || !c.routes[s].failing.IsZero()
 }
 
 // Retain forgets the keys that keep rejects, and the successes that no failure is compared with any more.
-func (b *Breaker) Retain(keep func(key string) bool) {
-	maps.DeleteFunc(b.circuits, func(key string, _ *circuit) bool { return !keep(key) })
-	for _, c := range b.circuits {
+func (m *Memory) Retain(keep func(key string) bool) {
+	maps.DeleteFunc(m.circuits, func(key string, _ *circuit) bool { return !keep(key) })
+	for _, c := range m.circuits {
 		for s := range servers {
-			c.routes[s].retainSources(b.failsElsewhere)
+			c.routes[s].retainSources(m.failsElsewhere)
 		}
 	}
 }

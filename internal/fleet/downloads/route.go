@@ -1,4 +1,4 @@
-package liveness
+package downloads
 
 import (
 	"cmp"
@@ -8,34 +8,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"flux-sharder/internal/clone"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/object"
+	"flux-sharder/internal/timing"
 )
-
-// Downloads is what the objects with one key show.
-type Downloads struct {
-	Objects int
-	// SeveralGroups means that the objects are not all of one group.
-	SeveralGroups bool
-	Failures      []Failure
-}
-
-// Failure is an object that does not get its artifact.
-type Failure struct {
-	At     time.Time
-	Group  string
-	Source object.Source
-	// Address is the one that did not serve it. It is "" if the controller has been trying for long, and has yet to give up.
-	Address string
-	// Elsewhere means that Address is not known to be that of the server which has all artifacts of such sources.
-	Elsewhere bool
-	// Retry is after how long it is tried again, if that is fixed.
-	Retry time.Duration
-}
 
 // needsSameSource reports whether only a success with the same source is known to be one at the same address.
 // Any controller can make ExternalArtifacts, and serve them where it likes.
-func (f Failure) needsSameSource() bool { return f.Elsewhere || f.Source.External }
+func needsSameSource(f shards.DownloadFailure) bool { return f.Elsewhere || f.Source.External }
 
 // server is one of the two that artifacts come from.
 type server int
@@ -61,7 +41,7 @@ type route struct {
 	// fetched is like began, by source. It has only those for which some controller fails elsewhere.
 	fetched map[string]time.Time
 	// failures are those since ended. They are kept only if there are enough to speak of an outage.
-	failures []Failure
+	failures []shards.DownloadFailure
 	// failing is since when there have been enough, and groupFailing since when each group has been among them.
 	failing      time.Time
 	groupFailing map[string]time.Time
@@ -76,13 +56,13 @@ func (r *route) forgetFailures() {
 }
 
 // note takes in the failures that show now. It takes two, unless the controller has only one object.
-func (r *route) note(failures []Failure, objects int) {
-	failures = slices.DeleteFunc(failures, func(f Failure) bool { return f.At.Before(r.ended) })
+func (r *route) note(failures []shards.DownloadFailure, objects int) {
+	failures = slices.DeleteFunc(failures, func(f shards.DownloadFailure) bool { return f.At.Before(r.ended) })
 	if len(failures) < min(2, max(objects, 1)) {
 		r.forgetFailures()
 		return
 	}
-	slices.SortStableFunc(failures, func(a, b Failure) int { return a.At.Compare(b.At) })
+	slices.SortStableFunc(failures, func(a, b shards.DownloadFailure) int { return a.At.Compare(b.At) })
 	since := map[string]time.Time{}
 	for _, f := range failures {
 		since[f.Group] = cmp.Or(r.groupFailing[f.Group], since[f.Group], f.At)
@@ -94,7 +74,8 @@ func (r *route) note(failures []Failure, objects int) {
 
 // failsElsewhere reports whether a source's artifact fails at an address that only this source is known to lead to.
 func (r *route) failsElsewhere(source string) bool {
-	return source != "" && slices.ContainsFunc(r.failures, func(f Failure) bool { return f.needsSameSource() && f.Source.Name == source })
+	ofSource := func(f shards.DownloadFailure) bool { return needsSameSource(f) && f.Source.Name == source }
+	return source != "" && slices.ContainsFunc(r.failures, ofSource)
 }
 
 // outdoneBy counts the groups that fail at an address where another controller has since begun a download that worked.
@@ -102,7 +83,7 @@ func (r *route) outdoneBy(other *route) int {
 	groups := sets.New[string]()
 	for _, f := range r.failures {
 		began := other.began
-		if f.needsSameSource() {
+		if needsSameSource(f) {
 			began = other.fetched[f.Source.Name]
 		}
 		if began.After(r.groupFailing[f.Group]) {
@@ -113,14 +94,14 @@ func (r *route) outdoneBy(other *route) int {
 }
 
 // hadTimeToRetry reports whether the controller could have tried again since the witness's success. That time grows as its backoff does.
-func (r *route) hadTimeToRetry(now time.Time, timing clone.Timing) bool {
-	wait := min(r.witnessed.Sub(r.failing), 200*timing.Retry)
-	retried := slices.ContainsFunc(r.failures, func(f Failure) bool { return f.At.After(r.witnessed) })
+func (r *route) hadTimeToRetry(now time.Time, lease timing.Lease) bool {
+	wait := min(r.witnessed.Sub(r.failing), lease.LongestRetry())
+	retried := slices.ContainsFunc(r.failures, func(f shards.DownloadFailure) bool { return f.At.After(r.witnessed) })
 	if !retried {
-		soonest := slices.MinFunc(r.failures, func(a, b Failure) int { return cmp.Compare(a.Retry, b.Retry) })
+		soonest := slices.MinFunc(r.failures, func(a, b shards.DownloadFailure) int { return cmp.Compare(a.Retry, b.Retry) })
 		wait = max(wait, soonest.Retry)
 	}
-	return now.Sub(r.witnessed) >= wait+2*timing.Retry
+	return now.Sub(r.witnessed) >= wait+2*lease.Retry
 }
 
 // address names the server for people.

@@ -1,4 +1,4 @@
-package shardstate_test
+package states_test
 
 import (
 	"testing"

@@ -1,4 +1,4 @@
-package idle_test
+package stopping_test
 
 import (
 	"testing"

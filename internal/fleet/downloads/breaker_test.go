@@ -1,4 +1,4 @@
-package liveness_test
+package downloads_test
 
 import (
 	"strconv"

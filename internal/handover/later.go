@@ -4,10 +4,8 @@ import (
 	"time"
 
 	"flux-sharder/internal/object"
+	"flux-sharder/internal/timing"
 )
-
-// Soon is after how long work that has not begun is not about to. No safety rests on it.
-const Soon = 3 * time.Second
 
 // Finder returns the latest version of an object, or nil, and whether a move of it is planned.
 type Finder func(object.ID) (o *object.Object, moving bool)
@@ -22,7 +20,7 @@ func (v *View) BetterLater(m Move, find Finder, now time.Time, waited time.Durat
 	}
 	patience := v.Lease
 	if m.Unhurried {
-		patience = v.Patience()
+		patience = timing.Patience(v.Lease)
 	}
 	if waited >= patience {
 		return ""
@@ -61,6 +59,6 @@ func firstToMove(o *object.Object, find Finder) *object.Object {
 func (v *View) mayBeginSoon(o *object.Object, now time.Time) bool {
 	answer := v.Answers[o.Key]
 	// A change that the controller fails on before it writes any status shows as work for ever.
-	justChanged := o.HasWork && now.Sub(o.Changed) < Soon
+	justChanged := o.HasWork && now.Sub(o.Changed) < timing.Moment
 	return v.answering(o.Key) && (justChanged || !answer.Fresh || answer.Workers.Queued > 0)
 }
