@@ -23,19 +23,24 @@ type helmJob struct {
 	release *helmv2.HelmRelease
 	// again means that a new chart is waiting, so that the next reconcile follows at once.
 	again bool
+	// unfetched means that the download has failed, which the controller retries with its backoff.
+	unfetched bool
 }
 
 func (helmController) reconcile(j *job) {
 	h := &helmJob{job: j, o: j.objects[j.index], release: j.object.(*helmv2.HelmRelease)}
 	after, err := model.ReconcileRelease(h, h.release)
 	_, lacks := errors.AsType[*model.Failure](err)
+	if err == nil {
+		delete(j.failures, j.index)
+	}
 	switch {
 	case err == nil && after == 0:
 	case err == nil:
 		j.enqueue(j.index, after)
 	case h.again || errors.Is(err, model.ErrAgain):
 		j.enqueue(j.index, 0)
-	case errors.Is(err, errRender):
+	case h.unfetched || errors.Is(err, errRender):
 		j.failures[j.index]++
 		j.enqueue(j.index, time.Second<<min(j.failures[j.index], 10))
 	case lacks || errors.Is(err, model.ErrDependency) || errors.Is(err, errHook):
@@ -61,7 +66,11 @@ func (h *helmJob) Chart() (string, error) {
 	}
 }
 
-func (h *helmJob) Download() error { return h.download(h.o, h.source(), "Could not load chart: ") }
+func (h *helmJob) Download() error {
+	err := h.download(h.o, h.source(), "Could not load chart: ")
+	h.unfetched = err != nil
+	return err
+}
 
 // storesFailure reports whether an action gets as far as a revision that has failed, which can be rolled back.
 func (h *helmJob) storesFailure(action model.Action) bool {

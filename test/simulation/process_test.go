@@ -25,7 +25,7 @@ type process struct {
 	position int
 	queue    []queued
 	jobs     []*job
-	// failures counts, by index, the actions that have failed since the object was new to it.
+	// failures counts, by index, the downloads and actions that have failed since the object was new to it or last succeeded.
 	failures map[int]int
 	// behind holds, by index, a version that the next reconcile reads because it follows the last one within milliseconds.
 	behind map[int]*version
