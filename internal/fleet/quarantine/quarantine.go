@@ -147,11 +147,17 @@ func (t *Tracker) Clear(now time.Time, store *object.Store, shards map[string]Sh
 // failure must last, as it is also what shows between an unlock and the next crash.
 // It lasts through retries too, which may come too often for the status to stand still.
 func (t *Tracker) harmless(o *object.Object, on Shard, now time.Time, retry time.Duration) bool {
+	started := on.Heard.Add(-on.Held)
+	if o.Terminating() && o.Activity == object.Working {
+		// A removal shows neither its attempts nor their failures, so the process must outlast it for as long as a failure.
+		since := slices.MaxFunc([]time.Time{o.Changed, o.Moved, started}, time.Time.Compare)
+		return on.Heard.Sub(since) >= 12*retry
+	}
 	if !on.Heard.After(o.Changed) || runs(o, now) || o.HasWork {
 		return false
 	}
 	since := t.failed[o.ID]
-	if since.Before(o.Moved) || since.Before(on.Heard.Add(-on.Held)) {
+	if since.Before(o.Moved) || since.Before(started) {
 		since = o.Changed
 	}
 	if t.failed == nil {

@@ -46,7 +46,7 @@ func (c *court) crash(key string) {
 func (c *court) shards() map[string]quarantine.Shard {
 	return map[string]quarantine.Shard{
 		"shard0": {Key: "shard0", Failed: true},
-		"shard1": {Key: "shard1", Open: true, Heard: c.now, Load: 1},
+		"shard1": {Key: "shard1", Open: true, Heard: c.now, Held: c.now.Sub(epoch), Load: 1},
 		"shard2": {Key: "shard2", Open: true, Heard: c.now, Load: 2},
 	}
 }
@@ -196,6 +196,7 @@ func TestQuarantinedReleaseStaysOnItsFailedShard(t *testing.T) {
 func TestSuspicionEndsOnlyWithProofOrAChange(t *testing.T) {
 	edited := running
 	edited.Generation, edited.HasWork = 2, true
+	pruning := object.Status{Generation: 1, Activity: object.Working, Deleted: 1, Ready: "True"}
 	for _, tc := range []struct {
 		name, key string
 		status    object.Status
@@ -207,6 +208,9 @@ func TestSuspicionEndsOnlyWithProofOrAChange(t *testing.T) {
 		{name: "Ready, and its shard not heard since", key: "shard1", status: ready, was: suspected, want: suspected},
 		{name: "failed a moment ago", key: "shard1", status: failed, after: 59 * time.Second, was: suspected, want: suspected},
 		{name: "failed for a minute", key: "shard1", status: failed, after: time.Minute, was: suspected},
+		{name: "being removed by a young process", key: "shard2", status: pruning, after: time.Hour, was: suspected, want: suspected},
+		{name: "being removed for a moment", key: "shard1", status: pruning, after: 59 * time.Second, was: suspected, want: suspected},
+		{name: "being removed for a minute", key: "shard1", status: pruning, after: time.Minute, was: suspected},
 		{name: "created anew", key: "shard1", status: running, was: quarantine.Suspect{UID: "earlier", Killed: "shard0"}},
 		{name: "quarantined", key: "shard1", status: running, after: time.Hour, was: quarantined, want: quarantined},
 		{name: "quarantined and edited", key: "shard1", status: edited, was: quarantined, want: quarantine.Suspect{UID: "uid", Killed: "shard1"}},
