@@ -41,6 +41,8 @@ type Memory struct {
 type PoolMemory struct {
 	// Halted is the key of the shard at which a rollout has stopped.
 	Halted string `json:"halted,omitempty"`
+	// Reserved are the keys of the shards that a rollout keeps empty.
+	Reserved []string `json:"reserved,omitempty"`
 	// Fallback means that the objects are with the main controller for want of a shard.
 	Fallback bool `json:"fallback,omitempty"`
 }
@@ -89,6 +91,9 @@ func (d *Decider) recall(now time.Time, snap *snapshot.Snapshot) {
 			own = memory.PoolMemory
 		}
 		p.rollout.Restore(own.Halted)
+		last := d.last.Of(p.Clone.Pool)
+		last.Rollout.Reserved = own.Reserved
+		d.last.Pools = append(d.last.Pools, last)
 		if p.states.FallenBack, p.scaler = own.Fallback, (autoscale.Scaler{Auto: p.Auto, Count: p.Shards}); p.Auto != nil {
 			p.scaler.Count = min(max(settings.StandingCount(snap.Deployments), p.Auto.Min), p.Auto.Max)
 		}
@@ -107,7 +112,8 @@ func (d *Decision) Memory() Memory {
 		Suspects: map[string]quarantine.Suspect{}, Fallen: map[string]liveness.State{}, Faults: map[string]liveness.Fault{},
 	}
 	for _, p := range d.Pools {
-		if own := (PoolMemory{p.Rollout.Halted, p.States.Fallback}); p.Name == object.DefaultPool {
+		own := PoolMemory{Halted: p.Rollout.Halted, Reserved: p.Rollout.Reserved, Fallback: p.States.Fallback}
+		if p.Name == object.DefaultPool {
 			m.PoolMemory = own
 		} else {
 			m.Pools[p.Name.Name()] = own

@@ -118,7 +118,11 @@ func (d *Decider) takeInventory(now time.Time, snap *snapshot.Snapshot) (parts [
 func (d *Decider) assignStates(now time.Time, parts []*PoolDecision, in shardstate.Input) *shardstate.States {
 	joined, all := in.Inventory, make([]*shardstate.States, len(parts))
 	for i, part := range parts {
-		in.Inventory, in.Emptying, in.FallbackAfter = part.Inventory, d.last.Of(part.Name).Rollout.Emptying, d.pools[i].FallbackAfter
+		rolled := d.last.Of(part.Name).Rollout
+		in.Inventory = part.Inventory
+		in.Emptying = rolled.Emptying
+		in.Reserved = rolled.Reserved
+		in.FallbackAfter = d.pools[i].FallbackAfter
 		all[i] = d.pools[i].states.Assign(now, in)
 		part.States = all[i]
 	}

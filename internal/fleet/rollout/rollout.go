@@ -23,8 +23,10 @@ type Shard struct {
 	Kept time.Duration
 	// Finishing means that the old pod still waits for its workers, so that the new one cannot have started.
 	Finishing bool
-	// Fetching means that a reconcile has been waiting for its artifact for a while.
+	// Fetching means that its downloads fail, or that its first has yet to end.
 	Fetching bool
+	// Downloaded means that its process has been seen to get an artifact.
+	Downloaded bool
 	// Fault says why the shard is no good although it may hold its Lease, or is "".
 	Fault string
 	// Alive means that it holds its Lease, and Down that no process of it can be working.
@@ -33,12 +35,23 @@ type Shard struct {
 	Idle, Unheard bool
 	// Objects is how many it has. With none it cannot show that it fetches artifacts.
 	Objects int
+	// Planned is how many it has once all moves are made.
+	Planned int
 	// Refused means that the API server would not roll it, and Later that it is too early to try.
 	Refused, Later bool
 }
 
+// passed reports whether it has the wanted template, and its trial behind it.
+func (s Shard) passed() bool { return s.Current && !s.OnTrial && s.Fault == "" }
+
 // proves reports whether it shows that the wanted template works.
-func (s Shard) proves() bool { return s.Current && !s.OnTrial && s.Alive && s.Fault == "" }
+func (s Shard) proves() bool { return s.passed() && s.Alive }
+
+// downloads reports whether it shows that the wanted template can download.
+func (s Shard) downloads() bool { return s.passed() && s.Downloaded }
+
+// empty reports whether it has no objects, and none are on their way to it.
+func (s Shard) empty() bool { return s.Objects == 0 && s.Planned == 0 }
 
 // Limits are a rollout's periods.
 type Limits struct {
@@ -49,6 +62,8 @@ type Limits struct {
 	IdleWait time.Duration
 }
 
+func (l Limits) firstTrial() time.Duration { return 6 * l.Retry }
+
 // Step is what to do now. Its fields are shard keys, or empty.
 type Step struct {
 	// Passed have finished their trial.
@@ -58,6 +73,8 @@ type Step struct {
 	Waiting, Emptying string
 	// Halted stops the rollout, for the reason Why.
 	Halted, Why string
+	// Reserved are empty, and take no objects while another shard shows whether their template can download.
+	Reserved []string
 	// Model is a shard whose template a new one gets, as the wanted one has yet to prove itself.
 	Model string
 	// Queued means that the shards wait until another pool has tried the change.
@@ -68,6 +85,8 @@ type Step struct {
 // Roller keeps a rollout's timers. Its zero value is ready for use.
 type Roller struct {
 	trial, waiting timer
+	// loaded runs while a shard has objects on a template that has yet to download.
+	loaded timer
 }
 
 // timer measures for how long it has been asked about the same shard.
@@ -89,27 +108,34 @@ func (r *Roller) Restore(halted string) { r.trial = timer{key: halted} }
 // Next decides one step. It never has more than one shard on trial.
 func (r *Roller) Next(now time.Time, shards []Shard, limits Limits) Step {
 	proven := slices.ContainsFunc(shards, Shard.proves)
+	untested, loadedFor := r.untested(now, shards)
 	if passed := passed(shards, limits); len(passed) > 0 {
-		*r = Roller{}
+		*r = Roller{loaded: r.loaded}
 		return Step{Passed: passed}
 	}
 	outdated := slices.DeleteFunc(slices.Clone(shards), func(s Shard) bool { return s.Current })
 	for _, s := range shards {
-		if s.Current && (s.OnTrial || s.Fault != "" && len(outdated) > 0) {
+		failing := s.Fault != "" || s.Key == untested.Key && s.Fetching
+		if s.Current && (s.OnTrial || failing && len(outdated) > 0) {
 			r.waiting = timer{}
 			return r.watchTrial(now, s, limits)
 		}
 	}
-	if r.trial = (timer{}); !slices.ContainsFunc(outdated, func(s Shard) bool { return s.Key == r.waiting.key && !s.Refused }) {
+	r.trial = timer{}
+	if !slices.ContainsFunc(outdated, func(s Shard) bool { return s.Key == r.waiting.key && !s.Refused }) {
 		r.waiting = timer{}
 	}
-	return r.choose(now, candidates(outdated, proven), limits)
+	step := r.choose(now, candidates(outdated, proven), limits)
+	if untested.Key != "" && loadedFor < limits.firstTrial() {
+		step.Roll = ""
+	}
+	return step
 }
 
 // passed returns the shards whose trial is over. It is the long one unless another shard has shown as much as this one can.
 func passed(shards []Shard, limits Limits) (keys []string) {
 	for _, s := range shards {
-		need := 6 * limits.Retry
+		need := limits.firstTrial()
 		if slices.ContainsFunc(shards, func(other Shard) bool { return other.proves() && (other.Objects > 0 || s.Objects == 0) }) {
 			need = 2 * limits.Retry
 		}

@@ -97,6 +97,88 @@ func TestEmptyShardDoesNotShortenTheTrialOfTheFirstThatDownloads(t *testing.T) {
 	})
 }
 
+func TestShardThatGetsItsFirstObjectsAfterItsTrialHoldsUpTheNextRoll(t *testing.T) {
+	next := holding(5, idle)
+	roll := rollout.Step{Roll: "b"}
+	awaited := done
+	awaited.Planned = 1
+	downloaded := holding(1, done)
+	downloaded.Downloaded = true
+	fetching := holding(1, done)
+	fetching.Fetching = true
+	check(t, []example{
+		{name: "still empty", shards: fleet(done, next), want: roll},
+		{name: "objects are on their way", shards: fleet(awaited, next), after: 29 * time.Second},
+		{name: "nothing shown yet", shards: fleet(holding(1, done), next), after: 29 * time.Second},
+		{name: "nothing to download", shards: fleet(holding(1, done), next), after: 30 * time.Second, want: roll},
+		{name: "it has downloaded", shards: fleet(downloaded, next), want: roll},
+		{name: "another has downloaded", shards: fleet(fetching, next, downloaded), want: roll},
+		{name: "it is still trying", shards: fleet(fetching, next), after: 119 * time.Second},
+		{
+			name: "it has tried for too long", shards: fleet(fetching, next), after: 2 * time.Minute,
+			want: rollout.Step{Halted: "a", Why: "its new pod is still waiting for its downloads"},
+		},
+		{name: "no shard is left to roll", shards: fleet(fetching, done), after: time.Hour},
+	})
+}
+
+func TestShardThatHadObjectsThroughoutItsTrialIsNotWaitedForAgain(t *testing.T) {
+	var r rollout.Roller
+	r.Next(epoch, fleet(holding(1, onTrial(time.Second)), idle), limits)
+	end := epoch.Add(30 * time.Second)
+	r.Next(end, fleet(holding(1, onTrial(31*time.Second)), idle), limits)
+	if got := r.Next(end, fleet(holding(1, done), idle), limits); got.Roll != "b" {
+		t.Errorf("got %+v, want b to roll", got)
+	}
+}
+
+func TestEmptyShardStaysEmptyWhileAnotherTriesItsTemplateWithObjects(t *testing.T) {
+	type pair struct{ empty, loaded *shardstate.Shard }
+	startTrial := func(p pair) {
+		p.loaded.Current = true
+		p.loaded.Role = shardstate.Holding
+		p.loaded.Deployment.Annotations = map[string]string{inventory.TrialAnnotation: ""}
+	}
+	for _, tc := range []struct {
+		name   string
+		change func(pair)
+		want   rollout.Step
+	}{
+		{"it is closed before the roll", func(pair) {}, rollout.Step{Reserved: []string{"a"}}},
+		{"the roll follows", func(p pair) { p.empty.Role = shardstate.Holding }, rollout.Step{Reserved: []string{"a"}, Roll: "b"}},
+		{"during the trial", startTrial, rollout.Step{Reserved: []string{"a"}}},
+		{"it has downloaded before", func(p pair) { p.empty.Health.Downloaded = true }, rollout.Step{Roll: "b"}},
+		{"no other shard is left", func(p pair) {
+			startTrial(p)
+			p.loaded.Role = shardstate.Leaving
+		}, rollout.Step{}},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			p := pair{empty: openShard("a"), loaded: openShard("b")}
+			p.empty.Current = true
+			tc.change(p)
+			got := new(rollout.Roller).Advance(epoch, rollout.Input{
+				Inventory: &inventory.Inventory{Settings: &inventory.Settings{}, Mode: inventory.Normal, Template: &clone.Template{}},
+				States:    &shardstate.States{Shards: []*shardstate.Shard{p.empty, p.loaded}},
+				Survey:    &survey.Survey{Activity: map[string]*survey.Activity{"b": {Objects: 3}}},
+				Idle:      map[string]bool{"b": true},
+				IdleWait:  limits.IdleWait,
+			})
+			if diff := cmp.Diff(tc.want, rollout.Step{Reserved: got.Reserved, Roll: got.Roll}); diff != "" {
+				t.Errorf("(-want +got):\n%s", diff)
+			}
+		})
+	}
+}
+
+func openShard(key string) *shardstate.Shard {
+	return &shardstate.Shard{
+		Shard:  &inventory.Shard{Key: key, Wanted: true, Ownership: inventory.Owned, Deployment: &appsv1.Deployment{}},
+		Health: liveness.Status{Alive: true},
+		Role:   shardstate.Open,
+	}
+}
+
 func TestShardThatWasEmptiedForItsRollKeepsItsTurn(t *testing.T) {
 	var r rollout.Roller
 	r.Next(epoch, fleet(holding(2, busy), holding(3, busy)), limits)

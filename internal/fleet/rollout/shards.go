@@ -34,6 +34,11 @@ func (r *Roller) Advance(now time.Time, in Input) Step {
 	}
 	shards := in.shards()
 	step := r.Next(now, shards, Limits{Retry: inv.Timing().Retry, IdleWait: in.IdleWait})
+	step.Reserved = in.reserved(shards, step)
+	// The reservation takes effect in the next step, and objects could arrive until then.
+	if slices.ContainsFunc(step.Reserved, func(key string) bool { return in.States.Shard(key).Accepting() }) {
+		step.Roll = ""
+	}
 	if !slices.ContainsFunc(shards, Shard.proves) || step.Halted != "" || slices.ContainsFunc(shards, func(s Shard) bool { return s.Current && s.OnTrial }) {
 		step.Model = in.model()
 	}
@@ -97,11 +102,14 @@ func (in Input) describe(sh *shardstate.Shard) Shard {
 	s := Shard{
 		Key: sh.Key, Current: sh.Current, Down: sh.Health.Down, Idle: in.Idle[sh.Key], Unheard: in.Unheard[sh.Key], Objects: a.Objects,
 		// Once the pod has got an artifact, a reconcile that is slow to begin its action is slow for reasons of its own.
-		Fetching: a.Fetching > 0 && !sh.Health.Downloaded || a.Unfetched > 0 && 2*a.Unfetched >= a.Objects,
+		// Until then even a young one counts, as a retry hides the failure before it.
+		Fetching: a.Preparing > 0 && !sh.Health.Downloaded || a.Unfetched > 0 && 2*a.Unfetched >= a.Objects,
 		Refused:  sh.Refusal.Error != "", Later: sh.Refusal.Waiting || in.waitsForPilot(sh),
 		// The crashes of a quarantined object say nothing about the template.
 		OnTrial: sh.OnTrial() && !sh.Quarantine, Alive: sh.Health.Alive && !sh.Quarantine,
 	}
+	s.Downloaded = sh.Health.Downloaded
+	s.Planned = in.Loads[sh.Key].Objects
 	s.Finishing = sh.Replacing() && sh.Finishing()
 	if sh.OnTrial() && !sh.Replacing() {
 		s.Kept = sh.Health.Held

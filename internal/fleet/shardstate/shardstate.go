@@ -79,7 +79,9 @@ type Input struct {
 	// Stalled holds the keys whose controller did nothing about changes, by the last survey.
 	Stalled map[string]bool
 	// Emptying is the shard that the last step's rollout wanted emptied.
-	Emptying      string
+	Emptying string
+	// Reserved are the shards that it wanted to stay empty.
+	Reserved      []string
 	FallbackAfter time.Duration
 }
 
@@ -136,6 +138,11 @@ func (a *Assigner) Assign(now time.Time, in Input) *States {
 			s.Events = append(s.Events, inv.Say.ShardCannotStart(sh.Deployment, sh.Key, sh.Trouble, sh.Diagnosis(now, inv.Say)))
 		}
 		sh.BetweenPods = sh.betweenPods(now)
+	}
+	for _, key := range in.Reserved {
+		if sh := s.Shard(key); sh != nil && sh.Accepting() {
+			sh.Role = Holding
+		}
 	}
 	if sh := s.Shard(in.Emptying); sh != nil && sh.Accepting() && s.Count(Open) > 1 {
 		sh.is(Emptying, Leaving, handover.Rollout)

@@ -24,7 +24,11 @@ func (r downloadReader) add(a *Activity, o *object.Object, verdict handover.Verd
 	age := now.Sub(o.Changed)
 	// An object's owner chooses the address of another cluster or of an ExternalArtifact, and so how long those take.
 	ownAddress := o.Cluster != "" || o.Source.External
-	fetching := beforeAction(o, verdict) && age >= handover.Soon && !ownAddress
+	preparing := beforeAction(o, verdict) && !ownAddress
+	if preparing {
+		a.Preparing++
+	}
+	fetching := preparing && age >= handover.Soon
 	if fetching {
 		a.Fetching++
 	}

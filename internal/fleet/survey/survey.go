@@ -24,9 +24,9 @@ type Activity struct {
 	Busy, Waiting int
 	// Active run an action or are about to, and Stuck have been busy with the same thing for long.
 	Active, Stuck int
-	// Fetching have long been before their first action, and Unfetched could not download their artifact.
-	// Neither counts what was so before the shard's pod started, as that says nothing of the pod.
-	Fetching, Unfetched int
+	// Preparing are before their first action, Fetching have long been, and Unfetched could not download their artifact.
+	// None counts what was so before the shard's pod started, as that says nothing of the pod.
+	Preparing, Fetching, Unfetched int
 	// Failures are of those of them that were installed, and began to fail here.
 	Failures []liveness.Failure
 	// SeveralGroups means that the objects are of more than one group. It is worked out only if there are Failures.

@@ -50,7 +50,7 @@ func TestObjectsAreCountedByKeyAndTheirWorkByGroup(t *testing.T) {
 	want := &survey.Survey{
 		Activity: map[string]*survey.Activity{
 			"live": {
-				Objects: 4, Busy: 3, Waiting: 1, Active: 3, Stuck: 1, Fetching: 1, Unclear: 1,
+				Objects: 4, Busy: 3, Waiting: 1, Active: 3, Stuck: 1, Preparing: 2, Fetching: 1, Unclear: 1,
 				Running: []*object.Object{in.Objects[0], in.Objects[3]}, Holders: map[string]int{"a": 2, "c": 1},
 			},
 			"dead": {Objects: 1, Waiting: 1, Unfetched: 1, Holders: map[string]int{}},
