@@ -42,7 +42,8 @@ func (w *world) admits(l layout, o *item, key string) bool {
 	r := o.current
 	// Until an object has reached its pool, the one that it is in looks after it.
 	current, _ := l.pool(r.Key)
-	if object.PoolOf(r.Key).Has(r.Key) && (object.PoolOf(r.Key).Has(key) || key == "" && current.fallsBack) {
+	fallsBack := current.fallsBack || object.DefaultPool.Has(r.Key)
+	if object.PoolOf(r.Key).Has(r.Key) && (object.PoolOf(r.Key).Has(key) || key == "" && fallsBack) {
 		return true
 	}
 	p := l.poolOf(r)
