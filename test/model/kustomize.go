@@ -72,7 +72,7 @@ func (r *kustomizeRun) converge() (time.Duration, error) {
 	case errors.Is(err, ErrDependency):
 		return 0, err
 	case err != nil:
-		return k.GetRetryInterval(), nil
+		return k.GetRetryInterval(), nil //nolint:nilerr // The controller retries at a fixed interval, with no backoff.
 	default:
 		return k.Spec.Interval.Duration, nil
 	}

@@ -29,23 +29,29 @@ func (r *Roller) untested(now time.Time, shards []Shard) (Shard, time.Duration) 
 func (in Input) reserved(shards []Shard, step Step) (keys []string) {
 	var tried, othersTakeWork bool
 	for _, s := range shards {
+		sh := in.States.Shard(s.Key)
 		switch {
 		case s.downloads(), s.passed() && s.Objects > 0:
 			return nil
 		case s.passed():
 			keys = append(keys, s.Key)
-			continue
+		case s.Key == step.Halted:
+			// It counts even if it has been emptied since.
+			tried = true
+			othersTakeWork = othersTakeWork || sh.Accepting()
+		case step.tries(s):
+			tried = tried || s.Objects > 0
+			othersTakeWork = othersTakeWork || sh.Role != shardstate.Leaving
+		case sh.Accepting():
+			othersTakeWork = true
 		}
-		// A shard that has halted the rollout may have been emptied since.
-		halted := s.Key == step.Halted
-		trying := s.Key == step.Roll || s.Current && s.OnTrial
-		tried = tried || halted || trying && s.Objects > 0
-		sh := in.States.Shard(s.Key)
-		othersTakeWork = othersTakeWork || sh.Accepting() || trying && !halted && sh.Role != shardstate.Leaving
 	}
 	// An untested shard is better than none.
-	if !tried || !othersTakeWork {
-		return nil
+	if tried && othersTakeWork {
+		return keys
 	}
-	return keys
+	return nil
 }
+
+// tries reports whether a shard is on trial with the wanted template, or is about to be.
+func (step Step) tries(s Shard) bool { return s.Key == step.Roll || s.Current && s.OnTrial }

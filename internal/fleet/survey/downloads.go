@@ -24,6 +24,10 @@ func (r downloadReader) add(a *Activity, o *object.Object, verdict handover.Verd
 	age := now.Sub(o.Changed)
 	// An object's owner chooses the address of another cluster or of an ExternalArtifact, and so how long those take.
 	ownAddress := o.Cluster != "" || o.Source.External
+	if age < handover.Soon {
+		// By the clock of a node that is behind, a reconcile has timed out as it begins.
+		verdict.Activity = o.Activity
+	}
 	preparing := beforeAction(o, verdict) && !ownAddress
 	if preparing {
 		a.Preparing++
