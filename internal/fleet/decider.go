@@ -65,11 +65,13 @@ type Decider struct {
 	idle       idle.Judge
 	last       *Decision
 	planned    planned
+	// lateLeases holds, by name, the Leases that would bring a forgotten pool back to be swept.
+	lateLeases map[string]object.Pool
 }
 
 // NewDecider returns a Decider that has seen nothing.
 func NewDecider(settings Settings) *Decider {
-	d := &Decider{settings: &settings}
+	d := &Decider{settings: &settings, lateLeases: map[string]object.Pool{}}
 	for _, p := range settings.AllPools() {
 		d.pools = append(d.pools, &pool{Pool: p})
 	}

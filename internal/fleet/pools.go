@@ -82,15 +82,36 @@ func (d *Decider) keep(names object.Pools) {
 	}
 }
 
-// updatePools forgets the removed pools of which nothing is left, and finds those that have a shard or a Service.
+// updatePools forgets the removed pools of which nothing is left, and finds those that have a shard, a Service or a late Lease.
 func (d *Decider) updatePools(snap *snapshot.Snapshot) (names object.Pools) {
-	d.pools = slices.DeleteFunc(d.pools, func(p *pool) bool { return p.removed && d.last.gone(p.Clone.Pool) })
+	for _, p := range slices.Clone(d.pools) {
+		if p.removed && d.last.gone(p.Clone.Pool) {
+			d.forget(p)
+		}
+	}
+	for i := range snap.Leases {
+		if name, late := d.lateLeases[snap.Leases[i].Name]; late {
+			maps.DeleteFunc(d.lateLeases, func(_ string, of object.Pool) bool { return of == name })
+			d.keep(object.Pools{name})
+		}
+	}
 	d.keep(d.settings.StandingPools(snap.Deployments))
 	d.keep(d.settings.ServedPools(snap.Services))
 	for _, p := range d.pools[1:] {
 		names = append(names, p.Clone.Pool)
 	}
 	return names
+}
+
+// forget drops a removed pool. A Lease of it can still appear: our cache may lag, and a deleted pod can write for a moment.
+func (d *Decider) forget(p *pool) {
+	d.pools = slices.DeleteFunc(d.pools, func(other *pool) bool { return other == p })
+	for name := range p.provisioner.LeaseNames() {
+		// One that was left standing is someone else's.
+		if d.last.Snapshot.Lease(name) == nil {
+			d.lateLeases[name] = p.Clone.Pool
+		}
+	}
 }
 
 func (d *Decision) gone(name object.Pool) bool {

@@ -100,3 +100,15 @@ func TestDeadPoolFallsBackToMainOnlyIfItAsksTo(t *testing.T) {
 		w.settle(1)
 	})
 }
+
+func TestRemovedPoolLeavesNoLeaseThatTheOperatorSeesLate(t *testing.T) {
+	simulate(t, 2, func(w *world) {
+		w.populate(1)
+		data := w.divide()
+		w.settle(1)
+		w.setPools()
+		w.settle(3)
+		w.slot(data.name.Key(0)).writeLease("", w.now, time.Second)
+		w.settle(1)
+	})
+}

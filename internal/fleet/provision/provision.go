@@ -3,6 +3,8 @@ package provision
 
 import (
 	"cmp"
+	"iter"
+	"maps"
 	"slices"
 	"time"
 
@@ -258,6 +260,9 @@ func (p *Provisioner) sweep(in Input, plan *Plan) {
 		}
 	}
 }
+
+// LeaseNames yields the name of each Lease that a shard of the pool could have, or could have had.
+func (p *Provisioner) LeaseNames() iter.Seq[string] { return maps.Keys(p.leases) }
 
 func (plan *Plan) changes(sh *inventory.Shard) bool {
 	return slices.ContainsFunc(plan.Changes, func(c Change) bool { return c.Shard.Deployment == sh.Deployment })
