@@ -24,14 +24,14 @@ func (c *container) newLock() (*resourcelock.LeaseLock, error) {
 }
 
 // holdLease takes the Lease, calls acquired, and renews until ctx ends or the Lease is lost.
-// acquired is called again if a thawed process gets its Lease back.
+// acquired is called again if a thawed or delayed process gets its Lease back.
 func (c *container) holdLease(ctx context.Context, lock *resourcelock.LeaseLock, acquired func()) error {
 	var limit <-chan time.Time
 	for {
 		if err := c.elect(ctx, lock, limit, acquired); err != nil {
 			return err
 		}
-		if ctx.Err() != nil || !c.gate.shut() {
+		if ctx.Err() != nil || !c.gate.shut() && !c.stillHolds(ctx, lock) {
 			return errLeaseLost
 		}
 		// A frozen process notices nothing. Once thawed, it works on while it tries to renew.
@@ -40,6 +40,15 @@ func (c *container) holdLease(ctx context.Context, lock *resourcelock.LeaseLock,
 		}
 		limit = time.After(c.flags.renewDeadline)
 	}
+}
+
+// stillHolds reports whether the API server answers, and names this process as the holder. A renewal
+// was then missed only because the machine is busy. A real controller would exit, and abort its actions.
+func (c *container) stillHolds(ctx context.Context, lock *resourcelock.LeaseLock) bool {
+	ctx, cancel := context.WithTimeout(ctx, c.flags.renewDeadline)
+	defer cancel()
+	held, _, err := lock.Get(ctx)
+	return err == nil && held.HolderIdentity == lock.Identity()
 }
 
 // elect runs one term as leader. It gives up if limit fires before the term begins.
