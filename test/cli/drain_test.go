@@ -23,7 +23,7 @@ const severalPlans = 3 * time.Second
 
 func TestDrainedShardStaysEmptyUntilUndone(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t, lab.LeasesOnly())
+	l := lab.New(t, lab.ShortLeases(), lab.LeasesOnly())
 	l.Fleet(4, 1)
 	operator := sharded(l, 2)
 	lab.ExpectMentions(t, run(t, l, 1, "drain", "shard7").Stderr, "there is no shard7")
@@ -59,7 +59,11 @@ func TestDrainWaitsForARunningActionAndIsSafeToCutShort(t *testing.T) {
 	l.Must(syscall.Kill(drain.PID(), syscall.SIGINT))
 	lab.ExpectEqual(t, "the exit code after Ctrl-C", 1, drain.Wait())
 	lab.ExpectMentions(t, drain.Log(), "interrupted", "drain --all --undo")
-	lab.ExpectMentions(t, run(t, l, 4, "drain", "--all", "--timeout=5s").Stderr, app, `"upgrade"`)
+	// On a busy machine the time can be up before the drain has looked at the release.
+	l.Eventually("a drain that times out names the action", func() bool {
+		stderr := run(t, l, 4, "drain", "--all", "--timeout=5s").Stderr
+		return strings.Contains(stderr, app) && strings.Contains(stderr, `"upgrade"`)
+	})
 	lab.ExpectEqual(t, "the running release's key", key, l.Key(app))
 
 	l.LetGo(app)

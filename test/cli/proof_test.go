@@ -20,7 +20,7 @@ func TestStatusCountsAReleaseLongInTransitAndADrainPutsItBack(t *testing.T) {
 	young, old := l.CreateRelease("tenant/young", lab.Key("shard1")), l.CreateRelease("tenant/old", lab.Key("shard1"))
 	sharded(l, 2).Stop()
 	l.LeaveInTransit(young, 0)
-	l.LeaveInTransit(old, time.Minute)
+	l.LeaveInTransit(old, 10*time.Minute)
 	lab.ExpectEqual(t, "without a controller", 1, decode[status](t, l, 3, "status").WithoutController)
 	lab.ExpectMentions(t, run(t, l, 3, "explain", old).Stdout, "handover-from-shard1", "flux-sharder drain")
 
@@ -31,7 +31,7 @@ func TestStatusCountsAReleaseLongInTransitAndADrainPutsItBack(t *testing.T) {
 func TestDrainOfAllStopsAShardThatCannotBeAsked(t *testing.T) {
 	t.Parallel()
 	dir := install(t)
-	l := lab.New(t, lab.MainFlag("metrics-addr", "0"))
+	l := lab.New(t, lab.ShortLeases(), lab.MainFlag("metrics-addr", "0"))
 	app := l.CreateRelease("tenant/app", lab.Key("shard0"))
 	operator := sharded(l, 1)
 	l.WaitReady()
@@ -49,7 +49,7 @@ func TestDrainOfAllStopsAShardThatCannotBeAsked(t *testing.T) {
 	changes, err := l.Client.Watch(t.Context(), &appsv1.DeploymentList{}, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: shard.ResourceVersion}})
 	l.Must(err)
 	defer changes.Stop()
-	defer time.AfterFunc(2*lab.Patience, changes.Stop).Stop()
+	defer time.AfterFunc(lab.Patience, changes.Stop).Stop()
 	for *shard.Spec.Replicas > 0 {
 		change := <-changes.ResultChan()
 		if shard, _ = change.Object.(*appsv1.Deployment); shard == nil || change.Type == watch.Deleted {

@@ -48,7 +48,9 @@ func TestBadInstallIsReportedOnceChangesNothingAndHeals(t *testing.T) {
 func TestNamedMainControllerSettlesWhichOfTwoIsCloned(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.LeasesOnly())
-	l.Create(fixture.Standard(l.Namespace))
+	second := fixture.Standard(l.Namespace)
+	fixture.DefaultLeases(second)
+	l.Create(second)
 	l.Fleet(1, 1)
 	l.Operator("--shards=1", "--source-deployment=helm-controller")
 	l.WaitPlaced()

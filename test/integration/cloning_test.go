@@ -35,7 +35,7 @@ func TestShardsRunTheReleasesOfEitherInstall(t *testing.T) {
 			for _, release := range releases {
 				l.EditRelease(release, lab.Values(fakeflux.Values{Revision: 1}))
 				l.WaitReady(release)
-				lab.ExpectEqual(t, "controller of "+release, fixture.ShardPrefix+l.Key(release), lastController(l, release))
+				lab.ExpectEqual(t, "controller of "+release, fixture.ShardPrefix+l.Key(release), l.LastController(release))
 			}
 			for key, shard := range l.Shards() {
 				pod := shard.Spec.Template.Spec
@@ -99,7 +99,7 @@ func TestEachOverrideReplacesOneValueAndTheRestIsInherited(t *testing.T) {
 func TestChangeToMainReachesTheShardsOneAtATime(t *testing.T) {
 	t.Parallel()
 	const image = "ghcr.io/fluxcd/helm-controller:v1.6.6"
-	l := lab.New(t, lab.LeasesOnly())
+	l := lab.New(t, lab.ShortLeases(), lab.LeasesOnly())
 	l.Fleet(3, 1)
 	l.Operator("--shards=3")
 	awaitSpread(t, l, map[string]int{"shard0": 1, "shard1": 1, "shard2": 1})
@@ -113,7 +113,7 @@ func TestChangeToMainReachesTheShardsOneAtATime(t *testing.T) {
 	}
 
 	l.EditDeployment(l.MainName, func(d *appsv1.Deployment) { fixture.HelmContainer(d).Image = image })
-	l.Within(2*lab.Patience, "every shard has the new image", func() bool {
+	l.Eventually("every shard has the new image", func() bool {
 		var rolled []string
 		for key, shard := range l.Shards() {
 			if fixture.HelmContainer(shard).Image == image {

@@ -70,16 +70,6 @@ func shardVersions(l *lab.Lab) map[string]string {
 	return versions
 }
 
-// lastController names the Deployment that ran the latest Helm action on a release.
-func lastController(l *lab.Lab, release string) (name string) {
-	for _, action := range l.Kubelet.Storage.Actions() {
-		if action.Release == release {
-			name = action.Controller
-		}
-	}
-	return name
-}
-
 // fluxServices returns the Services in Flux's namespace. The fixtures have none of their own.
 func fluxServices(t *testing.T, l *lab.Lab) []corev1.Service {
 	t.Helper()

@@ -16,7 +16,7 @@ import (
 	"flux-sharder/test/lab"
 )
 
-// What the fixtures' Lease of 6 s, renewed every second, makes of the operator's periods.
+// These are the operator's periods under lab.ShortLeases.
 const (
 	deadAfter  = 8 * time.Second
 	firstTrial = 6 * time.Second
@@ -27,21 +27,12 @@ const noRebalancing = "--rebalance-threshold=1000"
 
 var crashLoop = fakeflux.Fault{CrashLoop: true}
 
-// startShards runs the operator, and waits until it gives work to each of n shards.
-func startShards(l *lab.Lab, n int, args ...string) *lab.Operator {
-	operator := l.Operator(append([]string{fmt.Sprintf("--shards=%d", n)}, args...)...)
-	for i := range n {
-		awaitMetric(l, operator, acceptingMetric(i), 1)
-	}
-	return operator
-}
-
 func acceptingMetric(shard int) string {
 	return fmt.Sprintf(`flux_sharder_shard_accepting{shard="shard%d"}`, shard)
 }
 
 func awaitMetric(l *lab.Lab, operator *lab.Operator, sample string, want float64) {
-	l.Within(2*lab.Patience, fmt.Sprint(sample, " is ", want), func() bool { return operator.Metrics()[sample] == want })
+	l.Eventually(fmt.Sprint(sample, " is ", want), func() bool { return operator.Metrics()[sample] == want })
 }
 
 // shardObject names a shard's Deployment for Events.
@@ -49,14 +40,6 @@ func shardObject(l *lab.Lab, shard int) string { return l.Namespace + "/" + lab.
 
 func leaseHolder(l *lab.Lab, key string) string {
 	return ptr.Deref(l.Lease(key).Spec.HolderIdentity, "")
-}
-
-// expectUpgradeOn changes a release, and sees that the given Deployment upgrades it.
-func expectUpgradeOn(t *testing.T, l *lab.Lab, name, deployment string) {
-	t.Helper()
-	l.EditRelease(name, lab.Values(fakeflux.Values{Revision: int(l.Release(name).Generation)}))
-	l.WaitReady(name)
-	lab.ExpectEqual(t, "the controller that upgraded "+name, deployment, lastController(l, name))
 }
 
 func expectOneEvent(t *testing.T, l *lab.Lab, object, reason string) {
@@ -70,8 +53,8 @@ func expectOneEvent(t *testing.T, l *lab.Lab, object, reason string) {
 func TestDeadShardIsEmptiedWhateverTheCause(t *testing.T) {
 	t.Parallel()
 	causes := []fakeflux.Fault{crashLoop, {NeverLeads: true}, {Frozen: true}}
-	l := lab.New(t)
-	startShards(l, 4, noRebalancing)
+	l := lab.New(t, lab.ShortLeases())
+	l.StartShards(4, noRebalancing)
 	var names []string
 	for i := range causes {
 		names = append(names, l.CreateRelease(fmt.Sprintf("tenant-%d/app", i), lab.Key(fmt.Sprintf("shard%d", i))))
@@ -83,7 +66,7 @@ func TestDeadShardIsEmptiedWhateverTheCause(t *testing.T) {
 	}
 	awaitSpread(t, l, map[string]int{"shard3": len(causes)})
 	for i, name := range names {
-		expectUpgradeOn(t, l, name, lab.ShardName(3))
+		l.ExpectUpgradeOn(name, lab.ShardName(3))
 		expectOneEvent(t, l, shardObject(l, i), "ShardDead")
 	}
 	l.AssertNoHarm()
@@ -91,8 +74,8 @@ func TestDeadShardIsEmptiedWhateverTheCause(t *testing.T) {
 
 func TestTerminatingReleasesAndStaleMarkersLeaveADeadShard(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t)
-	startShards(l, 2, noRebalancing)
+	l := lab.New(t, lab.ShortLeases())
+	l.StartShards(2, noRebalancing)
 	deleted := l.CreateRelease("tenant/deleted", lab.Key("shard0"))
 	upgrading := l.CreateRelease("tenant/upgrading", lab.Key("shard0"))
 	l.WaitReady()
@@ -105,15 +88,15 @@ func TestTerminatingReleasesAndStaleMarkersLeaveADeadShard(t *testing.T) {
 	l.WaitReady(upgrading)
 	l.Eventually("the deleted release is uninstalled", func() bool { return l.Release(deleted) == nil })
 	for _, name := range []string{deleted, upgrading} {
-		lab.ExpectEqual(t, "the controller that finished "+name, lab.ShardName(1), lastController(l, name))
+		lab.ExpectEqual(t, "the controller that finished "+name, lab.ShardName(1), l.LastController(name))
 	}
 }
 
 func TestFenceKeepsAShardOutUntilOnlyItsPinsAreLeft(t *testing.T) {
 	t.Parallel()
 	const fence = "flux-sharder/fence"
-	l := lab.New(t)
-	startShards(l, 2, noRebalancing)
+	l := lab.New(t, lab.ShortLeases())
+	l.StartShards(2, noRebalancing)
 	slow := l.CreateRelease("tenant/slow", lab.Key("shard0"))
 	pinned := l.CreateRelease("declared/pinned", lab.Key("shard0"))
 	declareKey(t, l, pinned, "shard0")
@@ -128,14 +111,14 @@ func TestFenceKeepsAShardOutUntilOnlyItsPinsAreLeft(t *testing.T) {
 
 	lift()
 	l.WaitKey(slow, "shard1")
-	expectUpgradeOn(t, l, pinned, lab.ShardName(0))
+	l.ExpectUpgradeOn(pinned, lab.ShardName(0))
 	l.AssertNoHarm()
 }
 
 func TestReleasesReturnFromAShardThatCannotFetchCharts(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t)
-	operator := startShards(l, 1)
+	l := lab.New(t, lab.ShortLeases())
+	operator := l.StartShards(1)
 	l.Fleet(4, 1)
 	awaitSpread(t, l, map[string]int{"shard0": 4})
 	l.WaitReady()
@@ -173,7 +156,7 @@ func showThatChartsAreServed(t *testing.T, l *lab.Lab, broken, working string) {
 	awaitFailedDownloads(l, broken, 2)
 	for name, key := range l.Keys() {
 		if key == working {
-			expectUpgradeOn(t, l, name, fixture.ShardPrefix+working)
+			l.ExpectUpgradeOn(name, fixture.ShardPrefix+working)
 			return
 		}
 	}
@@ -182,10 +165,10 @@ func showThatChartsAreServed(t *testing.T, l *lab.Lab, broken, working string) {
 
 func TestChartOutageForEverybodyMovesNothing(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t)
+	l := lab.New(t, lab.ShortLeases())
 	names := l.Fleet(2, 2)
 	l.WaitReady()
-	startShards(l, 2, "--fallback-after=10s")
+	l.StartShards(2, "--fallback-after=10s")
 	awaitSpread(t, l, map[string]int{"shard0": 2, "shard1": 2})
 	l.WaitReady()
 	keys, image := l.Keys(), fixture.HelmContainer(l.Deployment(l.MainName)).Image
@@ -208,8 +191,8 @@ func TestChartOutageForEverybodyMovesNothing(t *testing.T) {
 
 func TestAPIOutageAndOperatorRestartMoveNothing(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t, lab.LeasesOnly())
-	operator := startShards(l, 3)
+	l := lab.New(t, lab.ShortLeases(), lab.LeasesOnly())
+	operator := l.StartShards(3)
 	l.Fleet(6, 1)
 	awaitSpread(t, l, map[string]int{"shard0": 2, "shard1": 2, "shard2": 2})
 	keys := l.Keys()
@@ -226,7 +209,7 @@ func TestAPIOutageAndOperatorRestartMoveNothing(t *testing.T) {
 	}
 
 	operator.Kill()
-	startShards(l, 3)
+	l.StartShards(3)
 	expectKeys(t, l, deadAfter+severalPlans, keys)
 	expectLabelWrites(t, l, len(keys))
 	lab.ExpectEqual(t, "shards found dead", 0, len(l.Events("", "ShardDead")))
@@ -237,8 +220,8 @@ func TestReleasesButNoSuspectsFallBackToMainAndReturn(t *testing.T) {
 	for _, shards := range []int{1, 2} {
 		t.Run(fmt.Sprint("shards=", shards), func(t *testing.T) {
 			t.Parallel()
-			l := lab.New(t)
-			operator := startShards(l, shards, "--fallback-after=10s")
+			l := lab.New(t, lab.ShortLeases())
+			operator := l.StartShards(shards, "--fallback-after=10s")
 			names := l.Fleet(2, 1)
 			l.WaitPlaced()
 			l.WaitReady()
@@ -250,7 +233,7 @@ func TestReleasesButNoSuspectsFallBackToMainAndReturn(t *testing.T) {
 			}
 			l.WaitEvent(l.Namespace+"/"+l.MainName, "FallbackToMain")
 			expectKeys(t, l, severalPlans, map[string]string{names[0]: "", names[1]: "", suspect: "shard0"})
-			expectUpgradeOn(t, l, names[0], l.MainName)
+			l.ExpectUpgradeOn(names[0], l.MainName)
 			awaitMetric(l, operator, "flux_sharder_fallback", 1)
 
 			for i := range shards {
@@ -266,8 +249,8 @@ func TestReleasesButNoSuspectsFallBackToMainAndReturn(t *testing.T) {
 
 func TestRealShardKilledDuringAnUpgradeLeavesTheReleaseWhole(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t, lab.RealControllers())
-	startShards(l, 2, noRebalancing)
+	l := lab.New(t, lab.ShortLeases(), lab.RealControllers())
+	l.StartShards(2, noRebalancing)
 	app := l.CreateRelease("tenant/app", lab.Key("shard0"))
 	l.WaitReady(app)
 	installed := l.Release(app).Status.History.Latest()

@@ -104,7 +104,7 @@ func handoverRows() []handoverRow {
 func TestStatusDecidesWhetherAReleaseMoves(t *testing.T) {
 	t.Parallel()
 	// The shard is stopped two Leases after the last move, and an answer takes one. The checks between get the other.
-	l := lab.New(t, lab.LeasesOnly(), lab.MainFlag("leader-election-lease-duration", "25s"))
+	l := lab.New(t, lab.LeasesOnly())
 	handoverTwoShards(l).Stop()
 	var moving, waiting []string
 	for _, row := range handoverRows() {

@@ -162,7 +162,7 @@ func TestKeyTakenAwayDuringAnActionIsPutBack(t *testing.T) {
 func TestReleaseDoesNotGoStraightBackToTheShardItLeft(t *testing.T) {
 	t.Parallel()
 	const hold = 5 * time.Second
-	l := lab.New(t, lab.LeasesOnly())
+	l := lab.New(t, lab.ShortLeases(), lab.LeasesOnly())
 	l.Operator("--shards=1", "--release-selector=!unsharded")
 	l.WaitShards(1)
 	app := l.CreateRelease("tenant/app")

@@ -23,7 +23,7 @@ func TestOperatorThatLosesItsClusterRoleSaysSoUntilItIsBack(t *testing.T) {
 	t.Parallel()
 	const failing = "flux_sharder_watches_failing"
 	l := lab.New(t, lab.LeasesOnly())
-	operator := startShards(l, 1)
+	operator := l.StartShards(1)
 	binding := &rbacv1.ClusterRoleBinding{}
 	l.Must(l.Client.Get(t.Context(), client.ObjectKey{Name: fixture.ServiceAccount}, binding))
 
@@ -56,7 +56,7 @@ func endReleaseWatches(t *testing.T, l *lab.Lab) {
 func TestShardWhoseRollIsRefusedKeepsTakingWork(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.LeasesOnly())
-	operator := startShards(l, 1)
+	operator := l.StartShards(1)
 	var lifted atomic.Bool
 	probe := fixture.Standard(l.Namespace)
 	serveWebhook(t, l, appsv1.GroupName, "deployments", probe, func(request *admissionv1.AdmissionRequest) admissionv1.AdmissionResponse {
@@ -82,7 +82,7 @@ func TestWebhookThatHangsInOneNamespaceHoldsUpNoOther(t *testing.T) {
 	// These are more than the operator has writes in flight.
 	const held = 16
 	l := lab.New(t, lab.LeasesOnly())
-	startShards(l, 1)
+	l.StartShards(1)
 	var hanging atomic.Int32
 	answer := make(chan struct{})
 	serveWebhook(t, l, helmv2.GroupVersion.Group, "helmreleases", fixture.Release(l.Namespace+"/probe"),

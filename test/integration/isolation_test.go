@@ -24,10 +24,10 @@ func saturate(l *lab.Lab, tenant, key string) (names []string) {
 
 func TestNeighbourLeavesANoisyTenantWhoStaysAndNothingMovesBack(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t)
+	l := lab.New(t, lab.ShortLeases())
 	// Three releases against five is past the threshold, and moving the neighbour back would even it.
 	names := []string{"neighbour/app", "other/app-0", "other/app-1", "other/app-2", "other/app-3"}
-	operator := startShards(l, 2, twoWorkers, noRebalancing)
+	operator := l.StartShards(2, twoWorkers, noRebalancing)
 	neighbour := l.CreateRelease(names[0], lab.Key("shard0"))
 	for _, name := range names[1:] {
 		l.CreateRelease(name, lab.Key("shard1"))
@@ -36,9 +36,9 @@ func TestNeighbourLeavesANoisyTenantWhoStaysAndNothingMovesBack(t *testing.T) {
 	stuck := saturate(l, "noisy", "shard0")
 	queued := l.CreateRelease("noisy/queued", lab.Key("shard0"), lab.Values(fakeflux.Values{Hold: true}))
 	operator.Stop()
-	operator = startShards(l, 2, twoWorkers)
+	operator = l.StartShards(2, twoWorkers)
 
-	expectUpgradeOn(t, l, neighbour, lab.ShardName(1))
+	l.ExpectUpgradeOn(neighbour, lab.ShardName(1))
 	lab.ExpectMentions(t, l.WaitEvent(shardObject(l, 0), "NeighboursMoving").Message, "neighbour")
 	awaitMetric(l, operator, `flux_sharder_shard_saturated{shard="shard0"}`, 1)
 	awaitSpread(t, l, map[string]int{"shard0": 3, "shard1": 5})
@@ -56,7 +56,7 @@ func TestNeighbourLeavesANoisyTenantWhoStaysAndNothingMovesBack(t *testing.T) {
 func TestNothingMovesWhenEveryShardIsSaturated(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
-	startShards(l, 2, twoWorkers, noRebalancing)
+	l.StartShards(2, twoWorkers, noRebalancing)
 	neighbour := l.CreateRelease("neighbour/app", lab.Key("shard0"))
 	l.WaitReady()
 	saturate(l, "noisy-0", "shard0")

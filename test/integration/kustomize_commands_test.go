@@ -69,7 +69,7 @@ func TestEachKindHasItsOwnCountAndTheOldFieldsCountReleasesAlone(t *testing.T) {
 
 func TestDrainTakesOneKindsShardOrEverythingAndPauseHoldsBothKinds(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t, lab.LeasesOnly(), lab.Kustomize())
+	l := lab.New(t, lab.ShortLeases(), lab.LeasesOnly(), lab.Kustomize())
 	l.Fleet(2, 1)
 	l.KustomizationFleet(2, 1)
 	operator := startKustomizeShards(l, 2, "--shards=2")

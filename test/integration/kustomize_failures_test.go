@@ -24,7 +24,7 @@ func createOn(l *lab.Lab, name string, shard int, edits ...fixture.Kustomization
 
 func TestDeadKustomizeShardIsEmptiedAndItsNamesakeForReleasesIsLeftAlone(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t, lab.Kustomize())
+	l := lab.New(t, lab.ShortLeases(), lab.Kustomize())
 	operator := startKustomizeShards(l, 2, "--shards=2", noRebalancing)
 	awaitMetric(l, operator, acceptingMetric(0), 1)
 	release := l.CreateRelease("tenant/idle", lab.Key("shard0"))
@@ -40,7 +40,7 @@ func TestDeadKustomizeShardIsEmptiedAndItsNamesakeForReleasesIsLeftAlone(t *test
 		expectCommitOn(t, l, name, lab.KustomizeShardName(1))
 	}
 	expectOneEvent(t, l, kustomizeShardObject(l, 0), "ShardDead")
-	expectUpgradeOn(t, l, release, lab.ShardName(0))
+	l.ExpectUpgradeOn(release, lab.ShardName(0))
 	for _, harm := range l.Kubelet.Harms() {
 		lab.ExpectEqual(t, "harm", fakeflux.Aborted, harm.Kind)
 	}
@@ -48,14 +48,14 @@ func TestDeadKustomizeShardIsEmptiedAndItsNamesakeForReleasesIsLeftAlone(t *test
 
 func TestKustomizationThatKillsItsControllerTakesDownTwoShardsAtMost(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t, lab.Kustomize())
+	l := lab.New(t, lab.ShortLeases(), lab.Kustomize())
 	operator := startKustomizeShards(l, 3, noRebalancing)
 	neighbours := []string{createOn(l, "tenant-0/app", 0), createOn(l, "tenant-1/app", 1), createOn(l, "tenant-2/app", 2)}
 	killer := createOn(l, "tenant-0/killer", 0)
 	l.WaitApplied()
 
 	l.Push(killer, fakeflux.Commit{Kill: fakeflux.Build})
-	l.Within(2*lab.Patience, "it is quarantined", func() bool { return len(l.Events(killer, "ReleaseQuarantined")) > 0 })
+	l.Eventually("it is quarantined", func() bool { return len(l.Events(killer, "ReleaseQuarantined")) > 0 })
 	cell := l.Key(killer)
 	metric := fmt.Sprintf(`flux_sharder_kustomize_quarantined_kustomization{kustomization="tenant-0/killer",shard=%q}`, cell)
 	awaitMetric(l, operator, metric, 1)
@@ -72,7 +72,7 @@ func TestKustomizationThatKillsItsControllerTakesDownTwoShardsAtMost(t *testing.
 func TestKustomizeShardRollsOnlyAfterItsApply(t *testing.T) {
 	t.Parallel()
 	const image = "ghcr.io/fluxcd/kustomize-controller:v1.9.5"
-	l := lab.New(t, lab.Standard(), lab.Kustomize())
+	l := lab.New(t, lab.ShortLeases(), lab.Standard(), lab.Kustomize())
 	startKustomizeShards(l, 2, "--shards=1", noRebalancing)
 	l.WaitShards(1)
 	running, helmShards := createOn(l, "tenant/running", 0), shardVersions(l)
@@ -115,7 +115,7 @@ func TestNeighboursCommitIsAppliedBesideAStuckTenant(t *testing.T) {
 
 func TestKustomizeShardThatCannotDownloadIsEmptied(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t, lab.Kustomize())
+	l := lab.New(t, lab.ShortLeases(), lab.Kustomize())
 	startKustomizeShards(l, 2, noRebalancing)
 	retries := func(k *kustomizev1.Kustomization) { k.Spec.RetryInterval = &metav1.Duration{Duration: 3 * time.Second} }
 	stranded, working := []string{createOn(l, "tenant-0/app", 0, retries), createOn(l, "tenant-1/app", 0, retries)}, createOn(l, "other/app", 1)

@@ -16,7 +16,7 @@ import (
 	"flux-sharder/test/lab"
 )
 
-// startKustomizeShards is startShards for Kustomizations alone.
+// startKustomizeShards is StartShards for Kustomizations alone.
 func startKustomizeShards(l *lab.Lab, n int, args ...string) *lab.Operator {
 	operator := l.Operator(append([]string{fmt.Sprintf("--kustomize-shards=%d", n)}, args...)...)
 	for i := range n {
@@ -29,7 +29,7 @@ func startKustomizeShards(l *lab.Lab, n int, args ...string) *lab.Operator {
 func expectCommitOn(t *testing.T, l *lab.Lab, name, deployment string) {
 	t.Helper()
 	l.WaitRevision(name, l.Push(name, fakeflux.Commit{ConfigMaps: []string{"latest"}}))
-	lab.ExpectEqual(t, "the controller that applied "+name, deployment, lastController(l, name))
+	lab.ExpectEqual(t, "the controller that applied "+name, deployment, l.LastController(name))
 }
 
 func expectStay(l *lab.Lab, key string, names ...string) {
@@ -90,7 +90,7 @@ func TestKustomizationIsNotMovedDuringAnyStepOfAReconcile(t *testing.T) {
 
 func TestWhatTheClusterRepairsItselfWithStaysOnMainOrGoesBack(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t, lab.Kustomize())
+	l := lab.New(t, lab.ShortLeases(), lab.Kustomize())
 	const system, own, ancestor = "kube-system or Flux's namespace", "flux-sharder or Flux itself", "applies the Kustomization "
 	staying := map[string]string{
 		l.CreateKustomization("flux-system/flux", applying("flux-system_source-controller_apps_Deployment")):            system,

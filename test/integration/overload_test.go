@@ -48,12 +48,12 @@ func TestOverloadedAPIServerGetsFewRequestsThatItMustRefuse(t *testing.T) {
 	t.Parallel()
 	// With so few seats in all, one share of them is a single seat.
 	l := lab.New(t, lab.LeasesOnly(), lab.APIServerFlags("--max-requests-inflight=100", "--max-mutating-requests-inflight=50"))
-	startShards(l, 2).Stop()
+	l.StartShards(2).Stop()
 	releases := len(l.Fleet(20, 10))
 	limitToOneSeat(t, l)
 
 	l.Operator("--shards=2")
-	l.Within(4*lab.Patience, "every release is placed", func() bool { return l.Spread()[""] == 0 })
+	l.Eventually("every release is placed", func() bool { return l.Spread()[""] == 0 })
 
 	refused, labelWrites := tightLevelMetric(t, l, "rejected_requests_total"), l.Writes()["helmreleases"]
 	t.Logf("%d releases took %d label writes; %d requests of any kind got a 429", releases, labelWrites, refused)

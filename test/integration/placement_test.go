@@ -107,7 +107,7 @@ func TestReleasesRestoredFromABackupAllGetAController(t *testing.T) {
 
 func TestShardsStartInParallelAndGetNoWorkWithoutTheirLease(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t, lab.LeasesOnly())
+	l := lab.New(t, lab.ShortLeases(), lab.LeasesOnly())
 	l.Fleet(3, 1)
 	l.Kubelet.Inject(lab.ShardName(0), fakeflux.Fault{NeverStarts: true})
 	l.Kubelet.Inject(lab.ShardName(1), fakeflux.Fault{NeverLeads: true})
@@ -125,8 +125,7 @@ func TestShardsStartInParallelAndGetNoWorkWithoutTheirLease(t *testing.T) {
 func TestSlowStarterGetsItsShareWithoutASecondMove(t *testing.T) {
 	t.Parallel()
 	// The wait for a starting shard grows with the Lease's timings, and Flux's own leave ample room.
-	l := lab.New(t, lab.LeasesOnly(), lab.MainFlag("leader-election-lease-duration", ""),
-		lab.MainFlag("leader-election-renew-deadline", ""), lab.MainFlag("leader-election-retry-period", ""))
+	l := lab.New(t, lab.LeasesOnly())
 	l.Fleet(8, 1)
 	l.Kubelet.Inject(lab.ShardName(1), fakeflux.Fault{NeverStarts: true})
 	l.Operator("--shards=2")

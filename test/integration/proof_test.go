@@ -50,7 +50,7 @@ func TestWaitingReleaseStaysUntilItsShardCanBeAsked(t *testing.T) {
 
 func TestLateDownloadOnTheOldShardDoesNoHarm(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t, lab.MainFlag("requeue-dependency", "500ms"))
+	l := lab.New(t, lab.ShortLeases(), lab.MainFlag("requeue-dependency", "500ms"))
 	operator := handoverTwoShards(l)
 	upgraded, renamed := handoverOnShard1(l, "upgraded"), handoverOnShard1(l, "renamed")
 	l.WaitReady()
@@ -97,12 +97,12 @@ func TestKilledProcessDoesNotKeepTheLeaseFromItsSuccessor(t *testing.T) {
 	t.Parallel()
 	// This Lease outlasts the test's patience.
 	l := lab.New(t, lab.MainFlag("leader-election-lease-duration", "10m"))
-	startShards(l, 1)
+	l.StartShards(1)
 	app := l.CreateRelease("tenant/app", lab.Key("shard0"))
 	l.WaitReady(app)
 
 	l.Kubelet.Kill(lab.ShardName(0))
-	expectUpgradeOn(t, l, app, lab.ShardName(0))
+	l.ExpectUpgradeOn(app, lab.ShardName(0))
 	expectOneEvent(t, l, shardObject(l, 0), "ShardCrashed")
 	expectLabelWrites(t, l, 0)
 	l.AssertNoHarm()

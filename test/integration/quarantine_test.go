@@ -10,8 +10,8 @@ import (
 
 func TestReleaseThatKillsItsControllerTakesDownTwoShardsAtMost(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t)
-	operator := startShards(l, 3, noRebalancing)
+	l := lab.New(t, lab.ShortLeases())
+	operator := l.StartShards(3, noRebalancing)
 	var neighbours []string
 	for i := range 3 {
 		neighbours = append(neighbours, l.CreateRelease(fmt.Sprintf("tenant-%d/app", i), lab.Key(fmt.Sprintf("shard%d", i))))
@@ -20,7 +20,7 @@ func TestReleaseThatKillsItsControllerTakesDownTwoShardsAtMost(t *testing.T) {
 	l.WaitReady()
 
 	l.EditRelease(killer, lab.Values(fakeflux.Values{Kill: true}))
-	l.Within(2*lab.Patience, "the release is quarantined", func() bool { return len(l.Events(killer, "ReleaseQuarantined")) > 0 })
+	l.Eventually("the release is quarantined", func() bool { return len(l.Events(killer, "ReleaseQuarantined")) > 0 })
 	cell := l.Key(killer)
 	metric := fmt.Sprintf(`flux_sharder_quarantined_release{release=%q,shard=%q}`, killer, cell)
 	awaitMetric(l, operator, metric, 1)

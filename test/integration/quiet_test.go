@@ -44,10 +44,8 @@ func expectQuietWhile(t *testing.T, l *lab.Lab, operator *lab.Operator, what str
 
 func TestServerDefaultsAndNewResourceVersionsCauseNoWriteAndNoPlan(t *testing.T) {
 	t.Parallel()
-	// A shard that misses a renewal on a busy machine would be a reason to plan.
-	l := lab.New(t, lab.MainFlag("leader-election-lease-duration", "35s"), lab.MainFlag("leader-election-renew-deadline", "30s"),
-		lab.MainFlag("leader-election-retry-period", "5s"))
-	operator := startShards(l, 2)
+	l := lab.New(t)
+	operator := l.StartShards(2)
 	names := l.Fleet(4, 2)
 	l.WaitPlaced()
 	l.WaitReady()

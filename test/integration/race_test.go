@@ -32,7 +32,7 @@ func TestUpgradesRacingResizesHarmNoRelease(t *testing.T) {
 	for name, options := range map[string][]lab.Option{"simulated": nil, "real": {lab.RealControllers()}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			l := lab.New(t, append(options, lab.MainFlag("concurrent", "12"))...)
+			l := lab.New(t, append(options, lab.ShortLeases(), lab.MainFlag("concurrent", "12"))...)
 			operator := l.Operator("--shards=0")
 			names := l.Fleet(12, 1)
 			l.WaitReady()
@@ -42,7 +42,7 @@ func TestUpgradesRacingResizesHarmNoRelease(t *testing.T) {
 				operator = l.Operator(fmt.Sprintf("--shards=%d", shards))
 				l.WaitShards(shards)
 				// Each move must find a pause between two upgrades, and how many tries that takes is chance.
-				l.Within(4*lab.Patience, "the releases are on all shards and nowhere else", func() bool { return raceSpreadOver(l.Spread(), shards) })
+				l.Eventually("the releases are on all shards and nowhere else", func() bool { return raceSpreadOver(l.Spread(), shards) })
 			}
 			upgrades, moves := stop()
 			for _, name := range names {

@@ -158,8 +158,8 @@ func TestEachStateOfARealControllerMovesOrWaitsAsTheTableSays(t *testing.T) {
 	cases := map[string][]realCase{
 		"resting": realRestingCases(), "working": slices.Concat(working, []realCase{{"no-conditions", realMoves, []realStep{realCreate()}}}),
 	}
-	l := lab.New(t, lab.RealControllers(), lab.MainFlag("concurrent", strconv.Itoa(len(working))), lab.MainFlag("http-timeout", "10m"))
-	startShards(l, 3).Stop()
+	l := lab.New(t, lab.ShortLeases(), lab.RealControllers(), lab.MainFlag("concurrent", strconv.Itoa(len(working))), lab.MainFlag("http-timeout", "10m"))
+	l.StartShards(3).Stop()
 
 	failing := l.CreateRelease("resting/uninstall-fails", lab.Key(realShards["resting"]), realHoldUninstall, realSpec(`{"uninstall": {"timeout": "1s"}}`))
 	l.WaitReady(failing)

@@ -3,7 +3,6 @@ package integration_test
 import (
 	"slices"
 	"testing"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 
@@ -39,14 +38,14 @@ func awaitFirstRolled(l *lab.Lab, image string) string {
 }
 
 func awaitRolledOut(l *lab.Lab, image string, shards int) {
-	l.Within(2*lab.Patience, "every shard has "+image, func() bool { return len(shardsWithImage(l, image)) == shards })
+	l.Eventually("every shard has "+image, func() bool { return len(shardsWithImage(l, image)) == shards })
 	l.WaitShards(shards)
 }
 
 func TestBadImageHaltsAtOneShardThroughARestartUntilItIsCorrected(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t, lab.LeasesOnly())
-	operator := startShards(l, 3)
+	l := lab.New(t, lab.ShortLeases(), lab.LeasesOnly())
+	operator := l.StartShards(3)
 	l.Fleet(3, 1)
 	awaitSpread(t, l, map[string]int{"shard0": 1, "shard1": 1, "shard2": 1})
 
@@ -68,8 +67,8 @@ func TestBadImageHaltsAtOneShardThroughARestartUntilItIsCorrected(t *testing.T) 
 
 func TestImageThatCannotFetchChartsHaltsTheRollout(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t)
-	startShards(l, 2)
+	l := lab.New(t, lab.ShortLeases())
+	l.StartShards(2)
 	l.Fleet(2, 2)
 	awaitSpread(t, l, map[string]int{"shard0": 2, "shard1": 2})
 	l.WaitReady()
@@ -80,7 +79,7 @@ func TestImageThatCannotFetchChartsHaltsTheRollout(t *testing.T) {
 	setMainImage(l, badImage)
 	first := awaitFirstRolled(l, badImage)
 	l.WaitMain()
-	time.Sleep(severalPlans)
+	l.Consistently(severalPlans, "one shard is on trial", func() bool { return len(shardsWithImage(l, badImage)) == 1 })
 	l.Kubelet.Inject(badImage, fakeflux.Fault{NoCharts: true})
 	showThatChartsAreServed(t, l, first, map[string]string{"shard0": "shard1", "shard1": "shard0"}[first])
 	lab.ExpectMentions(t, l.WaitEvent(l.Namespace+"/"+fixture.ShardPrefix+first, "RolloutHalted").Message, "cannot fetch charts")
@@ -92,8 +91,8 @@ func TestImageThatCannotFetchChartsHaltsTheRollout(t *testing.T) {
 
 func TestShardThatIsNeverIdleIsEmptiedBeforeItRolls(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t)
-	startShards(l, 2, noRebalancing, "--idle-wait=2s")
+	l := lab.New(t, lab.ShortLeases())
+	l.StartShards(2, noRebalancing, "--idle-wait=2s")
 	next := l.CreateRelease("tenant/next", lab.Key("shard0"))
 	running := l.CreateRelease("tenant/running", lab.Key("shard0"), lab.Values(fakeflux.Values{Hold: true}))
 	// A rollout starts with a shard that has a release, as only that can show that charts are fetched.

@@ -40,7 +40,7 @@ func TestDefaultScopeLeavesTheClustersOwnReleasesToMain(t *testing.T) {
 
 func TestReleaseIsShardedOnlyWhileBothSelectorsMatch(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t, lab.LeasesOnly())
+	l := lab.New(t, lab.ShortLeases(), lab.LeasesOnly())
 	tenant, web := map[string]string{"tenant": "true"}, lab.Label("tier", "web")
 	l.Tenant("a", tenant)
 	l.Tenant("b", tenant)

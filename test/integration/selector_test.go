@@ -55,7 +55,7 @@ func TestSelectorIsJudgedByWhatItMatches(t *testing.T) {
 
 func TestLostSelectorTakesOurKeysOffByHandoverAndRollsNothing(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t, lab.LeasesOnly())
+	l := lab.New(t, lab.ShortLeases(), lab.LeasesOnly())
 	busy := l.Fleet(2, 2)[0]
 	operator := l.Operator("--shards=2")
 	awaitSpread(t, l, map[string]int{"shard0": 2, "shard1": 2})
@@ -91,8 +91,8 @@ func TestLostSelectorTakesOurKeysOffByHandoverAndRollsNothing(t *testing.T) {
 
 func TestMainThatLosesItsSelectorDuringAnUpgradeStartsOnlyAfterIt(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t, lab.Standard())
-	startShards(l, 1)
+	l := lab.New(t, lab.ShortLeases(), lab.Standard())
+	l.StartShards(1)
 	app := l.CreateRelease("tenant/app", lab.Key("shard0"))
 	l.WaitReady(app)
 	l.EditRelease(app, lab.Values(fakeflux.Values{Hold: true}))
@@ -108,7 +108,7 @@ func TestMainThatLosesItsSelectorDuringAnUpgradeStartsOnlyAfterIt(t *testing.T) 
 
 	l.LetGo(app)
 	l.WaitKey(app, "")
-	expectUpgradeOn(t, l, app, l.MainName)
+	l.ExpectUpgradeOn(app, l.MainName)
 	l.AssertNoHarm()
 }
 
@@ -117,14 +117,15 @@ func TestShard1OfASecondFluxKeepsItsReleases(t *testing.T) {
 	l := lab.New(t, lab.MainFlag("watch-label-selector", "flux=first,!"+fixture.KeyLabel))
 	l.Tenant("second-flux", nil)
 	second := fixture.Standard("second-flux")
+	fixture.DefaultLeases(second)
 	fixture.SetFlag(second, "watch-label-selector", "flux=second,"+fixture.KeyLabel+"=shard1")
 	l.Create(second)
 	theirs := l.CreateRelease("theirs/app", lab.Label("flux", "second"), lab.Key("shard1"))
 	ours := l.CreateRelease("ours/app", lab.Label("flux", "first"))
-	operator := startShards(l, 2, "--pin=ours=shard1")
+	operator := l.StartShards(2, "--pin=ours=shard1")
 	l.WaitKey(ours, "shard1")
 	l.WaitReady()
-	expectUpgradeOn(t, l, ours, lab.ShardName(1))
+	l.ExpectUpgradeOn(ours, lab.ShardName(1))
 
 	// Two controllers would both enter an action that is held.
 	l.EditRelease(theirs, lab.Values(fakeflux.Values{Hold: true}))
@@ -135,7 +136,7 @@ func TestShard1OfASecondFluxKeepsItsReleases(t *testing.T) {
 	l.LetGo(theirs)
 	l.WaitReady()
 	lab.ExpectEqual(t, "keys", map[string]string{ours: "shard0", theirs: "shard1"}, l.Keys())
-	lab.ExpectEqual(t, "the controller of their release", second.Name, lastController(l, theirs))
+	lab.ExpectEqual(t, "the controller of their release", second.Name, l.LastController(theirs))
 	l.AssertNoHarm()
 }
 

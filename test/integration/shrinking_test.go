@@ -59,7 +59,7 @@ func TestZeroShardsHandsEverythingBackAndLeavesNothing(t *testing.T) {
 			t.Errorf("%s still has the key %q", name, key)
 		}
 	}
-	lab.ExpectEqual(t, "controller", l.MainName, lastController(l, releases[0]))
+	lab.ExpectEqual(t, "controller", l.MainName, l.LastController(releases[0]))
 	l.AssertNoHarm()
 	operator.Stop()
 }

@@ -72,6 +72,7 @@ func TestShardsOutliveTheMainController(t *testing.T) {
 	expectKeys(t, l, severalPlans, keys)
 
 	main := fixture.FluxAIO(l.Namespace)
+	fixture.DefaultLeases(main)
 	appliedByFlux(main)
 	l.Create(main)
 	l.WaitPlaced(l.CreateRelease("tenant-0/late"))
@@ -100,7 +101,7 @@ func TestShardsFollowMainToZeroAndBack(t *testing.T) {
 
 func TestShardThatAPersonSwitchedOffStaysOffAndLosesItsReleases(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t, lab.LeasesOnly())
+	l := lab.New(t, lab.ShortLeases(), lab.LeasesOnly())
 	l.Fleet(3, 1)
 	l.Operator("--shards=3")
 	awaitSpread(t, l, map[string]int{"shard0": 1, "shard1": 1, "shard2": 1})
@@ -126,6 +127,7 @@ func TestForeignDeploymentAndForeignKeysAreLeftAlone(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.LeasesOnly())
 	foreign := fixture.Standard(l.Namespace)
+	fixture.DefaultLeases(foreign)
 	foreign.Name = lab.ShardName(1)
 	fixture.SetFlag(foreign, "watch-label-selector", fixture.KeyLabel+"=shard1")
 	l.Create(foreign)

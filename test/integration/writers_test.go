@@ -16,13 +16,13 @@ import (
 func TestKeyAppliedOnTheClientIsAPinAndOneThatKeepsComingBackBecomesOne(t *testing.T) {
 	t.Parallel()
 	const applied = "applied/app"
-	l := lab.New(t, lab.LeasesOnly())
+	l := lab.New(t, lab.ShortLeases(), lab.LeasesOnly())
 	l.Tenant("applied", nil)
 	l.Must(l.Client.Create(t.Context(), fixture.Release(applied, lab.Key("shard1"), func(r *helmv2.HelmRelease) {
 		r.Annotations = map[string]string{corev1.LastAppliedConfigAnnotation: `{"metadata":{"labels":{"` + fixture.KeyLabel + `":"shard1"}}}`}
 	}), client.FieldOwner("kubectl-client-side-apply")))
 	stubborn := l.CreateRelease("stubborn/app", lab.Key("shard1"))
-	startShards(l, 2, "--pin=applied=shard0", "--pin=stubborn=shard0")
+	l.StartShards(2, "--pin=applied=shard0", "--pin=stubborn=shard0")
 
 	for range 3 {
 		l.WaitKey(stubborn, "shard0")
@@ -40,7 +40,7 @@ func TestKeyThatWasExportedToGitIsAPinOnlyUntilItIsTakenOut(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.LeasesOnly())
 	app := l.CreateRelease("exported/app")
-	operator := startShards(l, 2, "--pin=exported=shard1")
+	operator := l.StartShards(2, "--pin=exported=shard1")
 	l.WaitKey(app, "shard1")
 
 	declareKey(t, l, app, "shard1")

@@ -55,8 +55,8 @@ type Lab struct {
 }
 
 // New returns a cluster with the operator's RBAC and, by default, a Ready flux-aio style main
-// controller in flux-system whose pods run simulated controllers. It waits while all control planes
-// are in use.
+// controller in flux-system whose pods run simulated controllers with Flux's own Lease of 35 s.
+// It waits while all control planes are in use.
 func New(t *testing.T, options ...Option) *Lab {
 	t.Helper()
 	s := settings{namespace: "flux-system", main: fixture.FluxAIO}

@@ -22,11 +22,15 @@ import (
 func TestMain(m *testing.M) { lab.Main(m) }
 
 // createShard0 makes a shard by hand, so that these tests of the harness need no operator.
-func createShard0(l *lab.Lab) {
+// It has the fixtures' Lease of 6 s, unless an edit changes that.
+func createShard0(l *lab.Lab, edits ...func(*appsv1.Deployment)) {
 	shard := fixture.Standard(l.Namespace)
 	shard.Name = lab.ShardName(0)
 	shard.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType
 	fixture.SetFlag(shard, "watch-label-selector", fixture.KeyLabel+"=shard0")
+	for _, edit := range edits {
+		edit(shard)
+	}
 	l.Create(shard)
 	l.WaitShards(1)
 }
@@ -50,7 +54,7 @@ func TestPlainRelabelDuringAnActionIsHarm(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := lab.New(t, tc.options...)
-			createShard0(l)
+			createShard0(l, fixture.DefaultLeases)
 			app := l.CreateRelease("tenant/app", lab.Values(fakeflux.Values{Hold: true}))
 			l.WaitHeld(app)
 			l.AssertNoHarm()
@@ -63,7 +67,7 @@ func TestPlainRelabelDuringAnActionIsHarm(t *testing.T) {
 func TestPlainRelabelDuringADownloadIsHarm(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
-	createShard0(l)
+	createShard0(l, fixture.DefaultLeases)
 	upgraded, renamed := l.CreateRelease("tenant/upgraded"), l.CreateRelease("tenant/renamed")
 	l.WaitReady()
 	l.Kubelet.Inject(l.MainName, fakeflux.Fault{SlowCharts: true})
@@ -102,7 +106,7 @@ func TestHeldActionsWaitForLetGo(t *testing.T) {
 func TestRollAbortsActionsAndHandsOverTheLease(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t)
-	createShard0(l)
+	createShard0(l, fixture.DefaultLeases)
 	holder := *l.Lease("shard0").Spec.HolderIdentity
 	app := l.CreateRelease("tenant/app", lab.Key("shard0"), lab.Values(fakeflux.Values{Hold: true}))
 	l.WaitHeld(app)
@@ -132,8 +136,9 @@ func TestFaultsSilenceTheLeaseUntilHealed(t *testing.T) {
 			if ready := l.Deployment(lab.ShardName(0)).Status.ReadyReplicas == 1; ready == fault.CrashLoop {
 				t.Errorf("ready = %t", ready)
 			}
+			healed := time.Now()
 			l.Kubelet.Heal(lab.ShardName(0))
-			l.Eventually("the Lease is renewed", func() bool { return silence() < 2*time.Second })
+			l.Eventually("the Lease is renewed", func() bool { return l.Lease("shard0").Spec.RenewTime.After(healed) })
 		})
 	}
 }
@@ -170,7 +175,7 @@ func TestResetLeavesNothingBehind(t *testing.T) {
 
 func TestCrashLeavesTheReleasePendingForTheNextController(t *testing.T) {
 	t.Parallel()
-	l := lab.New(t)
+	l := lab.New(t, lab.ShortLeases())
 	app := l.CreateRelease("tenant/app", lab.Values(fakeflux.Values{Kill: true}))
 	waitHarm(l, fakeflux.Aborted, fakeflux.Unlocked)
 	l.EditRelease(app, lab.Values(fakeflux.Values{}))

@@ -50,6 +50,17 @@ func (l *Lab) Operator(args ...string) *Operator {
 	return o
 }
 
+// StartShards runs the operator, and waits until it gives work to each of n shards.
+func (l *Lab) StartShards(n int, args ...string) *Operator {
+	l.t.Helper()
+	operator := l.Operator(append([]string{fmt.Sprintf("--shards=%d", n)}, args...)...)
+	for i := range n {
+		sample := fmt.Sprintf(`flux_sharder_shard_accepting{shard="shard%d"}`, i)
+		l.Eventually(sample+" is 1", func() bool { return operator.Metrics()[sample] == 1 })
+	}
+	return operator
+}
+
 // Writes counts the write requests of this test's operators so far, by resource, such as "helmreleases".
 func (l *Lab) Writes() map[string]int {
 	l.t.Helper()

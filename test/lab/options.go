@@ -16,6 +16,7 @@ type settings struct {
 	main                func(namespace string) *appsv1.Deployment
 	mainEdits           []func(*appsv1.Deployment)
 	noMain              bool
+	shortLeases         bool
 	standard, kustomize bool
 	kustomizeEdits      []func(*appsv1.Deployment)
 	// binary is the variable that names the real controller.
@@ -39,14 +40,10 @@ func MainFlag(name, value string) Option {
 	return EditMain(func(d *appsv1.Deployment) { fixture.SetFlag(d, name, value) })
 }
 
-// FluxLeases gives the controllers Flux's own Lease of 35 s in place of the fixtures' 6 s. A failure
-// then takes longer to show, and a busy machine does not look like one.
-func FluxLeases() Option {
-	return func(s *settings) {
-		s.mainEdits = append(s.mainEdits, fixture.DefaultLeases)
-		s.kustomizeEdits = append(s.kustomizeEdits, fixture.DefaultLeases)
-	}
-}
+// ShortLeases gives the controllers a Lease of 6 s, renewed every second, in place of Flux's own 35 s.
+// It is for a test that must wait out a Lease, or a period that derives from it. A busy machine can
+// then look like a dead shard, so the test must not count on a shard to stay alive.
+func ShortLeases() Option { return func(s *settings) { s.shortLeases = true } }
 
 // FluxNamespace installs Flux and the operator's RBAC somewhere other than flux-system.
 func FluxNamespace(name string) Option { return func(s *settings) { s.namespace = name } }
@@ -85,6 +82,11 @@ func (s *settings) mains() []*appsv1.Deployment {
 		mains = append(mains, fixture.StandardKustomize(s.namespace))
 	} else if s.kustomize {
 		fixture.AddKustomize(mains[0])
+	}
+	if !s.shortLeases {
+		for _, main := range mains {
+			fixture.DefaultLeases(main)
+		}
 	}
 	for _, edit := range s.mainEdits {
 		edit(mains[0])

@@ -247,3 +247,21 @@ func (l *Lab) get(key client.ObjectKey, object client.Object) (found bool) {
 	l.Must(client.IgnoreNotFound(err))
 	return err == nil
 }
+
+// ExpectUpgradeOn changes a release, and fails the test unless the given Deployment upgrades it.
+func (l *Lab) ExpectUpgradeOn(name, deployment string) {
+	l.t.Helper()
+	l.EditRelease(name, Values(fakeflux.Values{Revision: int(l.Release(name).Generation)}))
+	l.WaitReady(name)
+	ExpectEqual(l.t, "the controller that upgraded "+name, deployment, l.LastController(name))
+}
+
+// LastController returns the Deployment that ran the latest action on a release or a Kustomization,
+// or "" if none has run.
+func (l *Lab) LastController(name string) string {
+	actions := l.Kubelet.Storage.Actions(name)
+	if len(actions) == 0 {
+		return ""
+	}
+	return actions[len(actions)-1].Controller
+}

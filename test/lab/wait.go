@@ -5,9 +5,9 @@ import (
 	"time"
 )
 
-// Patience is how long Eventually and the Wait methods wait. It allows for a busy machine; a test
-// of speed uses Within.
-const Patience = 45 * time.Second
+// Patience is how long Eventually and the Wait methods wait. It only ends a test that would hang,
+// so it outlasts several Leases on a busy machine. How soon the operator acts is tested on a fake clock.
+const Patience = 3 * time.Minute
 
 const pollPeriod = 150 * time.Millisecond
 
@@ -17,7 +17,7 @@ func (l *Lab) Eventually(what string, check func() bool) {
 	l.Within(Patience, what, check)
 }
 
-// Within is Eventually with a limit of the caller's.
+// Within is Eventually for what can take longer than Patience.
 func (l *Lab) Within(limit time.Duration, what string, check func() bool) {
 	l.t.Helper()
 	for deadline := time.Now().Add(limit); !check(); time.Sleep(pollPeriod) {

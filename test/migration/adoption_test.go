@@ -26,7 +26,7 @@ func TestBalancedClusterMigratesWithNoWriteToAnyRelease(t *testing.T) {
 
 func TestShardWithAnUpgradeInFlightRollsLast(t *testing.T) {
 	t.Parallel()
-	c := newCozystack(t, 3)
+	c := newCozystack(t, 3, lab.ShortLeases())
 	const app = "tenant-t0/app"
 	c.EditRelease(app, lab.Values(fakeflux.Values{Hold: true}))
 	c.WaitHeld(app)
@@ -45,7 +45,7 @@ func TestShardWithAnUpgradeInFlightRollsLast(t *testing.T) {
 
 func TestMigrationResumesAfterAKillAtEveryWrite(t *testing.T) {
 	t.Parallel()
-	c := newCozystack(t, 2)
+	c := newCozystack(t, 2, lab.ShortLeases())
 	pods := c.watchPods()
 	writes := func() int { return c.writesTo("deployments", "services", "configmaps") }
 	for run := 0; !c.adopted(bothShards...); run++ {

@@ -36,9 +36,9 @@ type cluster struct {
 
 // newCozystack returns a balanced cluster as Cozystack's operator leaves it. Each
 // shard i has the tenant tenant-t<i>, of three releases. The CNI is on the main controller.
-func newCozystack(t *testing.T, shards int) cluster {
+func newCozystack(t *testing.T, shards int, options ...lab.Option) cluster {
 	t.Helper()
-	c := cluster{lab.New(t, lab.FluxNamespace(fluxNamespace)), t}
+	c := cluster{lab.New(t, append(options, lab.FluxNamespace(fluxNamespace))...), t}
 	c.grant(fixture.ServiceAccount, rule("", "namespaces", "patch"))
 	c.CreateRelease("cozy-cilium/cilium")
 	for i := range shards {

@@ -177,7 +177,7 @@ func TestReleasesThatWentToMainReturn(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			c := newCozystack(t, 1)
+			c := newCozystack(t, 1, lab.ShortLeases())
 			c.CreateRelease("tenant-t0/no-key")
 			keys, flags := c.Keys(), migration(1, "--fallback-after=10s")
 			operator := c.Operator(flags...)
@@ -190,7 +190,7 @@ func TestReleasesThatWentToMainReturn(t *testing.T) {
 			operator.Kill()
 			way.back(c)
 			c.Operator(flags...)
-			c.Within(2*lab.Patience, "the releases are where they were", func() bool { return maps.Equal(c.Keys(), keys) })
+			c.Eventually("the releases are where they were", func() bool { return maps.Equal(c.Keys(), keys) })
 		})
 	}
 }

@@ -18,8 +18,9 @@ import (
 
 // The longest test comes first, so that the others run beside it.
 func TestNothingIsLeftOnAFrozenShardAndItsPodGoesFirst(t *testing.T) {
-	l := newLab(t)
-	startShards(l, 2, noRebalancing)
+	t.Parallel()
+	l := lab.New(t)
+	l.StartShards(2, noRebalancing)
 	resting := l.CreateRelease("tenant/resting", lab.Key("shard0"))
 	running := l.CreateRelease("tenant/running", lab.Key("shard0"))
 	l.WaitReady()
@@ -28,12 +29,12 @@ func TestNothingIsLeftOnAFrozenShardAndItsPodGoesFirst(t *testing.T) {
 	frozen := podOf(t, l, lab.ShardName(0))
 
 	l.Kubelet.Inject(lab.ShardName(0), fakeflux.Fault{Frozen: true})
-	l.Within(4*lab.Patience, "the running release has moved", func() bool { return l.Key(running) == "shard1" })
+	l.Eventually("the running release has moved", func() bool { return l.Key(running) == "shard1" })
 
 	lab.ExpectEqual(t, "the pod that could thaw is gone", true, l.Pod(frozen) == nil)
 	l.WaitEvent(l.Namespace+"/"+lab.ShardName(0), "ShardFenced")
 	l.WaitKey(resting, "shard1")
-	expectUpgradeOn(t, l, resting, lab.ShardName(1))
+	l.ExpectUpgradeOn(resting, lab.ShardName(1))
 }
 
 // podOf returns the name of a Deployment's one pod.
@@ -48,21 +49,22 @@ func podOf(t *testing.T, l *lab.Lab, deployment string) string {
 }
 
 func TestBothKindsAreSpreadOverShardsAndADrainHandsThemBack(t *testing.T) {
-	l := newLab(t, lab.Kustomize())
+	t.Parallel()
+	l := lab.New(t, lab.Kustomize())
 	releases := l.Fleet(4, 1)
 	kustomizations := l.KustomizationFleet(2, 1)
 	system := l.CreateRelease("kube-system/network")
 	l.WaitReady()
 	l.WaitApplied()
 
-	startShards(l, 2, "--kustomize-shards=1")
+	l.StartShards(2, "--kustomize-shards=1")
 	spread := map[string]int{"": 1, "shard0": 2, "shard1": 2}
 	l.Eventually(fmt.Sprint("the spread is ", spread), func() bool { return maps.Equal(l.Spread(), spread) })
 	l.WaitKustomizationsPlaced()
-	expectUpgradeOn(t, l, releases[0], fixture.ShardPrefix+l.Key(releases[0]))
-	expectUpgradeOn(t, l, system, l.MainName)
+	l.ExpectUpgradeOn(releases[0], fixture.ShardPrefix+l.Key(releases[0]))
+	l.ExpectUpgradeOn(system, l.MainName)
 	l.WaitRevision(kustomizations[0], l.Push(kustomizations[0], fakeflux.Commit{ConfigMaps: []string{"next"}}))
-	lab.ExpectEqual(t, "the controller that applied", lab.KustomizeShardName(0), lastController(l, kustomizations[0]))
+	lab.ExpectEqual(t, "the controller that applied", lab.KustomizeShardName(0), l.LastController(kustomizations[0]))
 
 	drain := l.CLI("drain", "--all")
 	if drain.Code != 0 {
@@ -71,14 +73,15 @@ func TestBothKindsAreSpreadOverShardsAndADrainHandsThemBack(t *testing.T) {
 	lab.ExpectEqual(t, "the spread after the drain", map[string]int{"": 5}, l.Spread())
 	lab.ExpectEqual(t, "the key of a Kustomization", "", l.Key(kustomizations[0]))
 	lab.ExpectEqual(t, "the shards that are left", 0, len(l.Shards())+len(l.KustomizeShards()))
-	expectUpgradeOn(t, l, releases[0], l.MainName)
+	l.ExpectUpgradeOn(releases[0], l.MainName)
 	l.AssertNoHarm()
 }
 
 func TestMoveWaitsForARunningActionAndForTheShardsWord(t *testing.T) {
-	l := newLab(t)
+	t.Parallel()
+	l := lab.New(t)
 	l.Kubelet.Inject(lab.ShardName(1), fakeflux.Fault{NoMetrics: true})
-	operator := startShards(l, 2, noRebalancing)
+	operator := l.StartShards(2, noRebalancing)
 	running := l.CreateRelease("tenant/running", lab.Key("shard1"))
 	waiting := l.CreateRelease("tenant/waiting", lab.Key("shard1"))
 	l.WaitReady()
@@ -101,8 +104,9 @@ func TestMoveWaitsForARunningActionAndForTheShardsWord(t *testing.T) {
 }
 
 func TestEvictedShardFinishesItsActionFirst(t *testing.T) {
-	l := newLab(t)
-	startShards(l, 1)
+	t.Parallel()
+	l := lab.New(t)
+	l.StartShards(1)
 	app := l.CreateRelease("tenant/app", lab.Key("shard0"), held)
 	l.WaitHeld(app)
 
@@ -116,21 +120,23 @@ func TestEvictedShardFinishesItsActionFirst(t *testing.T) {
 }
 
 func TestNeighbourOfAStuckTenantIsUpgradedElsewhere(t *testing.T) {
-	l := newLab(t)
-	startShards(l, 2, "--shard-concurrent=1", noRebalancing)
+	t.Parallel()
+	l := lab.New(t)
+	l.StartShards(2, "--shard-concurrent=1", noRebalancing)
 	neighbour := l.CreateRelease("neighbour/app", lab.Key("shard0"))
 	l.WaitReady()
 	stuck := l.CreateRelease("noisy/stuck", lab.Key("shard0"), held)
 	l.WaitHeld(stuck)
 
-	expectUpgradeOn(t, l, neighbour, lab.ShardName(1))
+	l.ExpectUpgradeOn(neighbour, lab.ShardName(1))
 
 	lab.ExpectEqual(t, "the stuck release's key", "shard0", l.Key(stuck))
 	l.AssertNoHarm()
 }
 
 func TestPoolTakesItsOwnTenantsAndNoOther(t *testing.T) {
-	l := newLab(t, lab.LeasesOnly())
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly())
 	pools := filepath.Join(t.TempDir(), "pools.yaml")
 	l.Must(os.WriteFile(pools, []byte(productionPool), 0o600))
 	l.Tenant("shop", map[string]string{"env": "production"})
@@ -151,7 +157,8 @@ pools:
 `
 
 func TestNothingIsShardedWhileMainWouldRunItToo(t *testing.T) {
-	l := newLab(t, lab.LeasesOnly(), lab.MainFlag("watch-label-selector", ""))
+	t.Parallel()
+	l := lab.New(t, lab.LeasesOnly(), lab.MainFlag("watch-label-selector", ""))
 	app := l.CreateRelease("tenant/app")
 
 	operator := l.Operator("--shards=1")
