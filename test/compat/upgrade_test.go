@@ -42,7 +42,7 @@ var (
 func TestUpgradeFromTheLastRelease(t *testing.T) {
 	t.Parallel()
 	old := lastRelease(t)
-	l := lab.New(t)
+	l := lab.New(t, lab.ShortLeases())
 	leaveWorkUnfinished(t, l, old)
 	if *record {
 		write(t, "stored.yaml", dump(t, l))

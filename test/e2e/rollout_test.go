@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"flux-sharder/test/fixture"
-	"flux-sharder/test/lab"
 )
 
 // rollOut gives the main controller a new image, waits until all shards run it, and returns their
@@ -20,7 +19,7 @@ func (c *cluster) rollOut() map[string]corev1.Pod {
 	const image = "ghcr.io/fluxcd/helm-controller:v1.6.6"
 	c.EditDeployment(c.MainName, func(d *appsv1.Deployment) { fixture.HelmContainer(d).Image = image })
 	pods := map[string]corev1.Pod{}
-	c.Within(2*lab.Patience, "every shard has a pod with the new image", func() bool {
+	c.Eventually("every shard has a pod with the new image", func() bool {
 		shards := c.Shards()
 		for key, shard := range shards {
 			if own := c.pods(shard); len(own) == 1 && own[0].Spec.Containers[0].Image == image {

@@ -8,8 +8,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"flux-sharder/test/lab"
 )
 
 // onePerNode is how some installs keep two pods of Flux apart.
@@ -31,7 +29,7 @@ func (c *cluster) expectShardsOn(nodes ...string) {
 
 func (c *cluster) awaitEviction(node string) {
 	c.t.Helper()
-	c.Within(2*lab.Patience, "the shards have left "+node, func() bool { return len(c.shardsByNode()[node]) == 0 })
+	c.Eventually("the shards have left "+node, func() bool { return len(c.shardsByNode()[node]) == 0 })
 }
 
 func TestShardsRunBesideAHostNetworkMainOnASingleNode(t *testing.T) {
