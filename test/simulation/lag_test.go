@@ -176,6 +176,22 @@ func TestRestartThatIsDatedInTheFutureCostsNoLease(t *testing.T) {
 	})
 }
 
+func TestRestartThatIsDatedInTheFutureCostsNoLeaseUnderAnOperatorThatNeverHeardTheShard(t *testing.T) {
+	simulate(t, 5, func(w *world) {
+		w.populate(2)
+		s := w.anyShard()
+		s.restartAhead()
+		for w.step(); !s.process().inCharge() && w.broken == ""; {
+			w.step()
+		}
+		s.pod.skew -= time.Minute
+		w.run(2*round, func() {})
+		s.lost = w.now.Add(time.Minute)
+		w.operator = nil
+		w.settle(1)
+	})
+}
+
 func TestVeryShortIntervalHoldsUpNoShrink(t *testing.T) {
 	simulate(t, 5, func(w *world) {
 		w.populate(2)

@@ -347,7 +347,7 @@ func (rec *record) holderEnded(now time.Time, s Sign) bool {
 	case s.Finished.Equal(rec.outlived):
 		// The Lease has been renewed since we learned of this end.
 		return false
-	case !rec.heard.IsZero() && s.Finished.After(s.Renewed.Add(silence)):
+	case s.Finished.After(s.Renewed.Add(silence)):
 		// The node's clock has yet to reach this end, so it has been set back.
 		return false
 	case s.Finished.Before(s.Renewed):
