@@ -2,132 +2,138 @@ package manifest
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"regexp"
-	"strconv"
-	"strings"
+	"slices"
 
-	"go.yaml.in/yaml/v3"
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
+	kjson "sigs.k8s.io/json"
 )
 
-func errorAt(line int, format string, args ...any) error {
-	return fmt.Errorf("line %d: %s", line, fmt.Sprintf(format, args...))
-}
+var (
+	errNotYAML = errors.New("it cannot be read as YAML")
+	errTooDeep = fmt.Errorf("it is nested more than %d levels deep, which no manifest is", MaxDepth)
+	// errKeepOne ends the message about a key that is given twice. The reader of each sort of file adds the other way out.
+	errKeepOne = errors.New("keep one")
+)
 
-func lineAt(text []byte, offset int) int {
-	return 1 + bytes.Count(text[:min(max(offset, 0), len(text))], []byte("\n"))
-}
-
-var tooDeep = fmt.Sprintf("it is nested more than %d levels deep, which no manifest is", MaxDepth)
-
-var startsAsJSON = regexp.MustCompile(`^\s*(\[\s*)?(\[|\{\s*")`)
-
-// parse returns the documents of a file. apimachinery's YAMLOrJSONDecoder would lose
-// their lines, take the last of two equal keys, and refuse "--- {}" and %YAML.
-func parse(file []byte) ([]*yaml.Node, error) {
+// parse returns the documents of a file that are not empty, as maps, slices and scalars.
+func parse(file []byte, check yamlCheck) ([]any, error) {
 	text, err := toText(file)
 	if err != nil {
 		return nil, err
 	}
-	if !startsAsJSON.Match(text) {
-		return parseYAML(text)
-	}
-	documents, err := parseJSON(text)
-	if err != nil {
-		if asYAML, yamlErr := parseYAML(text); yamlErr == nil {
-			return asYAML, nil
-		}
-	}
-	return documents, err
-}
-
-func parseYAML(text []byte) ([]*yaml.Node, error) {
-	var documents []*yaml.Node
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document yaml.Node
-		switch err := decoder.Decode(&document); {
-		case errors.Is(err, io.EOF):
-			return documents, nil
-		case err != nil:
-			return nil, fmt.Errorf("document %d, %w", len(documents)+1, yamlError(err, text))
-		}
-		documents = append(documents, document.Content...)
-	}
-}
-
-var yamlMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(unknown anchor '(.*)' referenced|.*)`)
-
-// slips are the usual causes of a syntax error, which the parser's own message does not name.
-var slips = []struct {
-	pattern *regexp.Regexp
-	hint    string
-}{
-	{regexp.MustCompile("(?m)^```"), "is a Markdown fence: remove it"},
-	{regexp.MustCompile(`(?m)^[ \t]*(//|/\*)`), "is a comment, which JSON cannot have: remove it"},
-	{regexp.MustCompile(`(?m)^ *\t`), "is indented with a tab: use spaces"},
-	{regexp.MustCompile(`(?m)(^ *|:)\x{a0}`), "has a no-break space: use a plain one"},
-}
-
-func yamlError(err error, text []byte) error {
-	m := yamlMessage.FindStringSubmatch(err.Error())
-	line, _ := strconv.Atoi(cmp.Or(m[1], "1")) // the parser leaves out the first line's number
-	message, anchor := m[2], m[3]
-	if anchor != "" {
-		line = lineAt(text, bytes.Index(text, []byte("*"+anchor)))
-	}
-	if strings.Contains(message, "max depth") {
-		return errorAt(line, "%s", tooDeep)
-	}
-	for _, slip := range slips {
-		if at := slip.pattern.FindIndex(text); at != nil {
-			return errorAt(line, "this is not valid YAML: %s (line %d %s)", message, lineAt(text, at[1]), slip.hint)
-		}
-	}
-	return errorAt(line, "this is not valid YAML: %s", message)
-}
-
-// parseJSON hands a stream of JSON values to the YAML parser as one list, with every line in its place.
-func parseJSON(text []byte) ([]*yaml.Node, error) {
-	var values [][]byte
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	for start := int64(0); len(bytes.TrimSpace(text[start:])) > 0; start = decoder.InputOffset() {
-		if err := decoder.Decode(new(json.RawMessage)); err != nil {
-			return nil, fmt.Errorf("document %d, %w", len(values)+1, jsonError(err, text))
-		}
-		values = append(values, jsonString.ReplaceAllFunc(text[start:decoder.InputOffset()], requote))
-	}
-	list, err := parseYAML(fmt.Appendf(nil, "[%s]", bytes.Join(values, []byte(","))))
+	encoded, err := toJSON(text, check)
 	if err != nil {
 		return nil, err
 	}
-	return list[0].Content, nil
+	var documents []any
+	for _, data := range encoded {
+		var document any
+		duplicates, err := kjson.UnmarshalStrict(data, &document, kjson.DisallowDuplicateFields)
+		switch {
+		case err != nil:
+			return nil, fmt.Errorf("document %d: %w", len(documents)+1, err)
+		case len(duplicates) > 0:
+			return nil, fmt.Errorf("document %d: it has the %w: %w", len(documents)+1, duplicates[0], errKeepOne)
+		case depthOf(document) > MaxDepth:
+			return nil, fmt.Errorf("document %d: %w", len(documents)+1, errTooDeep)
+		case document != nil:
+			documents = append(documents, document)
+		}
+	}
+	return documents, nil
 }
 
-var jsonString = regexp.MustCompile(`"([^"\\]|\\.)*"(\s*:)?`)
-
-// requote avoids the JSON that the YAML parser refuses: surrogate pairs, \/, and
-// a key that is long or on another line than its colon, unless ? marks it.
-func requote(match []byte) []byte {
-	var value string
-	end := bytes.LastIndexByte(match, '"') + 1
-	_ = json.Unmarshal(match[:end], &value) // the whole has been read before
-	if end < len(match) {
-		return fmt.Appendf(nil, "? %+q%s", value, match[end:])
+// toJSON returns each document of a text as JSON. It tries JSON first, because YAML parsers refuse some of JSON's escapes.
+func toJSON(text []byte, check yamlCheck) ([]json.RawMessage, error) {
+	documents, jsonErr := decodeAll(json.NewDecoder(bytes.NewReader(text)))
+	if jsonErr == nil {
+		return documents, nil
 	}
-	return strconv.AppendQuoteToASCII(nil, value)
+	err := check.file(text)
+	if errors.Is(err, errNotYAML) && utilyaml.IsJSONBuffer(text) {
+		return nil, jsonError(jsonErr, text)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if !bytes.HasSuffix(text, []byte("\n")) {
+		// The decoder loses a last line that has no line end, if its length is a multiple of 4096.
+		text = append(text, '\n')
+	}
+	documents, err = decodeAll(utilyaml.NewYAMLToJSONDecoder(bytes.NewReader(text)))
+	if err != nil {
+		return nil, yamlError(err, text)
+	}
+	return documents, nil
+}
+
+func decodeAll(decoder interface{ Decode(into any) error }) ([]json.RawMessage, error) {
+	var documents []json.RawMessage
+	for {
+		var document json.RawMessage
+		err := decoder.Decode(&document)
+		switch {
+		case errors.Is(err, io.EOF):
+			return documents, nil
+		case err != nil:
+			return nil, err
+		case len(document) > 0:
+			documents = append(documents, document)
+		}
+	}
+}
+
+// depthOf returns how many maps and lists enclose the innermost part of a value.
+func depthOf(value any) int {
+	var children []any
+	switch value := value.(type) {
+	case []any:
+		children = value
+	case map[string]any:
+		children = slices.Collect(maps.Values(value))
+	default:
+		return 0
+	}
+	deepest := 0
+	for _, child := range children {
+		deepest = max(deepest, depthOf(child))
+	}
+	return 1 + deepest
+}
+
+// commonMistakes are the usual causes of a syntax error, which the parser's own message does not name.
+var commonMistakes = []struct {
+	pattern *regexp.Regexp
+	hint    string
+}{
+	{pattern: regexp.MustCompile("(?m)^```"), hint: "is a Markdown fence: remove it"},
+	{pattern: regexp.MustCompile(`(?m)^%(YAML|TAG)`), hint: "is a directive, which Kubernetes does not read: remove it"},
+	{pattern: regexp.MustCompile(`(?m)^---[ \t]+[^#\s]`), hint: "has text after ---: move it to the next line"},
+	{pattern: regexp.MustCompile(`(?m)^[ \t]*(//|/\*)`), hint: "is a comment, which JSON cannot have: remove it"},
+	{pattern: regexp.MustCompile(`(?m)^ *\t`), hint: "is indented with a tab: use spaces"},
+	{pattern: regexp.MustCompile(`(?m)(^ *|:)\x{a0}`), hint: "has a no-break space: use a plain one"},
+}
+
+func yamlError(err error, text []byte) error {
+	for _, mistake := range commonMistakes {
+		if at := mistake.pattern.FindIndex(text); at != nil {
+			return fmt.Errorf("%w: %w (line %d %s)", errNotYAML, err, lineAt(text, at[1]), mistake.hint)
+		}
+	}
+	return fmt.Errorf("%w: %w", errNotYAML, err)
 }
 
 func jsonError(err error, text []byte) error {
-	switch syntax, ok := errors.AsType[*json.SyntaxError](err); {
-	case !ok:
+	syntax, isSyntax := errors.AsType[*json.SyntaxError](err)
+	if !isSyntax {
 		return errorAt(lineAt(text, len(text)-1), "the JSON breaks off: the file is incomplete")
-	case strings.Contains(err.Error(), "max depth"):
-		return errorAt(lineAt(text, int(syntax.Offset)-1), "%s", tooDeep)
-	default:
-		return errorAt(lineAt(text, int(syntax.Offset)-1), "this is not valid JSON: %v", err)
 	}
+	offset := min(int(syntax.Offset), len(text))
+	return errorAt(lineAt(text, offset), "this is not valid JSON: %v", err)
 }

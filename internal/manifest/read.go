@@ -4,25 +4,24 @@ package manifest
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	kjson "sigs.k8s.io/json"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"flux-sharder/internal/clone"
 )
 
-// The limits of one file.
+// These are the limits of one file.
 const (
 	MaxBytes = 8 << 20
 	MaxDepth = 100
@@ -38,92 +37,105 @@ type Install struct {
 	// Warnings name the fields that were passed over, as misspelt or too new.
 	Warnings []string
 
-	seen map[string]sighting
+	// seen has the objects that were read, by kind, namespace and name.
+	seen map[string]placedObject
 }
 
-type sighting struct {
+// placedObject is an object, and the file and document that it is in.
+type placedObject struct {
 	where  string
 	object any
 }
 
 // Read adds the objects of one file, which is YAML or JSON and has any number of
 // documents and lists. Kinds that cannot be policies are passed over. An error starts with name,
-// and gives the document and line where there are any.
+// and gives the line or the document where there is one.
 func (in *Install) Read(name string, file io.Reader) error {
 	data, err := io.ReadAll(io.LimitReader(file, MaxBytes+1))
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	if len(data) > MaxBytes {
-		return fmt.Errorf("%s: it is larger than %d MiB: give only the Deployments, Services and policies of Flux", name, MaxBytes>>20)
+		return fmt.Errorf("%s: it is larger than %d MiB: give only the Deployments, Services and policies of Flux",
+			name, MaxBytes>>20)
 	}
-	documents, err := parse(data)
+	documents, err := parse(data, yamlCheck{})
+	if errors.Is(err, errKeepOne) {
+		return fmt.Errorf("%s: %w, or put --- between two objects", name, err)
+	}
 	if err != nil {
-		return fmt.Errorf("%s, %w", name, err)
+		return fmt.Errorf("%s: %w", name, err)
 	}
-	var aliases budget
 	for i, document := range documents {
 		where := fmt.Sprintf("%s, document %d", name, i+1)
-		if err = aliases.expand(document, 1, 0); err == nil {
-			err = in.add(where, document, metav1.TypeMeta{})
-		}
-		if errors.Is(err, errKeepOne) {
-			err = fmt.Errorf("%w, or put --- between two objects", err)
-		}
-		if err != nil {
-			return fmt.Errorf("%s, %w", where, err)
+		if err := in.add(where, document, metav1.TypeMeta{}); err != nil {
+			return fmt.Errorf("%s: %w", where, err)
 		}
 	}
 	return nil
 }
 
 // add takes an object or a list of them. The items of a typed list have the implied type.
-func (in *Install) add(where string, n *yaml.Node, implied metav1.TypeMeta) error {
-	switch {
-	case n.ShortTag() == "!!null":
+func (in *Install) add(where string, value any, implied metav1.TypeMeta) error {
+	switch value := value.(type) {
+	case nil:
 		return nil
-	case n.Kind == yaml.ScalarNode:
-		return errorAt(n.Line, "%.40q is not a Kubernetes object: give manifests, such as the output of kubectl get -o yaml", n.Value)
-	case n.Kind == yaml.SequenceNode:
-		for _, item := range n.Content {
+	case map[string]any:
+		return in.addObject(where, value, implied)
+	case []any:
+		for _, item := range value {
 			if err := in.add(where, item, implied); err != nil {
 				return err
 			}
 		}
 		return nil
-	}
-	is, items, err := identify(n, implied)
-	if err != nil {
-		return err
-	}
-	if kind, isList := strings.CutSuffix(is.Kind, "List"); isList && items != nil {
-		return in.add(where, items, metav1.TypeMeta{APIVersion: is.APIVersion, Kind: kind})
-	}
-	switch is.APIVersion + " " + is.Kind {
-	case "apps/v1 Deployment":
-		return collect(in, &in.Deployments, where, is.Kind, n)
-	case "v1 Service":
-		return collect(in, &in.Services, where, is.Kind, n)
-	case "networking.k8s.io/v1 NetworkPolicy":
-		return collect(in, &in.Policies.Network, where, is.Kind, n)
 	default:
-		return in.addOther(where, n, is)
+		return fmt.Errorf("%s is not a Kubernetes object: give manifests, such as the output of kubectl get -o yaml",
+			describe(value))
 	}
 }
 
-// addOther keeps an object that may select pods. One that cannot be read is no reason to refuse the install.
-func (in *Install) addOther(where string, n *yaml.Node, is metav1.TypeMeta) error {
-	if err := checkSpelling(n, is); err != nil || !clone.MaySelectPods(is.GroupVersionKind().GroupKind()) {
+func (in *Install) addObject(where string, fields map[string]any, implied metav1.TypeMeta) error {
+	if len(fields) == 0 {
+		return nil
+	}
+	objectType, err := typeOf(fields, implied)
+	if err != nil {
 		return err
 	}
-	value, err := plain(n)
-	if object, ok := value.(map[string]any); ok && err == nil {
-		object["apiVersion"], object["kind"] = is.APIVersion, is.Kind
-		in.Policies.Other = append(in.Policies.Other, object)
-	} else if err != nil {
-		in.Warnings = append(in.Warnings, fmt.Sprintf("%s, %v: this %s is not checked for pod labels that shards lack", where, err, is.Kind))
+	items, hasItems := fields["items"]
+	if kind, isList := strings.CutSuffix(objectType.Kind, "List"); isList && hasItems {
+		return in.add(where, items, metav1.TypeMeta{APIVersion: objectType.APIVersion, Kind: kind})
+	}
+	switch objectType.APIVersion + " " + objectType.Kind {
+	case "apps/v1 Deployment":
+		return collect(in, &in.Deployments, where, objectType.Kind, fields)
+	case "v1 Service":
+		return collect(in, &in.Services, where, objectType.Kind, fields)
+	case "networking.k8s.io/v1 NetworkPolicy":
+		return collect(in, &in.Policies.Network, where, objectType.Kind, fields)
+	}
+	if err := checkSpelling(objectType); err != nil {
+		return err
+	}
+	if clone.MaySelectPods(objectType.GroupVersionKind().GroupKind()) {
+		fields["apiVersion"] = objectType.APIVersion
+		fields["kind"] = objectType.Kind
+		in.Policies.Other = append(in.Policies.Other, fields)
 	}
 	return nil
+}
+
+func typeOf(fields map[string]any, implied metav1.TypeMeta) (metav1.TypeMeta, error) {
+	apiVersion, _ := fields["apiVersion"].(string)
+	kind, _ := fields["kind"].(string)
+	objectType := metav1.TypeMeta{APIVersion: cmp.Or(apiVersion, implied.APIVersion), Kind: cmp.Or(kind, implied.Kind)}
+	if objectType.APIVersion == "" || objectType.Kind == "" {
+		keys := slices.Sorted(maps.Keys(fields))
+		return objectType, fmt.Errorf("this is not a Kubernetes object, as it lacks apiVersion or kind (its keys are %.80q)",
+			strings.Join(keys, ", "))
+	}
+	return objectType, nil
 }
 
 var (
@@ -132,101 +144,41 @@ var (
 )
 
 // checkSpelling refuses a type that no API has. Passing over a misspelt Service would change the shards without a word.
-func checkSpelling(n *yaml.Node, is metav1.TypeMeta) error {
-	miscased := slices.ContainsFunc([]string{"Deployment", "Service", "NetworkPolicy"}, func(kind string) bool {
-		return kind != is.Kind && strings.EqualFold(kind, is.Kind)
+func checkSpelling(t metav1.TypeMeta) error {
+	wrongCase := slices.ContainsFunc([]string{"Deployment", "Service", "NetworkPolicy"}, func(kind string) bool {
+		return kind != t.Kind && strings.EqualFold(kind, t.Kind)
 	})
-	if is.Kind == "" || !miscased && versionPattern.MatchString(is.APIVersion) && kindPattern.MatchString(is.Kind) {
+	if !wrongCase && versionPattern.MatchString(t.APIVersion) && kindPattern.MatchString(t.Kind) {
 		return nil
 	}
-	return errorAt(n.Line, "apiVersion %+.40q with kind %+.40q is misspelt: write them as in apps/v1 and Deployment", is.APIVersion, is.Kind)
+	return fmt.Errorf("apiVersion %+.40q with kind %+.40q is misspelt: write them as in apps/v1 and Deployment",
+		t.APIVersion, t.Kind)
 }
 
-func identify(n *yaml.Node, implied metav1.TypeMeta) (is metav1.TypeMeta, items *yaml.Node, err error) {
-	all, err := fields(n)
-	text := func(key string) string { return cmp.Or(all[key], &yaml.Node{}).Value }
-	is.APIVersion, is.Kind = cmp.Or(text("apiVersion"), implied.APIVersion), cmp.Or(text("kind"), implied.Kind)
-	if len(all) > 0 && (is.APIVersion == "" || is.Kind == "") {
-		err = errorAt(n.Line, "this is not a Kubernetes object, as it lacks apiVersion or kind (its first key is %.40q)", n.Content[0].Value)
-	}
-	return is, all["items"], err
-}
-
-// collect decodes an object into a list. One that is given twice must be the same both times.
-func collect[T any, P interface {
-	*T
-	metav1.Object
-}](in *Install, list *[]T, where, kind string, n *yaml.Node) error {
-	object, unknown, err := decodeNode[T](n, kind)
+// collect decodes an object into a list. An object that is given twice must be the same both times.
+func collect[T any](in *Install, list *[]T, where, kind string, fields map[string]any) error {
+	// Cloning reads no status, and a newer cluster's may have fields that T lacks.
+	delete(fields, "status")
+	meta := unstructured.Unstructured{Object: fields}
+	id := kind + " " + strings.TrimPrefix(meta.GetNamespace()+"/"+meta.GetName(), "/")
+	object, unknown, err := decode[T](fields, id)
 	if err != nil {
 		return err
 	}
-	meta := P(object)
-	id := kind + " " + strings.TrimPrefix(meta.GetNamespace()+"/"+meta.GetName(), "/")
-	if first, twice := in.seen[id]; twice && equality.Semantic.DeepEqual(first.object, object) {
-		return nil
-	} else if twice {
-		return errorAt(n.Line, "%s differs from the one in %s: keep one, or if one is a patch, give the output of kustomize build", id, first.where)
+	if first, twice := in.seen[id]; twice {
+		if equality.Semantic.DeepEqual(first.object, object) {
+			return nil
+		}
+		return fmt.Errorf("%s differs from the one in %s: keep one, or if one is a patch, give the output of kustomize build",
+			id, first.where)
 	}
 	if in.seen == nil {
-		in.seen = map[string]sighting{}
+		in.seen = map[string]placedObject{}
 	}
-	where = fmt.Sprintf("%s, line %d", where, n.Line)
-	in.seen[id], *list = sighting{where, object}, append(*list, *object)
+	in.seen[id] = placedObject{where: where, object: object}
+	*list = append(*list, *object)
 	for _, field := range unknown {
-		if !strings.Contains(field.Error(), `"status.`) {
-			in.Warnings = append(in.Warnings, fmt.Sprintf("%s: %s has the %v, which is passed over", where, id, field))
-		}
+		in.Warnings = append(in.Warnings, fmt.Sprintf("%s: %s has the %v, which is passed over", where, id, field))
 	}
 	return nil
-}
-
-// decodeNode names the line and the field that cannot be decoded.
-func decodeNode[T any](n *yaml.Node, what string) (*T, []error, error) {
-	value, err := plain(n)
-	if err != nil {
-		return nil, nil, err
-	}
-	object, unknown, err := decode[T](value)
-	if err != nil {
-		path, culprit := blame(n, func() bool {
-			part, _ := plain(n) // the whole has been read before
-			_, _, cause := decode[T](part)
-			err = cmp.Or(cause, err)
-			return cause != nil
-		})
-		return nil, nil, errorAt(culprit.Line, "%s in this %s %s", cmp.Or(strings.TrimPrefix(path, "."), "the top level"), what, misfit(culprit, err))
-	}
-	return object, unknown, nil
-}
-
-// decode is as exact about the case of a field's name as the API server.
-func decode[T any](value any) (object *T, unknown []error, err error) {
-	text, err := json.Marshal(value)
-	if err != nil {
-		return nil, nil, err
-	}
-	object = new(T)
-	unknown, err = kjson.UnmarshalStrict(text, object, kjson.DisallowUnknownFields)
-	return object, unknown, err
-}
-
-// misfit says why a node cannot be the value of its field.
-func misfit(n *yaml.Node, err error) string {
-	is := map[yaml.Kind]string{yaml.MappingNode: "a mapping", yaml.SequenceNode: "a list", yaml.ScalarNode: fmt.Sprintf("%.40q", n.Value)}[n.Kind]
-	_, wanted, typed := strings.Cut(err.Error(), " of type ")
-	switch {
-	case !typed:
-		return fmt.Sprintf("cannot be %s: %v", is, err)
-	case wanted == "string":
-		return fmt.Sprintf("is %s, but must be text: put it in quotes", is)
-	case wanted == "bool":
-		return fmt.Sprintf("is %s, but must be true or false, without quotes", is)
-	case strings.HasPrefix(wanted, "int"):
-		return fmt.Sprintf("is %s, but must be a whole number (%s), without quotes", is, wanted)
-	case strings.HasPrefix(wanted, "[]"):
-		return fmt.Sprintf("is %s, but must be a list", is)
-	default:
-		return fmt.Sprintf("is %s, but must be a %s", is, wanted)
-	}
 }

@@ -2,51 +2,47 @@ package manifest
 
 import (
 	"bytes"
+	"fmt"
 	"regexp"
+	"strings"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
 	"golang.org/x/text/transform"
 )
 
-var controlCharacter = regexp.MustCompile(`[\x00-\x08\x0b-\x1f]`)
+var (
+	// lineEnds makes every line end in LF. It also drops the byte order mark that joined files have in the middle.
+	lineEnds         = strings.NewReplacer("\r\n\ufeff", "\n", "\n\ufeff", "\n", "\r\n", "\n", "\r", "\n")
+	controlCharacter = regexp.MustCompile(`[\x00-\x08\x0b-\x1f]`)
+)
 
-// toText returns a file as UTF-8 with no byte-order marks, whose lines end in LF.
-// It refuses the bytes that the YAML parser would refuse without naming a line.
+// toText returns a file as UTF-8 whose lines end in LF. It refuses what is not text, and names the line.
 func toText(file []byte) ([]byte, error) {
-	text, _ := encodingOf(file).NewDecoder().Bytes(file) // they replace what they cannot decode
-	// Files that were joined have a mark in the middle too.
-	for _, swap := range [][2]string{{"\r\n", "\n"}, {"\r", "\n"}, {"\n\ufeff", "\n"}} {
-		text = bytes.ReplaceAll(text, []byte(swap[0]), []byte(swap[1]))
-	}
-	text = bytes.TrimLeft(text, "\ufeff")
-	valid, end, err := transform.Bytes(encoding.UTF8Validator, text)
-	if at := controlCharacter.FindIndex(valid); at != nil {
-		return nil, errorAt(lineAt(text, at[0]), "there is a control character (%U): give plain YAML or JSON, with no colours or compression", text[at[0]])
-	}
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), file)
 	if err != nil {
-		return nil, errorAt(lineAt(text, end), "the byte 0x%02X is not UTF-8: save the file as UTF-8 or UTF-16", text[end])
+		return nil, err
+	}
+	text := []byte(lineEnds.Replace(string(decoded)))
+
+	if at := bytes.IndexByte(text, 0); at >= 0 {
+		return nil, errorAt(lineAt(text, at), "there is a zero byte, as in UTF-32, UTF-16 with no byte order mark "+
+			"or a compressed file: save the file as plain UTF-8")
+	}
+	if at := controlCharacter.FindIndex(text); at != nil {
+		return nil, errorAt(lineAt(text, at[0]),
+			"there is a control character (%U): give plain YAML or JSON, with no colours or compression", text[at[0]])
+	}
+	if _, at, err := transform.Bytes(encoding.UTF8Validator, text); err != nil {
+		return nil, errorAt(lineAt(text, at), "the byte 0x%02X is not UTF-8: save the file as UTF-8", text[at])
 	}
 	return text, nil
 }
 
-// encodingOf recognises UTF-16 and UTF-32 by a byte-order mark, or by the zeros of a
-// first character in ASCII. unicode.BOMOverride knows only UTF-16, and only by its mark.
-func encodingOf(text []byte) encoding.Encoding {
-	if len(text) < 4 {
-		return encoding.Nop
-	}
-	switch first, second := string(text[:2]), string(text[2:4]); {
-	case first == "\x00\x00":
-		return utf32.UTF32(utf32.BigEndian, utf32.UseBOM)
-	case second == "\x00\x00" && (first == "\xff\xfe" || text[1] == 0):
-		return utf32.UTF32(utf32.LittleEndian, utf32.UseBOM)
-	case first == "\xfe\xff" || text[0] == 0:
-		return unicode.UTF16(unicode.BigEndian, unicode.UseBOM)
-	case first == "\xff\xfe" || text[1] == 0:
-		return unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
-	default:
-		return encoding.Nop
-	}
+func errorAt(line int, format string, args ...any) error {
+	return fmt.Errorf("line %d: %s", line, fmt.Sprintf(format, args...))
+}
+
+func lineAt(text []byte, offset int) int {
+	return 1 + bytes.Count(text[:offset], []byte("\n"))
 }

@@ -42,7 +42,7 @@ func Shards(t *clone.Template, keys []string) ([]map[string]any, error) {
 
 var (
 	nothing = map[string]any{}
-	// defaults are by the key of a field's parent, and its own.
+	// defaults holds what the API server fills in, by the key of a field's parent and then by its own.
 	defaults = map[string]map[string]any{
 		"metadata": {"labels": nothing, "annotations": nothing},
 		"spec": {
@@ -61,11 +61,16 @@ var (
 		"hostPath":            {"type": ""},
 		"serviceAccountToken": {"expirationSeconds": int64(3600)},
 	}
-	containerDefaults = map[string]any{"terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File", "resources": nothing}
-	probeDefaults     = map[string]any{"timeoutSeconds": int64(1), "periodSeconds": int64(10), "successThreshold": int64(1), "failureThreshold": int64(3)}
-	modeDefault       = map[string]any{"defaultMode": int64(0o644)}
+	containerDefaults = map[string]any{
+		"terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File", "resources": nothing,
+	}
+	probeDefaults = map[string]any{
+		"timeoutSeconds": int64(1), "periodSeconds": int64(10), "successThreshold": int64(1), "failureThreshold": int64(3),
+	}
+	modeDefault = map[string]any{"defaultMode": int64(0o644)}
 )
 
+// clean removes the defaults and the operator's marks from the value of a key, at every depth.
 func clean(key string, value any) {
 	switch value := value.(type) {
 	case []any:
@@ -84,14 +89,21 @@ func clean(key string, value any) {
 }
 
 func isOurMark(parent, name string) bool {
-	return parent == "labels" && name == clone.ManagedByLabel ||
-		parent == "annotations" && (strings.HasPrefix(name, object.Manager+"/") || name == "kustomize.toolkit.fluxcd.io/prune")
+	switch parent {
+	case "labels":
+		return name == clone.ManagedByLabel
+	case "annotations":
+		return strings.HasPrefix(name, object.Manager+"/") || name == "kustomize.toolkit.fluxcd.io/prune"
+	default:
+		return false
+	}
 }
 
 // dropDerived removes the defaults that follow from another field.
 func dropDerived(key string, object map[string]any) {
 	if account, ok := object["serviceAccount"]; ok && key == "spec" {
-		if delete(object, "serviceAccount"); object["serviceAccountName"] == nil {
+		delete(object, "serviceAccount")
+		if object["serviceAccountName"] == nil {
 			object["serviceAccountName"] = account
 		}
 	}
@@ -113,10 +125,10 @@ func pullPolicy(image string) string {
 func WriteYAML(out io.Writer, objects []map[string]any) error {
 	for _, object := range objects {
 		text, err := yaml.Marshal(object)
-		if err == nil {
-			_, err = fmt.Fprintf(out, "---\n%s", text)
-		}
 		if err != nil {
+			return err
+		}
+		if _, err := fmt.Fprintf(out, "---\n%s", text); err != nil {
 			return err
 		}
 	}

@@ -104,7 +104,7 @@ func TestRenderTellsOfProblemsAndRefusesOnlyWhatCannotWork(t *testing.T) {
 		"auto":                 {mainYAML("", asIs), "--shards=auto", 2, "", "give a number"},
 		"no count":             {mainYAML("", asIs), "", 2, "", "--shards is required"},
 		"nothing":              {"", "--shards=1", 1, "", "no apps/v1 Deployment"},
-		"bad YAML":             {"a: [\n", "--shards=1", 1, "", "standard input, document 1, line "},
+		"bad YAML":             {"a: [\n", "--shards=1", 1, "", "standard input: it cannot be read as YAML"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := render(t, c.input, strings.Fields(c.args)...)
