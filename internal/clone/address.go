@@ -30,12 +30,11 @@ func parseEndpoint(address string) (endpoint, bool) {
 		return endpoint{}, false
 	}
 	e := endpoint{url: u, host: strings.ToLower(u.Hostname()), port: portNumber(u.Port())}
-	switch {
-	case e.port != 0:
-	case u.Scheme == "https":
-		e.port = 443
-	default:
+	if e.port == 0 {
 		e.port = 80
+		if u.Scheme == "https" {
+			e.port = 443
+		}
 	}
 	return e, true
 }
@@ -58,8 +57,8 @@ func (e endpoint) serviceName(namespace string) string {
 	return ""
 }
 
-// installServices returns the Services that the install itself has, by name. That of another pool or
-// kind is none of them: it comes and goes with those shards, and these would roll each time.
+// installServices returns the Services that the install itself has, sorted by name. It leaves out the Service of
+// another pool or kind, which comes and goes with those shards and would make these roll each time.
 func (p *Program) installServices(all []corev1.Service, namespace string) []corev1.Service {
 	services := slices.DeleteFunc(slices.Clone(all), func(s corev1.Service) bool {
 		ours := s.Labels[ManagedByLabel] == object.Manager || strings.HasSuffix("-"+s.Name, "-"+p.Service)
@@ -76,7 +75,8 @@ func portsLeadingTo(s *corev1.Service, pod *corev1.PodTemplateSpec, target int32
 		return nil
 	}
 	if policy := s.Spec.InternalTrafficPolicy; policy != nil && *policy == corev1.ServiceInternalTrafficPolicyLocal {
-		return nil // it leads there from one node only
+		// Such a Service leads to the pod from one node only.
+		return nil
 	}
 	var ports []int32
 	for _, p := range s.Spec.Ports {
@@ -124,11 +124,13 @@ type neighbour struct {
 }
 
 func (p *Program) readNeighbour(c *corev1.Container, namespace string) neighbour {
-	line, _ := p.readCommandLine(c) // any program may run here: take what can be read
+	// Any program may run in this container, so the flags that can be read are enough.
+	line, _ := p.readCommandLine(c)
 	get := func(flag string) string { return line.env.inNamespace(line.get(flag, ""), namespace) }
 	n := neighbour{name: c.Name, declared: c.Ports, advertised: get(flagStorageAdvAddr)}
 	if storage, ok := parseEndpoint(get(flagStorageAddr)); ok {
-		n.bound, n.storagePort = append(n.bound, storage), storage.port
+		n.bound = append(n.bound, storage)
+		n.storagePort = storage.port
 	}
 	// notification-controller listens on its --events-addr. The others post to theirs, a URL.
 	if events, ok := parseEndpoint(get(flagEventsAddr)); ok && events.url.Scheme == "" {
@@ -144,5 +146,8 @@ func (n *neighbour) listens(port int32) (serves, loopbackOnly bool) {
 			return true, isLoopback(e.host)
 		}
 	}
-	return slices.ContainsFunc(n.declared, func(p corev1.ContainerPort) bool { return p.ContainerPort == port && isTCP(p.Protocol) }), false
+	declares := slices.ContainsFunc(n.declared, func(p corev1.ContainerPort) bool {
+		return p.ContainerPort == port && isTCP(p.Protocol)
+	})
+	return declares, false
 }

@@ -81,7 +81,8 @@ func (p *Program) readCommandLine(c *corev1.Container) (commandLine, error) {
 	} else {
 		line.operands = written[:start]
 	}
-	for line.end = start; line.end < len(words) && words[line.end] != "--"; {
+	line.end = start
+	for line.end < len(words) && words[line.end] != "--" {
 		n, err := line.readFlag(words[line.end:])
 		if err != nil {
 			return line, err
@@ -118,7 +119,7 @@ func (l *commandLine) readFlag(words []string) (int, error) {
 	case !isFlag && len(head) > 1 && head[0] == '-':
 		return 0, fmt.Errorf("the argument %q needs two dashes", words[0])
 	case !isFlag:
-		return 1, nil // Flux's controllers ignore operands
+		return 1, nil // Flux's controllers ignore operands.
 	case hasValue:
 		l.set(name, value)
 	case l.isBoolean(name):

@@ -63,7 +63,7 @@ func (v *verticalAutoscaler) sizes(m *Main) bool {
 		v.Spec.UpdatePolicy.UpdateMode != "Off" && v.policyFor(m.Container).Mode != "Off"
 }
 
-// recommended returns what it gives a container. It keeps each limit in its ratio to the request.
+// recommended returns what the autoscaler gives a container. It keeps each limit in its ratio to the request.
 func (v *verticalAutoscaler) recommended(c *corev1.Container) corev1.ResourceRequirements {
 	sized := corev1.ResourceRequirements{Limits: corev1.ResourceList{}}
 	for _, r := range v.Status.Recommendation.ContainerRecommendations {
@@ -96,15 +96,17 @@ func (t *Template) checkAutoscalers(objects []map[string]any) []events.Event {
 		sized := v.recommended(own)
 		flags := t.flagsFor(sized)
 		// With no recommendation to go by, any resources that were chosen for the shards will do.
-		unknown := len(sized.Requests) == 0 && equality.Semantic.DeepEqual(own.Resources, t.first.Spec.Template.Spec.Containers[0].Resources)
-		if len(flags) > 0 || unknown {
+		inherited := equality.Semantic.DeepEqual(own.Resources, t.shardContainer().Resources)
+		mayBeTooSmall := len(sized.Requests) == 0 && inherited
+		if len(flags) > 0 || mayBeTooSmall {
 			return []events.Event{t.program.Say.MainIsResized(t.main.Deployment, "VerticalPodAutoscaler "+v.Name, flags)}
 		}
 	}
 	return nil
 }
 
-// CheckMainPod warns if the main controller's pod has more than both its template and the shards, as when an autoscaler sizes it.
+// CheckMainPod warns if the main controller's pod has more resources than both its template and the shards,
+// as when an autoscaler sizes it.
 func (t *Template) CheckMainPod(pod *corev1.Pod) []events.Event {
 	own, _ := t.main.container()
 	running := containerNamed(&pod.Spec, own.Name)
@@ -121,7 +123,8 @@ func (t *Template) CheckMainPod(pod *corev1.Pod) []events.Event {
 	return nil
 }
 
-// above returns the amounts that are larger than those of base. What base lacks is left out, as a default holds for shards too.
+// above returns the amounts that are larger than those of base.
+// What base lacks is left out, as a default holds for shards too.
 func above(amounts, base corev1.ResourceList) corev1.ResourceList {
 	larger := corev1.ResourceList{}
 	for name, amount := range amounts {
@@ -133,11 +136,13 @@ func above(amounts, base corev1.ResourceList) corev1.ResourceList {
 }
 
 // flagsFor returns the flags that raise the shards to some resources. A value that was chosen for them is left as it is.
-func (t *Template) flagsFor(wanted corev1.ResourceRequirements) (flags []string) {
+func (t *Template) flagsFor(wanted corev1.ResourceRequirements) []string {
 	own, _ := t.main.container()
-	shard := t.first.Spec.Template.Spec.Containers[0].Resources
+	shard := t.shardContainer().Resources
+	var flags []string
 	add := func(name corev1.ResourceName, what string, wanted, inherited, has corev1.ResourceList) {
-		amount, current := wanted[name], has[name]
+		amount := wanted[name]
+		current := has[name]
 		if current.Equal(inherited[name]) && amount.Cmp(current) > 0 {
 			flags = append(flags, fmt.Sprintf("--%sshard-%s-%s=%s", t.program.Say.Prefix, name, what, &amount))
 		}

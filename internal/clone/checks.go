@@ -15,10 +15,14 @@ var versionTag = regexp.MustCompile(`^v?(\d+)\.(\d+)(\.\d+)?([-+_].*)?$`)
 func (m *Main) olderThan(v Version) bool {
 	_, tag := splitImage(m.Image)
 	parts := versionTag.FindStringSubmatch(tag)
-	if parts == nil || parts[1]+parts[2]+parts[3] == "00.0" { // 0.0.0 marks a development build
+	if parts == nil {
 		return false
 	}
-	major, _ := strconv.Atoi(parts[1]) // one that overflows reads as the largest
+	if parts[1] == "0" && parts[2] == "0" && parts[3] == ".0" {
+		// The version 0.0.0 marks a development build.
+		return false
+	}
+	major, _ := strconv.Atoi(parts[1]) // A number that overflows reads as the largest.
 	minor, _ := strconv.Atoi(parts[2])
 	return major < v.Major || major == v.Major && minor < v.Minor
 }
@@ -57,7 +61,8 @@ func (m *Main) CheckSelector(keys []string) []events.Event {
 // Confined reports whether the controller is too old to follow dependsOn to another shard.
 func (m *Main) Confined() bool { return m.olderThan(m.program.CrossShard) }
 
-// Warnings returns what may work less well in a shard than in the main controller. Template.Differences has what a shard lacks.
+// Warnings returns what may work less well in a shard than in the main controller.
+// Template.Differences has what a shard lacks.
 func (m *Main) Warnings(opts Options) []events.Event {
 	var warnings []events.Event
 	p := m.program

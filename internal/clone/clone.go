@@ -62,6 +62,7 @@ type Template struct {
 	// install, where artifacts come from is known only to source-controller.
 	Addresses []Address
 
+	// first is the shard with the pool's first key. The others are copies of it.
 	first *appsv1.Deployment
 	// unpatched is the pod as cloning made it, before a pool's patch.
 	unpatched *corev1.PodTemplateSpec
@@ -77,7 +78,8 @@ type Template struct {
 // error that stands in the way of one.
 func Clone(m *Main, around Surroundings, opts Options) (*Template, []events.Event) {
 	original, line := m.container()
-	first, ours := opts.Pool.Key(0), m.program.ServiceName(opts.Pool)
+	first := opts.Pool.Key(0)
+	ours := m.program.ServiceName(opts.Pool)
 	services := m.program.installServices(around.Services, m.Deployment.Namespace)
 	routes := newRouter(m, services, ours)
 	own := original.DeepCopy()
@@ -92,11 +94,13 @@ func Clone(m *Main, around Surroundings, opts Options) (*Template, []events.Even
 	if m.Cancels(opts) {
 		line.set(flagFeatureGates, cancelGate+"=false")
 	}
-	own.Command, own.Args = line.command, line.args()
+	own.Command = line.command
+	own.Args = line.args()
 
 	resourceProblems := m.overrideResources(&own.Resources, opts)
 	podLabels, labelProblems := m.shardPodLabels(services, first)
-	if problems := slices.Concat(m.checkSelectorWorks(), routes.problems, resourceProblems, labelProblems); len(problems) > 0 {
+	problems := slices.Concat(m.checkSelectorWorks(), routes.problems, resourceProblems, labelProblems)
+	if len(problems) > 0 {
 		return nil, problems
 	}
 
@@ -132,7 +136,13 @@ func Clone(m *Main, around Surroundings, opts Options) (*Template, []events.Even
 	return t, nil
 }
 
-// SourceRevision is a hash of what the shards of all pools have in common: the main controller, and the options that the flags give.
+// shardContainer returns the container that runs the controller in a shard.
+func (t *Template) shardContainer() *corev1.Container {
+	return &t.first.Spec.Template.Spec.Containers[0]
+}
+
+// SourceRevision is a hash of what the shards of all pools have in common: the main controller, and the options
+// that the flags give.
 func SourceRevision(m *Main, around Surroundings, shared Options) string {
 	var common struct {
 		Revision string
@@ -146,54 +156,68 @@ func SourceRevision(m *Main, around Surroundings, shared Options) string {
 	return hash(common, 5)
 }
 
-// cancelGate makes a controller cancel a running action whenever its object is queued, as it is when a key goes and comes back.
+// cancelGate makes a controller cancel a running action whenever its object is queued,
+// as it is when a key goes and comes back.
 const cancelGate = "CancelHealthCheckOnNewRevision"
 
 // Cancels reports whether a placeholder key would make a copy of the main controller cancel actions.
-func (m *Main) Cancels(opts Options) (on bool) {
+func (m *Main) Cancels(opts Options) bool {
 	_, line := m.container()
+	enabled := false
 	for _, word := range line.flags[flagFeatureGates] {
-		for gate := range strings.SplitSeq(strings.TrimPrefix(word, "--"+flagFeatureGates+"="), ",") {
-			if name, value, _ := strings.Cut(gate, "="); strings.TrimSpace(name) == cancelGate {
-				on, _ = strconv.ParseBool(strings.TrimSpace(value))
+		gates := strings.TrimPrefix(word, "--"+flagFeatureGates+"=")
+		for gate := range strings.SplitSeq(gates, ",") {
+			name, value, _ := strings.Cut(gate, "=")
+			if strings.TrimSpace(name) == cancelGate {
+				enabled, _ = strconv.ParseBool(strings.TrimSpace(value))
 			}
 		}
 	}
-	return on && opts.Placeholders
+	return enabled && opts.Placeholders
 }
 
 // Deployment returns the shard for a key, which the caller may change.
 func (t *Template) Deployment(key string) *appsv1.Deployment {
 	d := t.first.DeepCopy()
-	d.Name = t.program.ShardName(key)
-	d.Labels[nameLabel] = d.Name
-	d.Spec.Selector.MatchLabels[nameLabel] = d.Name
-	d.Spec.Template.Labels[nameLabel] = d.Name
+	rename(d, t.program.ShardName(key))
 	d.Spec.Template.Spec.Containers[0].Args[t.selectorArg] = t.main.selectorArg(key)
 	return d
+}
+
+// rename gives a shard its name, and the label by which it selects its pod.
+func rename(shard *appsv1.Deployment, name string) {
+	shard.Name = name
+	shard.Labels[nameLabel] = name
+	shard.Spec.Selector.MatchLabels[nameLabel] = name
+	shard.Spec.Template.Labels[nameLabel] = name
 }
 
 // Copy returns the shard for a key that has the pod template of another shard, or nil if that one was not made by us.
 func (p *Program) Copy(from *appsv1.Deployment, key string) *appsv1.Deployment {
 	c, _ := p.Inspect(&from.Spec.Template.Spec)
-	if c == nil || len(c.Keys()) != 1 || !equality.Semantic.DeepEqual(from.Spec.Selector, &metav1.LabelSelector{MatchLabels: map[string]string{nameLabel: from.Name}}) {
+	ourSelector := &metav1.LabelSelector{MatchLabels: map[string]string{nameLabel: from.Name}}
+	if c == nil || len(c.Keys()) != 1 || !equality.Semantic.DeepEqual(from.Spec.Selector, ourSelector) {
 		return nil
 	}
-	template, name := from.Spec.Template.DeepCopy(), p.ShardName(key)
+	template := from.Spec.Template.DeepCopy()
 	args := template.Spec.Containers[p.controllerIndex(&template.Spec)].Args
 	i := slices.Index(args, c.selectorArg(c.Keys()[0]))
 	if i < 0 {
 		return nil
 	}
+	args[i] = c.selectorArg(key)
 	d := firstShard(from, template, from.Annotations[RevisionAnnotation])
-	args[i], d.Name, d.Labels[nameLabel], d.Spec.Selector.MatchLabels[nameLabel], template.Labels[nameLabel] = c.selectorArg(key), name, name, name, name
+	rename(d, p.ShardName(key))
 	return d
 }
 
-// firstShard has no owner: shards must outlive a main Deployment that is recreated.
+// firstShard returns a Deployment with no name yet. It has no owner, because shards must outlive
+// a main Deployment that is recreated.
 func firstShard(main *appsv1.Deployment, template *corev1.PodTemplateSpec, revision string) *appsv1.Deployment {
 	annotations := inheritable(main.Annotations)
-	maps.Copy(annotations, map[string]string{RoleLabel: roleShard, pruneAnnotation: "disabled", RevisionAnnotation: revision})
+	annotations[RoleLabel] = roleShard
+	annotations[pruneAnnotation] = "disabled"
+	annotations[RevisionAnnotation] = revision
 	return &appsv1.Deployment{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: main.Namespace, Labels: shardLabels(main.Labels, main), Annotations: annotations},
@@ -210,7 +234,7 @@ func firstShard(main *appsv1.Deployment, template *corev1.PodTemplateSpec, revis
 }
 
 func hash(value any, bytes int) string {
-	encoded, _ := json.Marshal(value) // API types always encode
+	encoded, _ := json.Marshal(value) // API types always encode.
 	sum := sha256.Sum256(encoded)
 	return hex.EncodeToString(sum[:bytes])
 }

@@ -92,11 +92,12 @@ func (p *Program) Flag(d *appsv1.Deployment, name, fallback string) string {
 	if i < 0 {
 		return fallback
 	}
-	line, _ := p.readCommandLine(&pod.Containers[i]) // it has the flags before the one that cannot be read
+	line, _ := p.readCommandLine(&pod.Containers[i]) // The line has the flags before the one that cannot be read.
 	return line.get(name, fallback)
 }
 
-// RequeueDependency returns after how long the controller in a Deployment looks at a dependency again, or 0 if that cannot be read.
+// RequeueDependency returns after how long the controller in a Deployment looks at a dependency again,
+// or 0 if that cannot be read.
 func (p *Program) RequeueDependency(d *appsv1.Deployment) time.Duration {
 	after, _ := time.ParseDuration(p.Flag(d, "requeue-dependency", "30s"))
 	return after
@@ -125,7 +126,9 @@ func (p *Program) IsShard(d *appsv1.Deployment) bool {
 // controllerIndex returns the container that most surely runs the controller,
 // or -1. Vendors and mirrors rename the image, so there are several signs.
 func (p *Program) controllerIndex(pod *corev1.PodSpec) int {
-	best, bestRank, program := -1, 0, p.Say.Program
+	best := -1
+	bestRank := 0
+	program := p.Say.Program
 	for i := range pod.Containers {
 		c := &pod.Containers[i]
 		image, _ := splitImage(c.Image)
@@ -139,7 +142,8 @@ func (p *Program) controllerIndex(pod *corev1.PodSpec) int {
 			rank = 1
 		}
 		if rank > bestRank {
-			best, bestRank = i, rank
+			best = i
+			bestRank = rank
 		}
 	}
 	return best

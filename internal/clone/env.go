@@ -26,7 +26,8 @@ var (
 // on the pod network is kept, and whether it goes through a proxy stays the main controller's choice.
 func leaveHostNetwork(c *corev1.Container, onHost bool, direct []string, apiServerIP string) {
 	for i := range c.Ports {
-		c.Ports[i].HostPort, c.Ports[i].HostIP = 0, ""
+		c.Ports[i].HostPort = 0
+		c.Ports[i].HostIP = ""
 	}
 	if onHost || isLocalHost(readEnvironment(c).values[apiServerHost]) {
 		c.Env = slices.DeleteFunc(c.Env, func(v corev1.EnvVar) bool { return slices.Contains(apiServerVariables, v.Name) })
@@ -39,7 +40,8 @@ func leaveHostNetwork(c *corev1.Container, onHost bool, direct []string, apiServ
 }
 
 func isLocalHost(host string) bool {
-	return host != "" && endpoint{host: strings.ToLower(strings.Trim(host, "[]"))}.isLocal()
+	address := endpoint{host: strings.ToLower(strings.Trim(host, "[]"))}
+	return host != "" && address.isLocal()
 }
 
 func bypassProxy(c *corev1.Container, hosts []string) {
@@ -58,7 +60,9 @@ func bypassProxy(c *corev1.Container, hosts []string) {
 		c.Env = append(c.Env, added)
 	}
 	// Go reads no_proxy when NO_PROXY is empty, so filling that in would hide it.
-	if i := variableIndex(c.Env, "NO_PROXY"); i >= 0 && c.Env[i] == (corev1.EnvVar{Name: "NO_PROXY"}) && variableIndex(c.Env, "no_proxy") >= 0 {
+	i := variableIndex(c.Env, "NO_PROXY")
+	isEmpty := i >= 0 && c.Env[i] == corev1.EnvVar{Name: "NO_PROXY"}
+	if isEmpty && variableIndex(c.Env, "no_proxy") >= 0 {
 		c.Env = slices.Delete(c.Env, i, i+1)
 	}
 	for _, name := range noProxyVariables {

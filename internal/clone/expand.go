@@ -33,7 +33,8 @@ func readEnvironment(c *corev1.Container) environment {
 	}
 	repeats := len(last) < len(c.Env)
 	for i, v := range c.Env {
-		name, shadowed := v.Name, last[v.Name] != i
+		name := v.Name
+		shadowed := last[v.Name] != i
 		if v.ValueFrom != nil {
 			if shadowed {
 				v.Name += "_" + strconv.Itoa(i)

@@ -29,7 +29,8 @@ var (
 
 const ciliumNamespace = "io.kubernetes.pod.namespace"
 
-// visit notes the findings under a path, and returns the value without them. reaches says whether a selector there can match in Flux's namespace.
+// visit notes the findings under a path, and returns the value without them.
+// reaches says whether a selector there can match in Flux's namespace.
 func (w *walk) visit(path string, value any, reaches bool) any {
 	switch value := value.(type) {
 	case string:
@@ -48,8 +49,13 @@ func (w *walk) visit(path string, value any, reaches bool) any {
 	return value
 }
 
+// holdsLabels reports whether the name of the field at a path says that it selects by labels.
+func (w *walk) holdsLabels(path string) bool {
+	return inSelector.MatchString(path) || w.isPolicy && inLabels.MatchString(path)
+}
+
 func (w *walk) visitFields(path string, fields map[string]any, reaches bool) any {
-	if terms := termsOf(fields, inSelector.MatchString(path) || w.isPolicy && inLabels.MatchString(path)); len(terms) > 0 {
+	if terms := termsOf(fields, w.holdsLabels(path)); len(terms) > 0 {
 		if w.readTerms(path, terms, reaches) {
 			return nil
 		}
@@ -72,37 +78,46 @@ func (w *walk) visitFields(path string, fields map[string]any, reaches bool) any
 
 // readTerms reports whether a selector tells the pods apart.
 func (w *walk) readTerms(path string, terms []term, reaches bool) bool {
-	main, shard := true, true
+	selectsMain := true
+	selectsShard := true
 	var dropped []string
 	for _, t := range terms {
 		switch {
 		case t.key == ciliumNamespace:
 			reaches = t.matches(labels.Set{t.key: w.namespace})
-		case strings.HasPrefix(t.key, "io.cilium."): // of the namespace or the account, and the same for both
+		case strings.HasPrefix(t.key, "io.cilium."):
+			// Such a label is of the namespace or the account, and is the same for both pods.
 			reaches = reaches || strings.Contains(t.key, "namespace")
 		default:
-			onMain, onShard := t.matches(w.main), t.matches(w.shard)
-			main, shard = main && onMain, shard && onShard
+			onMain := t.matches(w.main)
+			onShard := t.matches(w.shard)
+			selectsMain = selectsMain && onMain
+			selectsShard = selectsShard && onShard
 			// A term that asks for a shard's own value is meant for shards.
 			if onMain != onShard && w.main.Has(t.key) && (onMain || t.negated) {
 				dropped = append(dropped, t.key+"="+w.main[t.key])
 			}
 		}
 	}
-	return reaches && main != shard && w.note(path, dropped, shard)
+	if !reaches || selectsMain == selectsShard {
+		return false
+	}
+	return w.note(path, dropped, selectsShard)
 }
 
+// note records a selector that uses dropped labels or is meant for shards, and reports whether it did.
 func (w *walk) note(path string, dropped []string, forShards bool) bool {
 	if len(dropped) == 0 && !forShards {
 		return false
 	}
-	w.findings = append(w.findings, finding{path, dropped})
+	w.findings = append(w.findings, finding{path: path, dropped: dropped})
 	return true
 }
 
-// readText reports whether an expression, such as Calico's or one in CEL, names a label that tells the pods apart. It does not evaluate it.
+// readText reports whether an expression, such as Calico's or one in CEL, names a label that tells the pods apart.
+// It does not evaluate the expression.
 func (w *walk) readText(path, text string) bool {
-	if !inSelector.MatchString(path) && (!w.isPolicy || !inLabels.MatchString(path)) && !strings.Contains(text, "metadata.labels") {
+	if !w.holdsLabels(path) && !strings.Contains(text, "metadata.labels") {
 		return false
 	}
 	if strings.Contains(text, RoleLabel) {
@@ -118,23 +133,28 @@ func (w *walk) readText(path, text string) bool {
 // asksForKey reports whether text tests that a label is there, whatever its value.
 func asksForKey(text, key string) bool {
 	quoted := regexp.QuoteMeta(key)
-	return text == key || regexp.MustCompile(`has\(\s*([\w.]*labels\.)?`+quoted+`\s*\)|['"]`+quoted+`['"] in `).MatchString(text)
+	testsKey := regexp.MustCompile(`has\(\s*([\w.]*labels\.)?` + quoted + `\s*\)|['"]` + quoted + `['"] in `)
+	return text == key || testsKey.MatchString(text)
 }
 
 // namesValue reports whether text has a label's key together with its value, or with a part of that.
 func namesValue(text, key, value string) bool {
-	word := func(s string) string { return `(^|[^\w/-])` + regexp.QuoteMeta(s) + `($|[^\w./-])` }
-	has := func(pattern string) bool { return regexp.MustCompile(pattern).MatchString(text) }
-	quoted := regexp.QuoteMeta(key)
-	for _, part := range regexp.MustCompile(quoted+`\s+(?:starts\s*with|ends\s*with|contains)\s*['"]([^'"]*)`).FindAllStringSubmatch(text, -1) {
+	comparesPart := regexp.MustCompile(regexp.QuoteMeta(key) + `\s+(?:starts\s*with|ends\s*with|contains)\s*['"]([^'"]*)`)
+	for _, part := range comparesPart.FindAllStringSubmatch(text, -1) {
 		if strings.Contains(value, part[1]) {
 			return true
 		}
 	}
-	return has(word(key)) && has(word(value))
+	return hasWord(text, key) && hasWord(text, value)
 }
 
-// term is one requirement of a selector. Its values may have the wildcards * and ?, and without any it asks for the key alone.
+func hasWord(text, word string) bool {
+	pattern := regexp.MustCompile(`(^|[^\w/-])` + regexp.QuoteMeta(word) + `($|[^\w./-])`)
+	return pattern.MatchString(text)
+}
+
+// term is one requirement of a selector. Its values may have the wildcards * and ?.
+// Without any value it asks for the key alone.
 type term struct {
 	key     string
 	values  []string
@@ -144,14 +164,24 @@ type term struct {
 var wildcards = strings.NewReplacer(`\*`, ".*", `\?`, ".")
 
 func (t term) matches(set labels.Set) bool {
-	return t.negated != (set.Has(t.key) && (len(t.values) == 0 || slices.ContainsFunc(t.values, func(pattern string) bool {
-		matched, _ := regexp.MatchString("^"+wildcards.Replace(regexp.QuoteMeta(pattern))+"$", set[t.key]) // false unless it is UTF-8
-		return matched
-	})))
+	found := set.Has(t.key) && t.allows(set[t.key])
+	return found != t.negated
+}
+
+// allows reports whether a value is among the term's, whether or not the term is negated.
+func (t term) allows(value string) bool {
+	for _, pattern := range t.values {
+		expression := "^" + wildcards.Replace(regexp.QuoteMeta(pattern)) + "$"
+		// A pattern that is not UTF-8 does not compile, and matches nothing.
+		if matched, _ := regexp.MatchString(expression, value); matched {
+			return true
+		}
+	}
+	return len(t.values) == 0
 }
 
 // termsOf reads a label selector or, if plain, a map of labels.
-func termsOf(fields map[string]any, plain bool) (terms []term) {
+func termsOf(fields map[string]any, plain bool) []term {
 	equal, _ := fields["matchLabels"].(map[string]any)
 	expressions, _ := fields["matchExpressions"].([]any)
 	if plain && equal == nil && expressions == nil && isFlat(fields) {
@@ -160,6 +190,7 @@ func termsOf(fields map[string]any, plain bool) (terms []term) {
 	keyOf := func(key any) string {
 		return kyvernoAnchor.ReplaceAllString(ciliumSource.ReplaceAllString(fmt.Sprint(key), ""), "$1")
 	}
+	var terms []term
 	for _, key := range slices.Sorted(maps.Keys(equal)) {
 		terms = append(terms, term{key: keyOf(key), values: []string{fmt.Sprint(equal[key])}})
 	}

@@ -25,8 +25,10 @@ func (p *Program) FindMain(deployments []appsv1.Deployment, namespace, name stri
 	var found []*appsv1.Deployment
 	for i := range deployments {
 		d := &deployments[i]
-		if (d.Namespace == "" || d.Namespace == namespace) && d.DeletionTimestamp == nil && p.controllerIndex(&d.Spec.Template.Spec) >= 0 &&
-			(d.Name == name || name == "" && !p.IsShard(d)) {
+		if !existsIn(d, namespace) || p.controllerIndex(&d.Spec.Template.Spec) < 0 {
+			continue
+		}
+		if d.Name == name || name == "" && !p.IsShard(d) {
 			found = append(found, d)
 		}
 	}
@@ -44,6 +46,11 @@ func (p *Program) FindMain(deployments []appsv1.Deployment, namespace, name stri
 	}
 	slices.Sort(names)
 	return nil, []events.Event{p.Say.ManyMains(namespace, names)}
+}
+
+// existsIn reports whether a Deployment is in namespace, or names none, and is not being deleted.
+func existsIn(d *appsv1.Deployment, namespace string) bool {
+	return (d.Namespace == "" || d.Namespace == namespace) && d.DeletionTimestamp == nil
 }
 
 func (p *Program) readMain(d *appsv1.Deployment) (*Main, []events.Event) {
@@ -64,6 +71,6 @@ func (p *Program) readMain(d *appsv1.Deployment) (*Main, []events.Event) {
 func (m *Main) container() (*corev1.Container, commandLine) {
 	pod := &m.Deployment.Spec.Template.Spec
 	i := m.program.controllerIndex(pod)
-	line, _ := m.program.readCommandLine(&pod.Containers[i]) // FindMain has read it
+	line, _ := m.program.readCommandLine(&pod.Containers[i]) // FindMain has read it.
 	return &pod.Containers[i], line
 }

@@ -84,11 +84,9 @@ func (m *Main) shardPodLabels(services []corev1.Service, key string) (labels.Set
 		}
 	}
 	// Anti-affinity binds both ways: the main controller's keeps matching pods off its node.
-	if a := main.Spec.Template.Spec.Affinity; a != nil && a.PodAntiAffinity != nil {
-		for _, term := range a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
-			if termSelects(&term, main.Namespace, main.Spec.Template.Labels) {
-				evade(set, asSelector(term.LabelSelector))
-			}
+	for _, term := range requiredAntiAffinityTerms(main.Spec.Template.Spec.Affinity) {
+		if termSelects(&term, main.Namespace, main.Spec.Template.Labels) {
+			evade(set, asSelector(term.LabelSelector))
 		}
 	}
 	if own.Matches(set) {

@@ -13,11 +13,13 @@ import (
 
 // FreeKeys returns the keys whose shards can be applied beside some Deployments, and a warning
 // for each that cannot. A Deployment that a shard would simply replace is in nobody's way.
-func (t *Template) FreeKeys(keys []string, deployments []appsv1.Deployment) (free []string, warnings []events.Event) {
-	free, main := slices.Clone(keys), t.main.Deployment
+func (t *Template) FreeKeys(keys []string, deployments []appsv1.Deployment) ([]string, []events.Event) {
+	var warnings []events.Event
+	free := slices.Clone(keys)
+	main := t.main.Deployment
 	for i := range deployments {
 		d := &deployments[i]
-		if d.Namespace != "" && d.Namespace != main.Namespace || d.DeletionTimestamp != nil {
+		if !existsIn(d, main.Namespace) {
 			continue
 		}
 		c, err := t.program.Inspect(&d.Spec.Template.Spec)
@@ -40,9 +42,11 @@ func (t *Template) FreeKeys(keys []string, deployments []appsv1.Deployment) (fre
 
 // clash says why the shard for a key cannot stand beside d, which runs c, or is "".
 func (t *Template) clash(key string, d *appsv1.Deployment, c *Controller) string {
-	switch ours := t.Deployment(key); {
+	ours := t.Deployment(key)
+	switch {
 	case d.Name == ours.Name && !equality.Semantic.DeepEqual(d.Spec.Selector, ours.Spec.Selector):
-		return fmt.Sprintf("a Deployment of that name has another pod selector (%s), which cannot be changed", asSelector(d.Spec.Selector))
+		return fmt.Sprintf("a Deployment of that name has another pod selector (%s), which cannot be changed",
+			asSelector(d.Spec.Selector))
 	case d.Name != ours.Name && c != nil && slices.Contains(c.Keys(), key):
 		return fmt.Sprintf("Deployment %s already runs the key %s", d.Name, key)
 	}

@@ -11,7 +11,7 @@ import (
 	"flux-sharder/internal/object"
 )
 
-// The labels and annotations by which tools claim what they apply.
+// These are the labels and annotations by which tools claim what they apply.
 const (
 	byKustomization = "kustomize.toolkit.fluxcd.io/name"
 	byFluxRelease   = "helm.toolkit.fluxcd.io/name"
@@ -23,13 +23,19 @@ const (
 	byArgoInstance  = "argocd.argoproj.io/instance"
 )
 
+// ownerMarks are all of those labels and annotations, in the order in which DeclaredBy looks for them.
+var ownerMarks = []string{
+	byKustomization, byFluxRelease, byChart, byFluxInstance, byResourceSet, byTimoni, byArgoID, byArgoInstance,
+}
+
+// mark returns the value of a Deployment's label, or else of its annotation with that name.
 func mark(d *appsv1.Deployment, name string) string {
 	return cmp.Or(d.Labels[name], d.Annotations[name])
 }
 
 // DeclaredBy returns the label or annotation by which a GitOps tool claims a Deployment, or "".
 func DeclaredBy(d *appsv1.Deployment) string {
-	for _, name := range []string{byKustomization, byFluxRelease, byChart, byFluxInstance, byResourceSet, byTimoni, byArgoID, byArgoInstance} {
+	for _, name := range ownerMarks {
 		if mark(d, name) != "" {
 			return name
 		}
@@ -75,7 +81,8 @@ func (p *Program) FlagsFix(d *appsv1.Deployment, flags ...string) string {
 		return strings.TrimPrefix(ownerID(d, name).String(), "/")
 	}
 	application, _, _ := strings.Cut(cmp.Or(mark(d, byArgoInstance), mark(d, byArgoID)), ":")
-	switch manager := d.Labels[ManagedByLabel]; {
+	manager := d.Labels[ManagedByLabel]
+	switch {
 	case mark(d, byResourceSet) != "":
 		return byHand + " in the ResourceSet " + owner(byResourceSet)
 	case mark(d, byFluxInstance) != "":
@@ -84,13 +91,18 @@ func (p *Program) FlagsFix(d *appsv1.Deployment, flags ...string) string {
 		first, _, _ := strings.Cut(p.Say.Program, "-")
 		return fmt.Sprintf("add %s to %sController.container.additionalArgs in the values of the chart flux2", quoted, first)
 	case mark(d, byFluxRelease) != "":
-		return "add this to spec.postRenderers of the HelmRelease " + owner(byFluxRelease) + ": {kustomize: {patches: [" + entry + "]}}"
+		postRenderer := "{kustomize: {patches: [" + entry + "]}}"
+		return "add this to spec.postRenderers of the HelmRelease " + owner(byFluxRelease) + ": " + postRenderer
 	case mark(d, byKustomization) != "":
-		return "in Git, add this to patches in the kustomization.yaml that lists this Deployment's file (applied by the Kustomization " + owner(byKustomization) + "): " + entry
+		file := "the kustomization.yaml that lists this Deployment's file"
+		return fmt.Sprintf("in Git, add this to patches in %s (applied by the Kustomization %s): %s",
+			file, owner(byKustomization), entry)
 	case application != "":
-		return byHand + " in the source of the Argo CD Application " + application + "; in a kustomization.yaml, add this to patches: " + entry
+		source := "the source of the Argo CD Application " + application
+		return byHand + " in " + source + "; in a kustomization.yaml, add this to patches: " + entry
 	case mark(d, byChart) != "", manager == "Helm":
-		return byHand + " in the values of the chart that installs it, and upgrade the Helm release " + cmp.Or(mark(d, byChart), "with them")
+		release := cmp.Or(mark(d, byChart), "with them")
+		return byHand + " in the values of the chart that installs it, and upgrade the Helm release " + release
 	case mark(d, byTimoni) != "", manager == "timoni":
 		return byHand + " in the Timoni module or its values, and apply the instance " + cmp.Or(owner(byTimoni), "again")
 	}
@@ -109,7 +121,7 @@ func (p *Program) FlagsPatch(d *appsv1.Deployment, flags ...string) string {
 	pod := &d.Spec.Template.Spec
 	index := p.controllerIndex(pod)
 	c := &pod.Containers[index]
-	line, _ := p.readCommandLine(c) // callers have inspected it
+	line, _ := p.readCommandLine(c) // The callers have inspected it.
 	base := fmt.Sprintf("/spec/template/spec/containers/%d", index)
 	operations := []patchOperation{{Op: "test", Path: base + "/name", Value: c.Name}}
 	for i, flag := range flags {

@@ -19,14 +19,16 @@ import (
 func (p *Program) CheckPodPatch(patch []byte) error {
 	var pod corev1.PodTemplateSpec
 	unknown, err := kjson.UnmarshalStrict(patch, &pod, kjson.DisallowUnknownFields)
-	if err = errors.Join(append(unknown, err)...); err != nil {
+	if err := errors.Join(append(unknown, err)...); err != nil {
 		return fmt.Errorf("is no patch of a pod template (%w): write it as a Deployment's spec.template, with no $patch directive", err)
 	}
 	var set struct {
 		Metadata, Spec map[string]json.RawMessage
 	}
 	var top map[string]json.RawMessage
-	_, _ = json.Unmarshal(patch, &set), json.Unmarshal(patch, &top) // it was just read
+	// The patch was just decoded, so these cannot fail.
+	_ = json.Unmarshal(patch, &set)
+	_ = json.Unmarshal(patch, &top)
 	for _, name := range []string{"metadata", "spec"} {
 		if string(top[name]) == "null" {
 			return fmt.Errorf("has nothing under %s, which would remove all of it: leave it out, or indent what belongs under it", name)
@@ -56,7 +58,8 @@ func checkPatchedMetadata(podLabels map[string]string, set map[string]json.RawMe
 		}
 	}
 	if string(set["labels"]) == "null" {
-		return errors.New("has nothing under metadata.labels, which would remove all of them: leave it out, or indent what belongs under it")
+		return errors.New("has nothing under metadata.labels, which would remove all of them: " +
+			"leave it out, or indent what belongs under it")
 	}
 	for _, label := range shardMarks {
 		if _, given := podLabels[label]; given {
@@ -78,32 +81,45 @@ func (p *Program) checkPatchedContainers(containers []corev1.Container, text jso
 	_ = json.Unmarshal(text, &set)
 	for i, c := range containers {
 		words := strings.Join(slices.Concat(c.Command, c.Args), " ")
-		// A container that is added has an image.
-		own := c.Image == "" || c.Name == "manager" || c.Name == p.Say.Program || strings.Contains(words, flagSelector) || strings.Contains(words, "leader-election")
-		switch {
-		case c.Name == "":
+		if c.Name == "" {
 			return errors.New("has a container without a name: name the one that it patches, which is manager in a standard install")
-		case !own:
-		case set[i]["command"] != nil || string(set[i]["args"]) == "null":
-			return fmt.Errorf("replaces the command of container %s (%q), or removes its args: leave them out, and add flags under args", c.Name, words)
-		default:
-			if err := checkAddedFlags(c); err != nil {
-				return err
-			}
+		}
+		if !p.mayPatchController(&c, words) {
+			continue
+		}
+		if set[i]["command"] != nil || string(set[i]["args"]) == "null" {
+			return fmt.Errorf("replaces the command of container %s (%q), or removes its args: "+
+				"leave them out, and add flags under args", c.Name, words)
+		}
+		if err := checkAddedFlags(c); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// mayPatchController reports whether a container in a patch, whose command line is words, may be the controller's.
+func (p *Program) mayPatchController(c *corev1.Container, words string) bool {
+	// A container that the patch adds has an image.
+	if c.Image == "" || c.Name == "manager" || c.Name == p.Say.Program {
+		return true
+	}
+	return strings.Contains(words, flagSelector) || strings.Contains(words, "leader-election")
 }
 
 func checkAddedFlags(c corev1.Container) error {
 	for i, word := range c.Args {
 		head, _, _ := strings.Cut(word, "=")
 		name, isFlag := strings.CutPrefix(head, "--")
-		if !isFlag && i == 0 || isFlag && (name == "" || strings.ContainsAny(name, " $")) {
-			return fmt.Errorf("gives container %s the argument %q: write each flag as an entry of its own, such as --log-level=debug", c.Name, word)
+		valueWithoutFlag := !isFlag && i == 0
+		malformed := isFlag && (name == "" || strings.ContainsAny(name, " $"))
+		if valueWithoutFlag || malformed {
+			return fmt.Errorf("gives container %s the argument %q: "+
+				"write each flag as an entry of its own, such as --log-level=debug", c.Name, word)
 		}
 		if isFlag && (slices.Contains(shardFlags, name) || strings.HasPrefix(name, "leader-election-")) {
-			return fmt.Errorf("gives container %s the flag %q, which flux-sharder sets: leave it out, and set workers with concurrent", c.Name, word)
+			return fmt.Errorf("gives container %s the flag %q, which flux-sharder sets: "+
+				"leave it out, and set workers with concurrent", c.Name, word)
 		}
 	}
 	return nil

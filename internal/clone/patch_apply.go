@@ -21,7 +21,7 @@ func (m *Main) patchPod(template *corev1.PodTemplateSpec, patch []byte, services
 	if len(patch) == 0 {
 		return nil
 	}
-	original, _ := json.Marshal(template) // API types always encode
+	original, _ := json.Marshal(template) // API types always encode.
 	merged, err := strategicpatch.StrategicMergePatch(original, patch, corev1.PodTemplateSpec{})
 	if err != nil {
 		return err
@@ -32,7 +32,8 @@ func (m *Main) patchPod(template *corev1.PodTemplateSpec, patch []byte, services
 	}
 	replaceAlternatives(&patched.Spec, &given.Spec)
 
-	was, containers := &template.Spec.Containers[0], patched.Spec.Containers
+	was := &template.Spec.Containers[0]
+	containers := patched.Spec.Containers
 	i := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == was.Name })
 	if i < 0 || !slices.Equal(containers[i].Command, was.Command) {
 		return fmt.Errorf("it changes the command of container %s", was.Name)
@@ -47,11 +48,17 @@ func (m *Main) patchPod(template *corev1.PodTemplateSpec, patch []byte, services
 	}
 	patched.Spec.Containers = slices.Concat(containers[i:i+1], containers[:i], containers[i+1:])
 
-	err = cmp.Or(m.program.checkController(&template.Spec, &patched.Spec), checkFits(&patched.Spec), m.checkPodLabels(template.Labels, patched.Labels, services))
-	if err == nil {
-		*template = patched
+	if err := m.program.checkController(&template.Spec, &patched.Spec); err != nil {
+		return err
 	}
-	return err
+	if err := checkFits(&patched.Spec); err != nil {
+		return err
+	}
+	if err := m.checkPodLabels(template.Labels, patched.Labels, services); err != nil {
+		return err
+	}
+	*template = patched
+	return nil
 }
 
 func containerNamed(pod *corev1.PodSpec, name string) *corev1.Container {
@@ -86,11 +93,12 @@ func replaceAlternatives(pod, given *corev1.PodSpec) {
 func replaceVariables(merged, given *corev1.Container) {
 	for _, v := range given.Env {
 		i := variableIndex(merged.Env, v.Name)
-		switch {
-		case i < 0:
-		case v.ValueFrom == nil:
+		if i < 0 {
+			continue
+		}
+		if v.ValueFrom == nil {
 			merged.Env[i].ValueFrom = nil
-		default:
+		} else {
 			merged.Env[i].Value = ""
 			keepGiven(merged.Env[i].ValueFrom, v.ValueFrom)
 		}
@@ -117,7 +125,8 @@ func keepGiven[T any](merged, given *T) {
 	if merged == nil || given == nil || reflect.ValueOf(*given).IsZero() {
 		return
 	}
-	from, into := reflect.ValueOf(given).Elem(), reflect.ValueOf(merged).Elem()
+	from := reflect.ValueOf(given).Elem()
+	into := reflect.ValueOf(merged).Elem()
 	for i := range from.NumField() {
 		if from.Field(i).IsZero() {
 			into.Field(i).SetZero()
@@ -134,7 +143,8 @@ func (p *Program) checkController(was, is *corev1.PodSpec) error {
 		}
 	}
 	if added := p.lookalikes(is).Difference(p.lookalikes(was)); added.Len() > 0 {
-		return fmt.Errorf("its container %s would be a second %s, with no selector; the controller's container is called %s", sets.List(added)[0], p.Say.Program, name)
+		return fmt.Errorf("its container %s would be a second %s, with no selector; the controller's container is called %s",
+			sets.List(added)[0], p.Say.Program, name)
 	}
 	if p.controllerIndex(is) != 0 {
 		return fmt.Errorf("container %s would no longer be known to run %s", name, p.Say.Program)

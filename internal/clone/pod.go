@@ -25,11 +25,15 @@ func isolatePod(main *corev1.PodSpec, own *corev1.Container, opts Options, needs
 		}
 	}
 	if len(main.Containers) > 1 || len(opts.Resources.Requests)+len(opts.Resources.Limits) > 0 {
-		pod.Resources = nil // sized for other containers
+		// The pod's resources were sized for other containers.
+		pod.Resources = nil
 	}
 	joinPodNetwork(pod, needsServices)
 	// A Lease names its holder by host name, which must be the pod's name.
-	pod.Hostname, pod.Subdomain, pod.HostnameOverride, pod.SetHostnameAsFQDN = "", "", nil, nil
+	pod.Hostname = ""
+	pod.Subdomain = ""
+	pod.HostnameOverride = nil
+	pod.SetHostnameAsFQDN = nil
 	// Load balancers fulfil these gates, and none leads to a shard.
 	pod.ReadinessGates = nil
 	return pod
@@ -40,18 +44,20 @@ func joinPodNetwork(pod *corev1.PodSpec, needsServices bool) {
 	if pod.HostNetwork && pod.DNSPolicy == corev1.DNSNone {
 		pod.DNSConfig = nil
 	}
-	if ownDNS := pod.DNSPolicy == corev1.DNSNone || pod.DNSPolicy == corev1.DNSDefault && !needsServices; pod.HostNetwork || !ownDNS {
+	ownDNS := pod.DNSPolicy == corev1.DNSNone || pod.DNSPolicy == corev1.DNSDefault && !needsServices
+	if pod.HostNetwork || !ownDNS {
 		pod.DNSPolicy = corev1.DNSClusterFirst
 	}
 	pod.HostNetwork = false
 }
 
-// keptInitContainers returns those that prepare files for own, or for a later one that is kept, and then exit,
-// unless they would bring a volume claim with them.
+// keptInitContainers returns the init containers that prepare files for own, or for a later one that is kept,
+// and then exit, unless they would bring a volume claim with them.
 func keptInitContainers(pod *corev1.PodSpec, own *corev1.Container) []corev1.Container {
 	var kept []corev1.Container
 	for _, c := range slices.Backward(pod.InitContainers) {
-		prepares := writesFor(&c, own) || slices.ContainsFunc(kept, func(later corev1.Container) bool { return writesFor(&c, &later) })
+		preparesLater := slices.ContainsFunc(kept, func(later corev1.Container) bool { return writesFor(&c, &later) })
+		prepares := preparesLater || writesFor(&c, own)
 		bringsClaim := slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool {
 			return v.PersistentVolumeClaim != nil && uses(&c, v.Name) && !uses(own, v.Name)
 		})
@@ -74,7 +80,8 @@ func isFluxController(c *corev1.Container) bool {
 	return fluxController.MatchString(c.Name) || fluxController.MatchString(image)
 }
 
-var fluxController = regexp.MustCompile(`(source|kustomize|helm|notification|image-reflector|image-automation)-controller|source-watcher`)
+var fluxController = regexp.MustCompile(
+	`(source|kustomize|helm|notification|image-reflector|image-automation)-controller|source-watcher`)
 
 // writesFor reports whether c can write to a volume that own mounts.
 func writesFor(c, own *corev1.Container) bool {
@@ -160,7 +167,8 @@ func downwardFiles(v *corev1.Volume) []corev1.DownwardAPIVolumeFile {
 
 func (m *Main) overrideResources(r *corev1.ResourceRequirements, opts Options) []events.Event {
 	overrides := opts.Resources
-	r.Requests, r.Limits = overlay(r.Requests, overrides.Requests), overlay(r.Limits, overrides.Limits)
+	r.Requests = overlay(r.Requests, overrides.Requests)
+	r.Limits = overlay(r.Limits, overrides.Limits)
 	var problems []events.Event
 	for _, name := range slices.Sorted(maps.Keys(r.Requests)) {
 		request := r.Requests[name]

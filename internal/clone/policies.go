@@ -48,11 +48,13 @@ type Policies struct {
 
 // CheckPolicies warns of each policy that treats a shard's pod differently from the main controller's.
 func CheckPolicies(m *Main, t *Template, all Policies) []events.Event {
-	warnings, others := checkNetwork(m, t, all.Network), slices.Clone(all.Other)
+	warnings := checkNetwork(m, t, all.Network)
+	others := slices.Clone(all.Other)
 	for _, p := range all.Network {
 		if p.Namespace != "" && p.Namespace != m.Deployment.Namespace {
-			p.APIVersion, p.Kind = networkingv1.SchemeGroupVersion.String(), "NetworkPolicy"
-			object, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(&p) // API types always convert
+			p.APIVersion = networkingv1.SchemeGroupVersion.String()
+			p.Kind = "NetworkPolicy"
+			object, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(&p) // API types always convert.
 			others = append(others, object)
 		}
 	}
@@ -68,7 +70,12 @@ func CheckPolicies(m *Main, t *Template, all Policies) []events.Event {
 // through but not a shard's, confine only the former, or keep shards from the main controller's pod.
 // It goes by pod labels, and cannot tell what an ipBlock covers.
 func checkNetwork(m *Main, t *Template, policies []networkingv1.NetworkPolicy) []events.Event {
-	n := network{namespace: m.Deployment.Namespace, main: m.Deployment.Spec.Template.Labels, shard: t.first.Spec.Template.Labels, mainServes: t.needsMainPod}
+	n := network{
+		namespace:  m.Deployment.Namespace,
+		main:       m.Deployment.Spec.Template.Labels,
+		shard:      t.first.Spec.Template.Labels,
+		mainServes: t.needsMainPod,
+	}
 	for i := range policies {
 		if p := &policies[i]; p.Namespace == "" || p.Namespace == n.namespace {
 			n.policies = append(n.policies, directionsOf(p)...)
@@ -83,7 +90,8 @@ func checkNetwork(m *Main, t *Template, policies []networkingv1.NetworkPolicy) [
 	}
 	lacked := " by a label that shards do not have (they drop " + strings.Join(droppedLabels(n.main, n.shard), ", ") + ")"
 	for _, p := range n.policies {
-		switch direction := strings.ToLower(string(p.direction)); {
+		direction := strings.ToLower(string(p.direction))
+		switch {
 		case n.allowsOnlyMain(p):
 			warn(p.name, "allows "+direction+" for the main controller's pod"+lacked, "as its podSelector")
 		case n.confinesOnlyMain(p):
@@ -96,7 +104,8 @@ func checkNetwork(m *Main, t *Template, policies []networkingv1.NetworkPolicy) [
 	// Policies do not apply to a pod on the host's network.
 	if t.needsMainPod && !m.Deployment.Spec.Template.Spec.HostNetwork && len(warnings) == 0 {
 		if name := n.closesMain(); name != "" {
-			warn(name, m.program.Say.Sprintf("keeps shards from the main controller's pod, where they fetch {artifact}s or send alerts"), "among the pods it admits")
+			what := m.program.Say.Sprintf("keeps shards from the main controller's pod, where they fetch {artifact}s or send alerts")
+			warn(name, what, "among the pods it admits")
 		}
 	}
 	return warnings
@@ -106,13 +115,14 @@ func directionsOf(p *networkingv1.NetworkPolicy) []policy {
 	in := policy{name: p.Name, direction: networkingv1.PolicyTypeIngress, pods: asSelector(&p.Spec.PodSelector)}
 	out := policy{name: p.Name, direction: networkingv1.PolicyTypeEgress, pods: in.pods}
 	for _, r := range p.Spec.Ingress {
-		in.rules = append(in.rules, policyRule{r.From, r.Ports})
+		in.rules = append(in.rules, policyRule{peers: r.From, ports: r.Ports})
 	}
 	for _, r := range p.Spec.Egress {
-		out.rules = append(out.rules, policyRule{r.To, r.Ports})
+		out.rules = append(out.rules, policyRule{peers: r.To, ports: r.Ports})
 	}
 	return slices.DeleteFunc([]policy{in, out}, func(d policy) bool {
-		if len(p.Spec.PolicyTypes) == 0 { // as the API server defaults them
+		if len(p.Spec.PolicyTypes) == 0 {
+			// The API server defaults the types to ingress, and to egress if there is a rule for it.
 			return d.direction == networkingv1.PolicyTypeEgress && len(d.rules) == 0
 		}
 		return !slices.Contains(p.Spec.PolicyTypes, d.direction)
@@ -121,7 +131,9 @@ func directionsOf(p *networkingv1.NetworkPolicy) []policy {
 
 // applying returns the policies that isolate pod in one direction.
 func (n *network) applying(direction networkingv1.PolicyType, pod labels.Set) []policy {
-	return slices.DeleteFunc(slices.Clone(n.policies), func(p policy) bool { return p.direction != direction || !p.pods.Matches(pod) })
+	return slices.DeleteFunc(slices.Clone(n.policies), func(p policy) bool {
+		return p.direction != direction || !p.pods.Matches(pod)
+	})
 }
 
 func anyRule(policies []policy, test func(policyRule) bool) bool {

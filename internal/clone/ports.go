@@ -73,7 +73,8 @@ func nameMetricsPort(c *corev1.Container, number int32) {
 	}
 	metrics := slices.IndexFunc(c.Ports, isMetrics)
 	for i := range c.Ports {
-		switch port := &c.Ports[i]; {
+		port := &c.Ports[i]
+		switch {
 		case i == metrics && port.Name != metricsPortName:
 			renamePort(c, port, metricsPortName)
 		case i != metrics && port.Name == metricsPortName:
@@ -97,7 +98,8 @@ func renamePort(c *corev1.Container, port *corev1.ContainerPort, name string) {
 }
 
 func probesOf(c *corev1.Container) []*corev1.Probe {
-	return slices.DeleteFunc([]*corev1.Probe{c.LivenessProbe, c.ReadinessProbe, c.StartupProbe}, func(p *corev1.Probe) bool { return p == nil })
+	probes := []*corev1.Probe{c.LivenessProbe, c.ReadinessProbe, c.StartupProbe}
+	return slices.DeleteFunc(probes, func(p *corev1.Probe) bool { return p == nil })
 }
 
 // startupProbe allows five minutes for a start. It is nil if there is nothing to probe.
@@ -113,7 +115,8 @@ func startupProbe(liveness *corev1.Probe, healthPort int32) *corev1.Probe {
 		return nil
 	}
 	if get := probe.HTTPGet; get != nil {
-		get.Path, get.Scheme = cmp.Or(get.Path, "/"), cmp.Or(get.Scheme, corev1.URISchemeHTTP)
+		get.Path = cmp.Or(get.Path, "/")
+		get.Scheme = cmp.Or(get.Scheme, corev1.URISchemeHTTP)
 	}
 	return probe
 }

@@ -135,7 +135,9 @@ type hook struct {
 }
 
 func (h hook) command() []string {
-	command := []string{"sh", "-c", hookScript, hookName, h.port, strconv.FormatInt(h.limit, 10), strconv.FormatInt(h.scrapeTimeout, 10)}
+	limit := strconv.FormatInt(h.limit, 10)
+	scrapeTimeout := strconv.FormatInt(h.scrapeTimeout, 10)
+	command := []string{"sh", "-c", hookScript, hookName, h.port, limit, scrapeTimeout}
 	return append(command, h.first...)
 }
 
@@ -261,7 +263,7 @@ func (t *Template) LacksShell() bool {
 
 // Image returns the image of the shards' controller.
 func (t *Template) Image() string {
-	return t.first.Spec.Template.Spec.Containers[0].Image
+	return t.shardContainer().Image
 }
 
 // preStop warns if the user's preStop hook needed no shell, and needs one in a shard whose image may have none.

@@ -64,7 +64,8 @@ func newRouter(m *Main, services []corev1.Service, ours string) *router {
 func (r *router) routeArtifacts(env environment) []corev1.EnvVar {
 	vars := slices.Clone(env.vars)
 	for _, store := range artifactStores {
-		store.purpose, store.portName = r.say.Sprintf(store.purpose), r.say.Sprintf(store.portName)
+		store.purpose = r.say.Sprintf(store.purpose)
+		store.portName = r.say.Sprintf(store.portName)
 		value := env.inNamespace(env.values[store.variable], r.main.Namespace)
 		target, ok := parseEndpoint(value)
 		if !ok || !target.isLocal() {
@@ -135,7 +136,8 @@ func (r *router) routeEvents(line *commandLine) {
 	}
 	service, host := r.existingAddress(target.port)
 	if service == "" {
-		service, host = r.ours, r.ownAddress(purposeAlerts, target.port)
+		service = r.ours
+		host = r.ownAddress(purposeAlerts, target.port)
 	}
 	target.url.Host = host
 	address := strings.TrimPrefix(target.url.String(), "//")
@@ -162,7 +164,8 @@ func (r *router) checkReachable(setting, value string, port int32) bool {
 	switch {
 	case name == "":
 		why = fmt.Sprintf("no other container there serves port %d", port)
-		fix = fmt.Sprintf("declare containerPort %d on the container that serves it, or give %s an address that other pods can reach", port, setting)
+		fix = fmt.Sprintf("declare containerPort %d on the container that serves it, "+
+			"or give %s an address that other pods can reach", port, setting)
 	case loopbackOnly:
 		why = fmt.Sprintf("container %s listens on loopback only", name)
 		fix = fmt.Sprintf("make container %s listen on :%d", name, port)
@@ -215,7 +218,12 @@ func (r *router) existingAddress(target int32) (service, host string) {
 // ownAddress adds port to our Service and returns its address there.
 func (r *router) ownAddress(name string, port int32) string {
 	if !slices.ContainsFunc(r.ports, func(p corev1.ServicePort) bool { return p.Port == port }) {
-		r.ports = append(r.ports, corev1.ServicePort{Name: name, Protocol: corev1.ProtocolTCP, Port: port, TargetPort: intstr.FromInt32(port)})
+		r.ports = append(r.ports, corev1.ServicePort{
+			Name:       name,
+			Protocol:   corev1.ProtocolTCP,
+			Port:       port,
+			TargetPort: intstr.FromInt32(port),
+		})
 	}
 	return r.host(r.ours, port)
 }
@@ -237,6 +245,7 @@ func (r *router) service(shardPod labels.Set) *corev1.Service {
 	if labels.SelectorFromSet(selector).Matches(shardPod) {
 		selector = maps.Clone(spec.Template.Labels)
 	}
+	singlePod := spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType && (spec.Replicas == nil || *spec.Replicas <= 1)
 	return &corev1.Service{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Service"},
 		ObjectMeta: metav1.ObjectMeta{
@@ -252,7 +261,7 @@ func (r *router) service(shardPod labels.Set) *corev1.Service {
 			Ports:           r.ports,
 			// One crashing container makes the whole pod unready, and must not cut
 			// every shard off. With several pods, readiness marks the one that serves.
-			PublishNotReadyAddresses: spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType && (spec.Replicas == nil || *spec.Replicas <= 1),
+			PublishNotReadyAddresses: singlePod,
 		},
 	}
 }

@@ -48,8 +48,9 @@ func schedule(pod *corev1.PodSpec, main *appsv1.Deployment, podLabels labels.Set
 		func(t corev1.PodAffinityTerm) bool {
 			return onMain(t) || termSelects(&t, main.Namespace, podLabels)
 		})
+	apartFromShards := corev1.PodAffinityTerm{LabelSelector: allShards(), TopologyKey: corev1.LabelHostname}
 	anti.PreferredDuringSchedulingIgnoredDuringExecution = append(anti.PreferredDuringSchedulingIgnoredDuringExecution,
-		corev1.WeightedPodAffinityTerm{Weight: 100, PodAffinityTerm: corev1.PodAffinityTerm{LabelSelector: allShards(), TopologyKey: corev1.LabelHostname}})
+		corev1.WeightedPodAffinityTerm{Weight: 100, PodAffinityTerm: apartFromShards})
 }
 
 func allShards() *metav1.LabelSelector {
@@ -68,8 +69,10 @@ func shardSpread(constraints []corev1.TopologySpreadConstraint, main labels.Set)
 	var kept []corev1.TopologySpreadConstraint
 	for _, c := range constraints {
 		if asSelector(c.LabelSelector).Matches(main) {
-			c.LabelSelector, c.MatchLabelKeys = allShards(), nil
-			c.WhenUnsatisfiable, c.MinDomains = corev1.ScheduleAnyway, nil
+			c.LabelSelector = allShards()
+			c.MatchLabelKeys = nil
+			c.WhenUnsatisfiable = corev1.ScheduleAnyway
+			c.MinDomains = nil
 		}
 		repeated := slices.ContainsFunc(kept, func(k corev1.TopologySpreadConstraint) bool {
 			return k.TopologyKey == c.TopologyKey && k.WhenUnsatisfiable == c.WhenUnsatisfiable

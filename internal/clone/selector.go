@@ -42,7 +42,9 @@ func (c *Controller) Watches(key string) bool {
 func (c *Controller) Keys() []string {
 	var keys []string
 	for _, r := range c.requirements() {
-		if op := r.Operator(); r.Key() == object.KeyLabel && (op == selection.Equals || op == selection.DoubleEquals || op == selection.In) {
+		op := r.Operator()
+		namesValues := op == selection.Equals || op == selection.DoubleEquals || op == selection.In
+		if r.Key() == object.KeyLabel && namesValues {
 			keys = append(keys, r.ValuesUnsorted()...)
 		}
 	}
@@ -77,7 +79,8 @@ func (c *Controller) Disjoint(other *Controller) bool {
 				cases = append(cases, labels.Set{name: value})
 			}
 		}
-		if both := labels.NewSelector().Add(all...); !slices.ContainsFunc(cases, func(set labels.Set) bool { return both.Matches(set) }) {
+		both := labels.NewSelector().Add(all...)
+		if !slices.ContainsFunc(cases, func(set labels.Set) bool { return both.Matches(set) }) {
 			return true
 		}
 	}
@@ -107,8 +110,10 @@ var writtenSelector = regexp.MustCompile(flagSelector + `[= ]+(?:'([^']*)'|"([^"
 // Identify returns what a pod whose arguments cannot be read selects, if the name of the Lease that it holds
 // proves that: the name is a hash of the selector. It tries what the pod's command shows, and the keys of a pool.
 func (p *Program) Identify(pod *corev1.PodSpec, lease string, pool object.Pool) *Controller {
-	container, guesses := &pod.Containers[p.controllerIndex(pod)], []string{"", "!" + object.KeyLabel}
-	for _, match := range writtenSelector.FindAllStringSubmatch(strings.Join(slices.Concat(container.Command, container.Args), " "), -1) {
+	container := &pod.Containers[p.controllerIndex(pod)]
+	guesses := []string{"", "!" + object.KeyLabel}
+	commandLine := strings.Join(slices.Concat(container.Command, container.Args), " ")
+	for _, match := range writtenSelector.FindAllStringSubmatch(commandLine, -1) {
 		guesses = append(guesses, match[1]+match[2]+match[3])
 	}
 	for i := range Max {
@@ -120,8 +125,14 @@ func (p *Program) Identify(pod *corev1.PodSpec, lease string, pool object.Pool) 
 		}
 		if selector, err := parseSelector(text); err == nil {
 			return &Controller{
-				Container: container.Name, Image: container.Image, SelectorText: text, Selector: selector,
-				AllNamespaces: true, LeaderElection: true, LeaseName: lease, Timing: DefaultTiming,
+				Container:      container.Name,
+				Image:          container.Image,
+				SelectorText:   text,
+				Selector:       selector,
+				AllNamespaces:  true,
+				LeaderElection: true,
+				LeaseName:      lease,
+				Timing:         DefaultTiming,
 			}
 		}
 	}
@@ -132,7 +143,8 @@ func (p *Program) Identify(pod *corev1.PodSpec, lease string, pool object.Pool) 
 // take each as a prefix, and remove from what they apply every field that such a manager has set.
 func (p *Program) Overrides(pod *corev1.PodSpec, manager string) string {
 	for i := range pod.Containers {
-		line, _ := p.readCommandLine(&pod.Containers[i]) // any program may run here: take what can be read
+		// Any program may run in this container, so the flags that can be read are enough.
+		line, _ := p.readCommandLine(&pod.Containers[i])
 		for _, word := range line.flags[flagOverrideManager] {
 			if _, value, _ := strings.Cut(word, "="); value != "" && strings.HasPrefix(manager, value) {
 				return value
