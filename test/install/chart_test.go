@@ -2,6 +2,7 @@ package install
 
 import (
 	"io"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -105,12 +106,29 @@ func TestBadValuesAreRefusedByName(t *testing.T) {
 		"shardMemoryLimit=1GB", "adoptKeys={it's}", "pins.team-a=2", "logLevel=warn",
 		"shardMemoryLimit=512", "shardMemoryRequest=512m", "shardMemoryLimit=512Ki", "shardMemoryLimit=0.5Mi", "resources.limits.memory=256",
 		"sourceDeployment=deploy/flux", "groupBy=label:a b", "adoptKeys={shard1}", "fallbackAfter=0s", "maxShards=129", "releasesPerShard=1000001",
-		"releaseSelector=!sharding.fluxcd.io/key", "minShards=3,maxShards=2,shards=auto",
+		"releaseSelector=!sharding.fluxcd.io/key",
 		"kustomize.shards=many", "kustomize.shardz=2", "kustomize.groupBy=cozystack", "kustomize.shardMemoryLimit=512", "kustomize.selector=a b",
-		"kustomize.minShards=3,kustomize.maxShards=2,kustomize.shards=auto", "pins.team-a=data-shard0",
 	} {
 		key, _, _ := strings.Cut(strings.ReplaceAll(value, ".", "="), "=")
 		refuse(t, templateCommand(t, "--set=shards=4", "--set="+value), key)
+	}
+}
+
+func TestOperatorRefusesTheValuesThatTheChartLeavesToIt(t *testing.T) {
+	t.Parallel()
+	for value, says := range map[string]string{
+		"minShards=3,maxShards=2,shards=auto":                               "not a range",
+		"kustomize.minShards=3,kustomize.maxShards=2,kustomize.shards=auto": "not a range",
+		"pins.team-a=data-shard0":                                           "data-shard0",
+	} {
+		manifests := succeed(t, templateCommand(t, "--set=shards=4", "--set="+value))
+		args := as[appsv1.Deployment](t, parse(t, manifests), "Deployment/"+name).Spec.Template.Spec.Containers[0].Args
+		cmd := cli.NewCommand(genericiooptions.NewTestIOStreamsDiscard())
+		// With a kubeconfig that does not exist, an operator that took the flags would reach no cluster.
+		cmd.SetArgs(append(args, "--kubeconfig="+filepath.Join(t.TempDir(), "absent")))
+		if err := cmd.ExecuteContext(t.Context()); err == nil || !strings.Contains(err.Error(), says) {
+			t.Errorf("%s: the operator says %v, want %q", value, err, says)
+		}
 	}
 }
 

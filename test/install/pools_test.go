@@ -92,81 +92,95 @@ func TestPoolsReachTheOperatorAndAChangeRestartsIt(t *testing.T) {
 	}
 }
 
-func TestChartRefusesThePoolsThatTheOperatorDoes(t *testing.T) {
+// poolWith returns a valid pool with more fields.
+func poolWith(fields string) string { return "{name: data, shards: 1, selector: a, " + fields + "}" }
+
+func poolWithPatch(spec string) string { return poolWith("podPatch: {spec: {" + spec + "}}") }
+
+func TestChartRefusesMalformedPoolsAndThoseThatWouldHarmThePolicy(t *testing.T) {
 	t.Parallel()
-	with := func(fields string) string { return "{name: data, shards: 1, selector: a, " + fields + "}" }
-	patch := func(spec string) string { return with("podPatch: {spec: {" + spec + "}}") }
 	var many []string
 	for i := range 33 {
 		many = append(many, fmt.Sprintf("{name: p%d, shards: 1, selector: a}", i))
 	}
 	for _, c := range []struct{ pools, says string }{
-		{with("shardz: 1"), "shardz"},
+		{poolWith("shardz: 1"), "shardz"},
 		{"{shards: 1, selector: a}", "name"},
 		{"{name: Data, shards: 1, selector: a}", "Data"},
 		{"{name: " + strings.Repeat("a", 25) + ", shards: 1, selector: a}", "name"},
 		{"{name: handover-from, shards: 1, selector: a}", "name"},
-		{with("kind: Bucket"), "kind"},
-		{with("") + "," + with("kind: HelmRelease"), "two pools"},
-		{with("kind: Kustomization"), "no count for the rest"},
-		{"{name: data, selector: a}", "has no count"},
+		{poolWith("kind: Bucket"), "kind"},
+		{poolWith("kind: Kustomization"), "no count for the rest"},
 		{"{name: data, shards: 129, selector: a}", "129"},
 		{"{name: data, shards: 1, selector: ' '}", "selector is empty"},
 		{"{name: data, shards: 1}", "selects nothing"},
-		{with(`namespaceSelector: ""`), "namespaceSelector is empty"},
-		{with("namespaceSelector: {}"), "namespaceSelector is empty"},
-		{with("namespaceSelector: null"), "namespaceSelector"},
-		{with("namespaceSelector: {tier: data}"), "namespaceSelector"},
-		{with("namespaceSelector: {matchLabels: {tier: 1}}"), "namespaceSelector"},
-		{with("namespaceSelector: {matchLabels: {sharding.fluxcd.io/key: a}}"), "names sharding.fluxcd.io/key"},
-		{with("namespaceSelector: {matchExpressions: [{key: a, operator: In}]}"), "namespaceSelector"},
-		{with("namespaceSelector: 'env=prod,env=test'"), "can match nothing"},
-		{with("namespaceSelector: 'env in (a,b),env!=a,env!=b'"), "can match nothing"},
-		{with("namespaceSelector: {matchLabels: {a: b}, matchExpressions: [{key: a, operator: DoesNotExist}]}"), "can match nothing"},
-		{with("namespaceSelector: 'x>5,x<3'"), "can match nothing"},
-		{with("namespaceSelector: {matchLabels: {env: null}}"), "namespaceSelector"},
-		{with("namespaceSelector: {matchLabels: {env: prod-}}"), "prod-"},
-		{with("namespaceSelector: {matchLabels: {a/b/c: x}}"), "a/b/c"},
-		{with("namespaceSelector: env=prod."), "prod."},
-		{patch("containers: [{name: manager, args: null}]"), "args"},
-		{patch("containers: [{name: manager, env: [{name: A, value: 1}]}]"), "value"},
-		{with("resources: {limits: {cpu: 500M}}"), "500M"},
-		{with("resources: {limits: {cpu: 500}}"), "cpu"},
-		{with("resources: {limits: {cpu: null}}"), "cpu"},
-		{with("resources: {limits: {ephemeral-storage: 500m}}"), "500m"},
-		{with("fallbackAfter: null"), "fallbackAfter"},
-		{"{name: default, selector: a}", "has a selector"},
-		{with("namespaceSelector: 'tier in data'"), "namespaceSelector"},
-		{with("namespaceSelector: 'a,'"), "namespaceSelector"},
-		{with("namespaceSelector: sharding.fluxcd.io/key"), "namespaceSelector"},
-		{with("groupBy: cozystack"), "groupBy"},
-		{with("groupBy: 'label:sharding.fluxcd.io/key'"), "groupBy"},
-		{with("concurrent: 0"), "concurrent"},
-		{with("fallbackAfter: 0s"), "fallbackAfter"},
-		{with("maxShards: 2"), "go with shards: auto"},
-		{"{name: data, shards: auto, selector: a, minShards: 3, maxShards: 2}", "minShards"},
+		{poolWith(`namespaceSelector: ""`), "namespaceSelector is empty"},
+		{poolWith("namespaceSelector: {}"), "namespaceSelector is empty"},
+		{poolWith("namespaceSelector: null"), "namespaceSelector"},
+		{poolWith("namespaceSelector: {tier: data}"), "namespaceSelector"},
+		{poolWith("namespaceSelector: {matchLabels: {tier: 1}}"), "namespaceSelector"},
+		{poolWith("namespaceSelector: {matchExpressions: [{key: a, operator: In}]}"), "namespaceSelector"},
+		{poolWith("namespaceSelector: {matchLabels: {env: null}}"), "namespaceSelector"},
+		{poolWith("namespaceSelector: {matchLabels: {env: prod-}}"), "prod-"},
+		{poolWith("namespaceSelector: {matchLabels: {a/b/c: x}}"), "a/b/c"},
+		{poolWith("namespaceSelector: env=prod."), "prod."},
+		{poolWithPatch("containers: [{name: manager, args: null}]"), "args"},
+		{poolWithPatch("containers: [{name: manager, env: [{name: A, value: 1}]}]"), "value"},
+		{poolWith("resources: {limits: {cpu: 500M}}"), "500M"},
+		{poolWith("resources: {limits: {cpu: 500}}"), "cpu"},
+		{poolWith("resources: {limits: {cpu: null}}"), "cpu"},
+		{poolWith("resources: {limits: {ephemeral-storage: 500m}}"), "500m"},
+		{poolWith("fallbackAfter: null"), "fallbackAfter"},
+		{poolWith("namespaceSelector: 'tier in data'"), "namespaceSelector"},
+		{poolWith("namespaceSelector: 'a,'"), "namespaceSelector"},
+		{poolWith("namespaceSelector: sharding.fluxcd.io/key"), "namespaceSelector"},
+		{poolWith("groupBy: cozystack"), "groupBy"},
+		{poolWith("groupBy: 'label:sharding.fluxcd.io/key'"), "groupBy"},
+		{poolWith("concurrent: 0"), "concurrent"},
+		{poolWith("fallbackAfter: 0s"), "fallbackAfter"},
 		{"{name: data, shards: auto, selector: a, objectsPerShard: 0}", "objectsPerShard"},
-		{with("resources: {limits: {memory: 4GB}}"), "4GB"},
-		{with("resources: {limits: {memory: 512}}"), "memory"},
-		{with("resources: {limits: {gpu: 1}}"), "gpu"},
-		{with("resources: {requests: {memory: 1Gi}, limits: {memory: 1G}}"), "is above"},
-		{with("resources: {requests: {cpu: 1}, limits: {cpu: 900m}}"), "is above"},
-		{with("podPatch: {metadata: {labels: {app.kubernetes.io/name: b}}}"), "app.kubernetes.io/name"},
-		{patch("hostNetwork: false"), "hostNetwork"},
-		{patch("nodeSelectr: {a: b}"), "nodeSelectr"},
-		{patch("containers: []"), "containers"},
-		{patch("containers: [{image: a}]"), "name"},
-		{patch("containers: [{name: manager, image: a, args: [--concurrent=9]}]"), "which flux-sharder sets"},
-		{patch("containers: [{name: manager, args: [debug]}]"), "an entry of its own"},
-		{patch("containers: [{name: other, image: a, command: [--enable-leader-election]}]"), "replaces the command"},
+		{poolWith("resources: {limits: {memory: 4GB}}"), "4GB"},
+		{poolWith("resources: {limits: {memory: 512}}"), "memory"},
+		{poolWith("resources: {limits: {gpu: 1}}"), "gpu"},
+		{poolWith("podPatch: {metadata: {labels: {app.kubernetes.io/name: b}}}"), "app.kubernetes.io/name"},
+		{poolWithPatch("hostNetwork: false"), "hostNetwork"},
+		{poolWithPatch("nodeSelectr: {a: b}"), "nodeSelectr"},
+		{poolWithPatch("containers: []"), "containers"},
+		{poolWithPatch("containers: [{image: a}]"), "name"},
 		{strings.Join(many, ","), "32"},
-		{with("podPatch: {metadata: {annotations: {a: " + strings.Repeat("a", 128<<10) + "}}}"), "128 KiB"},
 	} {
 		file := poolsValues(t, c.pools)
 		if _, err := renderPools(t, file); err == nil || !strings.Contains(err.Error(), c.says) {
 			t.Errorf("%.100s: the operator says %v, want %q", c.pools, err, c.says)
 		}
 		refuse(t, templateCommand(t, "--set=shards=4", "--values="+file), c.says)
+	}
+}
+
+func TestOperatorRefusesThePoolsThatTheChartLeavesToIt(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ pools, says string }{
+		{poolWith("") + "," + poolWith("kind: HelmRelease"), "two pools"},
+		{"{name: data, selector: a}", "has no count"},
+		{poolWith("namespaceSelector: {matchLabels: {sharding.fluxcd.io/key: a}}"), "names sharding.fluxcd.io/key"},
+		{poolWith("namespaceSelector: 'env=prod,env=test'"), "can match nothing"},
+		{poolWith("namespaceSelector: 'env in (a,b),env!=a,env!=b'"), "can match nothing"},
+		{poolWith("namespaceSelector: {matchLabels: {a: b}, matchExpressions: [{key: a, operator: DoesNotExist}]}"), "can match nothing"},
+		{poolWith("namespaceSelector: 'x>5,x<3'"), "can match nothing"},
+		{"{name: default, selector: a}", "has a selector"},
+		{poolWith("maxShards: 2"), "go with shards: auto"},
+		{"{name: data, shards: auto, selector: a, minShards: 3, maxShards: 2}", "minShards"},
+		{poolWith("resources: {requests: {memory: 1Gi}, limits: {memory: 1G}}"), "is above"},
+		{poolWith("resources: {requests: {cpu: 1}, limits: {cpu: 900m}}"), "is above"},
+		{poolWithPatch("containers: [{name: manager, image: a, args: [--concurrent=9]}]"), "which flux-sharder sets"},
+		{poolWithPatch("containers: [{name: manager, args: [debug]}]"), "an entry of its own"},
+		{poolWithPatch("containers: [{name: other, image: a, command: [--enable-leader-election]}]"), "replaces the command"},
+		{poolWith("podPatch: {metadata: {annotations: {a: " + strings.Repeat("a", 128<<10) + "}}}"), "128 KiB"},
+	} {
+		_, mounted := mountedPools(t, succeed(t, templateCommand(t, "--set=shards=4", "--values="+poolsValues(t, c.pools))))
+		if _, err := renderPools(t, mounted); err == nil || !strings.Contains(err.Error(), c.says) {
+			t.Errorf("%.100s: the operator says %v, want %q", c.pools, err, c.says)
+		}
 	}
 }
 
