@@ -39,7 +39,7 @@ func input(loads ...load) advice.Input {
 		container.Resources.Limits = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1"), corev1.ResourceMemory: resource.MustParse("1Gi")}
 		s.Loads = append(s.Loads, &usage.Load{
 			Controller: inventory.Controller{Name: l.name, Main: l.name == "main", Ours: strings.Contains(l.name, "shard"), Deployment: d, Controller: &clone.Controller{Container: container.Name, Workers: l.workers}},
-			Seconds:    60, Busy: 60 * l.busy, Queued: 60 * l.queued, CPU: 60 * l.cores, Memory: l.mebibytes * (1 << 20),
+			Interval:   object.Interval{Seconds: 60}, Busy: 60 * l.busy, Queued: 60 * l.queued, CPU: 60 * l.cores, Memory: l.mebibytes * (1 << 20),
 			Serial: 60 * l.build, Uses: map[object.ID]usage.Use{{}: {Reconciles: l.ended}},
 		})
 		if s.Busy, s.Tenants[l.name] = s.Busy+60*l.busy, l.groups; l.heavy > 0 {

@@ -29,7 +29,8 @@ type Serial struct {
 	Function string
 }
 
-// Pace is how fast the moves that are not urgent are made: those for an even load and, with Placements, those off the main controller.
+// Pace is how fast the moves that are not urgent are made. Those are the moves for an even load and,
+// if Placements is set, the moves off the main controller.
 type Pace struct {
 	PerSecond  int
 	Placements bool

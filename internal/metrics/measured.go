@@ -16,9 +16,13 @@ type round struct {
 }
 
 func perGroup(name, help string, read func(usage.Amount) float64) Series {
+	limits := fmt.Sprintf("It grows once a minute. At most %d groups have a series, and the rest are %s.",
+		usage.MostGroups, usage.Others)
 	return Series{
-		Name: "flux_sharder_group_" + name, Type: "counter", Labels: []string{"group"},
-		Help: fmt.Sprintf("%s It grows once a minute. At most %d groups have a series, and the rest are %s.", help, usage.MostGroups, usage.Others),
+		Name:   "flux_sharder_group_" + name,
+		Type:   "counter",
+		Labels: []string{"group"},
+		Help:   help + " " + limits,
 		measured: func(r *round) map[string]float64 {
 			values := make(map[string]float64, len(r.totals))
 			for group, amount := range r.totals {
@@ -30,16 +34,20 @@ func perGroup(name, help string, read func(usage.Amount) float64) Series {
 }
 
 var measured = []Series{
-	perGroup("worker_seconds_total", "Time for which the group's releases held a worker.", func(a usage.Amount) float64 { return a.Seconds }),
-	perGroup("queued_seconds_total", "Time for which changes to the group's releases waited for a worker.", func(a usage.Amount) float64 { return a.Queued }),
+	perGroup("worker_seconds_total", "Time for which the group's releases held a worker.",
+		func(a usage.Amount) float64 { return a.Seconds }),
+	perGroup("queued_seconds_total", "Time for which changes to the group's releases waited for a worker.",
+		func(a usage.Amount) float64 { return a.Queued }),
 	{
-		Name: "flux_sharder_shard_memory_bytes", Type: "gauge", Labels: []string{"shard"},
+		Name:     "flux_sharder_shard_memory_bytes",
+		Type:     "gauge",
+		Labels:   []string{"shard"},
 		Help:     "The resident memory of a shard, or of main. It is read once a minute.",
 		measured: func(r *round) map[string]float64 { return r.memory },
 	},
 }
 
-// Used makes these the totals by group, and the resident bytes by controller. What is not among them leaves no series behind.
+// Used publishes the totals by group, and the resident bytes by controller. What is not among them leaves no series behind.
 func (m *Metrics) Used(totals map[string]usage.Amount, memory map[string]float64) {
 	m.used.Store(&round{totals: totals, memory: memory})
 }

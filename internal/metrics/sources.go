@@ -36,13 +36,15 @@ var (
 	sourceOldest = sourceSeries("oldest_reconcile_seconds", "gauge",
 		"The age of the oldest running reconcile of a kind of source.", "controller", "kind")
 	sourceWorkerSeconds = sourceSeries("worker_seconds_total", "counter",
-		fmt.Sprintf("Time of the finished reconciles of a namespace's sources of one kind. At most %d of those have a series, and the rest are %s.", usage.MostGroups, usage.Others),
+		fmt.Sprintf("Time of the finished reconciles of a namespace's sources of one kind. "+
+			"At most %d of those have a series, and the rest are %s.", usage.MostGroups, usage.Others),
 		"kind", "tenant")
 )
 
 // SourceSeries lists the metrics about source-controller. They exist once, however many kinds are sharded.
 var SourceSeries = []Series{
-	sourceReady, sourceRead, sourceRestarts, sourceOutOfMemory, sourceMemory, sourceWorkers, sourceBusy, sourceWaiting, sourceOldest, sourceWorkerSeconds,
+	sourceReady, sourceRead, sourceRestarts, sourceOutOfMemory, sourceMemory,
+	sourceWorkers, sourceBusy, sourceWaiting, sourceOldest, sourceWorkerSeconds,
 }
 
 // Sources is the prometheus.Collector of the SourceSeries. It has none before the first Publish.

@@ -6,7 +6,37 @@ import (
 	"flux-sharder/internal/usage"
 )
 
-// These read the gauges that have a value only for some controllers.
+// The functions in this file read the gauges that take more than one expression.
+
+func countWaiting(d decision, sh shard) int {
+	waiting := d.Survey.On(sh.Key).Waiting
+	if answer := d.States.View.Answers[sh.Key]; answer.Fresh {
+		return max(waiting, answer.Workers.Queued)
+	}
+	return waiting
+}
+
+func readUnreachable(d decision, emit Emit) {
+	for key := range d.Answers.Answers {
+		emit(one(d.Answers.Unasked[key] != ""), object.Where(key))
+	}
+}
+
+func readShardPools(d decision, emit Emit) {
+	for _, sh := range d.States.Shards {
+		if !sh.Foreign() {
+			emit(1, sh.Key, object.PoolOf(sh.Key).Name())
+		}
+	}
+}
+
+func readQuarantined(d decision, emit Emit) {
+	for id, suspect := range d.Suspects.All {
+		if suspect.StaysOn != "" {
+			emit(1, suspect.StaysOn, id.String())
+		}
+	}
+}
 
 func readStartTimes(d decision, emit Emit) {
 	for _, sh := range d.States.Shards {

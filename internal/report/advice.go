@@ -5,13 +5,13 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	"sigs.k8s.io/yaml"
 
 	"flux-sharder/internal/advice"
 	"flux-sharder/internal/clone"
+	"flux-sharder/internal/events"
 	"flux-sharder/internal/object"
 )
 
@@ -37,7 +37,8 @@ func NewKindAdvice(sample *Top, pools []advice.Advice, program *clone.Program, m
 		flags = append(flags, "--requeue-dependency="+pools[i].RequeueDependency)
 	}
 	if len(flags) > 0 && main != nil {
-		k.MainPatch = fmt.Sprintf("patches:\n  - target: {kind: Deployment, name: %s}\n    patch: '%s'\n", main.Name, program.FlagsPatch(main, flags...))
+		patch := program.FlagsPatch(main, flags...)
+		k.MainPatch = fmt.Sprintf("patches:\n  - target: {kind: Deployment, name: %s}\n    patch: '%s'\n", main.Name, patch)
 		k.MainFix = program.FlagsFix(main, flags...)
 	}
 	return k
@@ -62,36 +63,53 @@ type Advised struct {
 // NewAdvised joins the advice of each kind. plans may be nil. pools are the present entries, which it changes:
 // Helm replaces a list whole, so values that touch one pool must have them all.
 func NewAdvised(plans *Plans, kinds []*KindAdvice, sources SourceAdvice, pools []map[string]any) *Advised {
-	values, list := map[string]any{}, make([]any, len(pools))
-	for i := range pools {
-		list[i] = pools[i]
+	all := &Advised{Plans: plans, Advice: kinds, Sources: sources}
+	values := &chartValues{changed: map[string]any{}, presentPools: pools}
+	for _, entry := range pools {
+		values.pools = append(values.pools, entry)
 	}
 	for _, k := range kinds {
 		for _, a := range k.Pools {
-			if entry := entryOf(pools, k, a.Pool); entry == nil && a.Pool == object.DefaultPool.Name() {
-				addValues(values, strings.TrimSuffix(k.Sample.say.Prefix, "-"), changes(a, "shardConcurrent"))
-			} else if changed := changes(a, "concurrent"); entry != nil && changed != nil {
-				maps.Copy(entry, changed)
-				values["pools"] = list
-			}
-			for _, p := range a.NewPools {
-				list = append(list, p)
-				values["pools"] = list
-			}
+			values.add(k.Sample.say, a)
 		}
 	}
-	all := &Advised{Plans: plans, Advice: kinds, Sources: sources}
-	if len(values) > 0 {
-		text, _ := yaml.Marshal(values) // strings and numbers always encode
+	if len(values.changed) > 0 {
+		text, _ := yaml.Marshal(values.changed) // Strings and numbers always encode.
 		all.Values = string(text)
 	}
 	return all
 }
 
-// entryOf finds a pool of a kind. An entry without a kind is of the one whose flags have no prefix.
-func entryOf(pools []map[string]any, k *KindAdvice, name string) map[string]any {
-	for _, entry := range pools {
-		if entry["name"] == name && (entry["kind"] == k.Kind || entry["kind"] == nil && k.Sample.say.Prefix == "") {
+// chartValues collects the values of the chart that follow from the advice.
+type chartValues struct {
+	changed map[string]any
+	// presentPools are the entries that the install has now. pools has those and the advised ones.
+	presentPools []map[string]any
+	pools        []any
+}
+
+// add takes in the advice for one pool of a kind.
+func (v *chartValues) add(say events.Words, a advice.Advice) {
+	entry := v.entryOf(say, a.Pool)
+	changed := changes(a, "concurrent")
+	switch {
+	case entry == nil && a.Pool == object.DefaultPool.Name():
+		addValues(v.changed, say.ValuesKey, changes(a, "shardConcurrent"))
+	case entry != nil && changed != nil:
+		maps.Copy(entry, changed)
+		v.changed["pools"] = v.pools
+	}
+	for _, pool := range a.NewPools {
+		v.pools = append(v.pools, pool)
+		v.changed["pools"] = v.pools
+	}
+}
+
+// entryOf returns the present entry of a kind's pool, or nil.
+func (v *chartValues) entryOf(say events.Words, pool string) map[string]any {
+	for _, entry := range v.presentPools {
+		ofKind := entry["kind"] == say.Kind || entry["kind"] == nil && say.DefaultForPools
+		if ofKind && entry["name"] == pool {
 			return entry
 		}
 	}

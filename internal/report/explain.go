@@ -51,7 +51,17 @@ func NewExplanation(d *fleet.Decision, r *object.Object, live *Live) *Explanatio
 	v := newView(d, live)
 	verdict := v.verdict(r)
 	m := v.member(r, verdict)
-	e := &Explanation{Kind: v.say.Kind, Release: m.Release, Shard: m.Shard, Controlled: m.Controlled, Group: m.Group, Pool: m.Pool, State: m.State, now: v.Now, say: v.say}
+	e := &Explanation{
+		Kind:       v.say.Kind,
+		Release:    m.Release,
+		Shard:      m.Shard,
+		Controlled: m.Controlled,
+		Group:      m.Group,
+		Pool:       m.Pool,
+		State:      m.State,
+		now:        v.Now,
+		say:        v.say,
+	}
 	if sh := v.States.Shard(r.Key); sh != nil {
 		e.ShardState = v.state(sh)
 	}
@@ -60,14 +70,18 @@ func NewExplanation(d *fleet.Decision, r *object.Object, live *Live) *Explanatio
 	e.Source = v.source(r)
 	e.Unread = joinUnread(d.Snapshot.Unread, live.Unread)
 	if !v.knowsPlacement() {
-		e.Group, e.Pool, e.Why = "", "", unknown
+		e.Group = ""
+		e.Pool = ""
+		e.Why = unknown
 		return e
 	}
 	if e.Group != "" {
 		e.Rule = v.rule(r)
 	}
 	e.Why = v.why(r, e.Group)
-	if e.Move = v.move(r); e.Move == nil && e.Group != "" && r.Key != "" && v.Placement.Homes[e.Group] == r.Key {
+	e.Move = v.move(r)
+	isHome := e.Group != "" && r.Key != "" && v.Placement.Homes[e.Group] == r.Key
+	if e.Move == nil && isHome {
 		e.Stays = v.stays(r, e.Group)
 	}
 	e.LastMove = v.lastMove(r)
@@ -113,9 +127,12 @@ func (v view) lastMove(r *object.Object) *fleet.LastMove {
 const unknown = "unknown"
 
 func (v view) stays(r *object.Object, group string) string {
-	scope, pins := v.Placement.Scope, v.Placement.Pins
+	scope := v.Placement.Scope
+	pins := v.Placement.Pins
 	pin := slices.IndexFunc(pins, func(o *object.Object) bool { return o.Key == r.Key && scope.Group(o) == group })
-	switch last, held := v.told.Moves[group], v.told.Pools[scope.PoolOf(r).Name()].Held; {
+	last := v.told.Moves[group]
+	held := v.told.Pools[scope.PoolOf(r).Name()].Held
+	switch {
 	case pin >= 0:
 		return "the key of " + pins[pin].String() + " is a pin, which holds its group"
 	case scope.PinOf(group, r) == r.Key:
@@ -123,7 +140,8 @@ func (v view) stays(r *object.Object, group string) string {
 	case !v.known:
 		return "unknown: no running operator has said how it weighs the load"
 	case last.Reason == handover.Isolation && v.Now.Sub(last.At) < isolation.RememberFor:
-		return "it fled a shard whose workers were all held, and is left out of rebalancing until " + last.At.Add(isolation.RememberFor).Format(time.RFC3339)
+		until := last.At.Add(isolation.RememberFor).Format(time.RFC3339)
+		return "it fled a shard whose workers were all held, and is left out of rebalancing until " + until
 	case held != "":
 		return "the load is uneven, but " + held
 	default:
@@ -143,7 +161,8 @@ func (v view) why(r *object.Object, group string) string {
 	case suspect.StaysOn != "":
 		return fmt.Sprintf("it is quarantined: it was running when %s crashed, and again when %s did", suspect.Killed, suspect.StaysOn)
 	case suspected:
-		return fmt.Sprintf("it was running when %s crashed, and is kept apart from its group until it has run without harm", suspect.Killed)
+		return fmt.Sprintf("it was running when %s crashed, and is kept apart from its group until it has run without harm",
+			suspect.Killed)
 	default:
 		return v.whyGroup(r, group)
 	}

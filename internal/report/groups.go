@@ -48,7 +48,8 @@ func InNamespace(name string) Selection {
 func InGroup(name string) Selection {
 	return func(s *placement.Scope, o *object.Object) bool {
 		group := s.Group(o)
-		return (group == name || strings.HasSuffix(group, ":"+name) || object.DefaultPool.Name()+":"+group == name) && s.Exclusion(o) == ""
+		named := group == name || strings.HasSuffix(group, ":"+name) || object.DefaultPool.Name()+":"+group == name
+		return named && s.Exclusion(o) == ""
 	}
 }
 
@@ -56,40 +57,52 @@ func InGroup(name string) Selection {
 func NewGroups(decisions []*fleet.Decision, picks Selection) *Groups {
 	all := &Groups{Groups: []*Group{}}
 	for _, d := range decisions {
-		v, first, found := newView(d, &Live{}), len(all.Groups), map[[2]string]*Group{}
-		for _, m := range v.members(func(o *object.Object) bool { return picks(v.Placement.Scope, o) }) {
-			id := [2]string{m.Group}
-			if m.Group == "" {
-				id[1] = v.whyExcluded(m.object)
-			}
-			if found[id] == nil {
-				found[id] = &Group{Kind: v.say.Kind, Group: m.Group, Pool: m.Pool, Why: id[1], say: v.say, now: v.Now}
-				all.Groups = append(all.Groups, found[id])
-			}
-			found[id].Objects = append(found[id].Objects, m)
-		}
-		slices.SortStableFunc(all.Groups[first:], func(a, b *Group) int { return cmp.Compare(a.Group, b.Group) })
-		for _, g := range all.Groups[first:] {
-			if g.Group != "" {
-				v.explainGroup(g)
-			}
-		}
+		all.Groups = append(all.Groups, newView(d, &Live{}).groups(picks)...)
 	}
 	return all
+}
+
+// groups explains the groups of the picked objects of one kind, by name.
+func (v view) groups(picks Selection) []*Group {
+	type identity struct{ group, whyExcluded string }
+	var groups []*Group
+	found := map[identity]*Group{}
+	for _, m := range v.members(func(o *object.Object) bool { return picks(v.Placement.Scope, o) }) {
+		id := identity{group: m.Group}
+		if m.Group == "" {
+			id.whyExcluded = v.whyExcluded(m.object)
+		}
+		if found[id] == nil {
+			found[id] = &Group{Kind: v.say.Kind, Group: m.Group, Pool: m.Pool, Why: id.whyExcluded, say: v.say, now: v.Now}
+			groups = append(groups, found[id])
+		}
+		found[id].Objects = append(found[id].Objects, m)
+	}
+	slices.SortStableFunc(groups, func(a, b *Group) int { return cmp.Compare(a.Group, b.Group) })
+	for _, g := range groups {
+		if g.Group != "" {
+			v.explainGroup(g)
+		}
+	}
+	return groups
 }
 
 func (v view) explainGroup(g *Group) {
 	home := v.Placement.Homes[g.Group]
 	away := func(m Member) bool { return m.object.Key != home && m.PinnedBy == "" && !m.Suspect }
-	// One that has yet to get there speaks for the group, or else one that is there.
+	// A member that is not yet on the group's shard speaks for the group, or else one that is there.
 	i := slices.IndexFunc(g.Objects, away)
 	if i < 0 {
 		i = max(slices.IndexFunc(g.Objects, func(m Member) bool { return m.object.Key == home }), 0)
 	}
 	o := g.Objects[i].object
-	g.Shard, g.Rule, g.Why, g.LastMove = home, v.rule(o), v.whyGroup(o, g.Group), v.lastMove(o)
+	g.Shard = home
+	g.Rule = v.rule(o)
+	g.Why = v.whyGroup(o, g.Group)
+	g.LastMove = v.lastMove(o)
 	if sh := v.States.Shard(home); sh != nil {
-		if g.ShardState = v.state(sh); o.Key == home {
+		g.ShardState = v.state(sh)
+		if o.Key == home {
 			g.Stays = v.stays(o, g.Group)
 		}
 	}

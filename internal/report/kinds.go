@@ -7,7 +7,7 @@ import (
 	"flux-sharder/internal/events"
 )
 
-// Plans has the Plan of each kind that has a count. That of releases gives the top-level fields, so that they count nothing else.
+// Plans has the Plan of each kind that has a count, in the same fields as Statuses.
 type Plans struct {
 	*Plan
 	Kustomizations *Plan `json:"kustomizations,omitempty"`
@@ -19,13 +19,20 @@ type Plans struct {
 
 // NewPlans joins the plan of each kind.
 func NewPlans(plans []*Plan, live *Live) *Plans {
-	all := &Plans{All: plans, Strays: live.Strays, Unread: live.Unread, Plan: &Plan{
-		Problems: []events.Event{}, Addresses: []clone.Address{}, Loads: []Load{}, LeavingMain: []string{}, Moves: []Move{}, OutOfScope: []Count{},
-	}}
+	empty := &Plan{
+		Problems:    []events.Event{},
+		Addresses:   []clone.Address{},
+		Loads:       []Load{},
+		LeavingMain: []string{},
+		Moves:       []Move{},
+		OutOfScope:  []Count{},
+	}
+	all := &Plans{Plan: empty, All: plans, Strays: live.Strays, Unread: live.Unread}
 	for _, p := range plans {
-		if p.say.Prefix == "" {
+		switch p.say.ReportField {
+		case events.TopLevel:
 			all.Plan = p
-		} else {
+		case events.KustomizationsField:
 			all.Kustomizations = p
 		}
 	}

@@ -36,7 +36,8 @@ func Doubtful(d *fleet.Decision) []string {
 	return keys
 }
 
-// overdue returns, for each live controller, the first object whose change has waited for as long as a shard takes to be found dead.
+// overdue returns, for each live controller, the first object whose change has waited
+// for as long as a shard takes to be found dead.
 func (v view) overdue() []*object.Object {
 	var first []*object.Object
 	for _, o := range v.Snapshot.Objects.List() {
@@ -60,8 +61,10 @@ func (v view) isOverdue(o *object.Object) bool {
 	return v.Now.Sub(time.Unix(since, 0)) >= controller.Timing.DeadAfter()
 }
 
-// workers returns how many a controller has, and what they are doing: by its own word if it was asked, and else by its objects.
-func (v view) workers(key string) (count int, doing object.Workers) {
+// workers returns how many workers a controller has, and what they are doing.
+// That comes from its metrics if they were read, and else from its objects.
+func (v view) workers(key string) (int, object.Workers) {
+	count := 0
 	if controller := v.Inventory.ControllerOf(key); controller != nil {
 		count = controller.Workers
 	}

@@ -35,7 +35,11 @@ type Member struct {
 func (v view) member(o *object.Object, verdict handover.Verdict) Member {
 	scope := v.Placement.Scope
 	m := Member{
-		Release: o.String(), Shard: object.Where(o.Key), State: verdict.State, object: o, busy: verdict.Busy(),
+		Release:    o.String(),
+		Shard:      object.Where(o.Key),
+		State:      verdict.State,
+		object:     o,
+		busy:       verdict.Busy(),
 		Controlled: survey.Controlled(v.Inventory, v.States, o.Key) && !survey.Stranded(v.States, o, v.Now),
 	}
 	if o.InTransit {
@@ -44,7 +48,8 @@ func (v view) member(o *object.Object, verdict handover.Verdict) Member {
 		m.State = "Queued"
 	}
 	if scope.Exclusion(o) == "" {
-		m.Group, m.Pool = scope.Group(o), scope.PoolOf(o).Name()
+		m.Group = scope.Group(o)
+		m.Pool = scope.PoolOf(o).Name()
 	}
 	if scope.Owns(o.Key) && scope.Pinned(o) {
 		m.PinnedBy = o.DeclaredBy
@@ -70,7 +75,8 @@ func (v view) members(wanted func(*object.Object) bool) []Member {
 		}
 		m := v.member(o, v.verdict(o))
 		if move, moving := moves[o.ID]; moving {
-			m.MovesTo, m.Reason = object.Where(move.To), string(move.Reason)
+			m.MovesTo = object.Where(move.To)
+			m.Reason = string(move.Reason)
 		}
 		all = append(all, m)
 	}

@@ -77,7 +77,8 @@ func (p *page) place(shard, state, pool, rule string) {
 	if state != "" {
 		shard += " (" + state + ")"
 	}
-	if p.field("Shard", shard); rule != "" {
+	p.field("Shard", shard)
+	if rule != "" {
 		p.field("Pool", pool+", which takes "+rule)
 	}
 }

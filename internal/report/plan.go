@@ -58,11 +58,19 @@ type Plan struct {
 func NewPlan(d *fleet.Decision, warnings []events.Event) *Plan {
 	v := newView(d, &Live{})
 	p := &Plan{
-		Main: v.main(), ShardsWanted: v.Inventory.Count, Blocked: v.Inventory.Blocked, OutOfScope: v.outOfScope(), say: v.say,
-		Addresses: []clone.Address{}, Loads: []Load{}, LeavingMain: []string{}, Moves: make([]Move, 0, len(v.Placement.Moves)),
+		Main:         v.main(),
+		ShardsWanted: v.Inventory.Count,
+		Blocked:      v.Inventory.Blocked,
+		OutOfScope:   v.outOfScope(),
+		say:          v.say,
+		Addresses:    []clone.Address{},
+		Loads:        []Load{},
+		LeavingMain:  []string{},
+		Moves:        make([]Move, 0, len(v.Placement.Moves)),
 	}
 	p.addAddresses(v)
-	gain, leaving := map[string]int{}, map[string]bool{}
+	gain := map[string]int{}
+	leaving := map[string]bool{}
 	for _, m := range v.Placement.Moves {
 		r := m.Object
 		gain[r.Key]--
@@ -74,20 +82,34 @@ func NewPlan(d *fleet.Decision, warnings []events.Event) *Plan {
 	}
 	p.LeavingMain = append(p.LeavingMain, slices.Sorted(maps.Keys(leaving))...)
 	p.addLoads(v, gain)
-	p.Pools, p.Uneven = v.pools(), v.staysUneven(object.DefaultPool)
+	p.Pools = v.pools()
+	p.Uneven = v.staysUneven(object.DefaultPool)
 	for i, pool := range p.Pools {
-		p.Pools[i].Rollout, p.Pools[i].Uneven = nil, v.staysUneven(object.NamedPool(pool.Name)) // the loads say what would roll
+		// The loads already say which shards would roll.
+		p.Pools[i].Rollout = nil
+		p.Pools[i].Uneven = v.staysUneven(object.NamedPool(pool.Name))
 	}
-	// One group can be so large that no plan is even.
-	for _, pool := range d.Pools {
-		load, count := d.Placement.Of(pool.Name), pool.Inventory.Count
-		if mean := float64(load.Objects) / float64(max(count, 1)); count > 1 && load.LargestSize > 1 && float64(load.LargestSize) > mean*(1+d.Placement.Scope.Threshold) {
-			warnings = append(warnings, v.say.GroupTooLarge(load.Largest, load.LargestSize, load.Objects, count))
-		}
-	}
+	warnings = append(warnings, v.groupsTooLarge()...)
 	p.Problems = v.problems(warnings...)
 	p.Blocked = p.Blocked || slices.ContainsFunc(warnings, func(e events.Event) bool { return e.Severity == events.Error })
 	return p
+}
+
+// groupsTooLarge warns of each pool in which one group is so large that no plan is even.
+func (v view) groupsTooLarge() []events.Event {
+	var warnings []events.Event
+	for _, pool := range v.Pools {
+		load := v.Placement.Of(pool.Name)
+		count := pool.Inventory.Count
+		if count <= 1 || load.LargestSize <= 1 {
+			continue
+		}
+		mean := float64(load.Objects) / float64(count)
+		if float64(load.LargestSize) > mean*(1+v.Placement.Scope.Threshold) {
+			warnings = append(warnings, v.say.GroupTooLarge(load.Largest, load.LargestSize, load.Objects, count))
+		}
+	}
+	return warnings
 }
 
 func (v view) staysUneven(pool object.Pool) string {
@@ -97,7 +119,7 @@ func (v view) staysUneven(pool object.Pool) string {
 	return cmp.Or(v.told.Pools[pool.Name()].Held, "the operator also weighs worker time, which plan cannot see")
 }
 
-// addAddresses adds those of each pool, as one that needs a Service has its own.
+// addAddresses adds the addresses of each pool, as a pool that needs a Service has its own.
 func (p *Plan) addAddresses(v view) {
 	for _, inv := range v.Inventory.All() {
 		if inv.Template == nil || inv.Count == 0 && v.Inventory.Count > 0 {
@@ -118,8 +140,12 @@ func (v view) describe(m handover.Move) Move {
 		verdict.WaitsFor = ""
 	}
 	return Move{
-		Release: m.Object.String(), From: object.Where(m.Object.Key), To: object.Where(m.To), Reason: string(m.Reason),
-		Proof: string(verdict.Proof), WaitsFor: verdict.WaitsFor,
+		Release:  m.Object.String(),
+		From:     object.Where(m.Object.Key),
+		To:       object.Where(m.To),
+		Reason:   string(m.Reason),
+		Proof:    string(verdict.Proof),
+		WaitsFor: verdict.WaitsFor,
 	}
 }
 

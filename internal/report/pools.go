@@ -24,10 +24,11 @@ type Pool struct {
 	Uneven       string   `json:"uneven,omitempty"`
 }
 
-func (v view) pools() (all []Pool) {
+func (v view) pools() []Pool {
 	if len(v.Pools) < 2 {
 		return nil
 	}
+	var all []Pool
 	for _, p := range v.Pools {
 		load := v.Placement.Of(p.Name)
 		all = append(all, Pool{

@@ -45,7 +45,8 @@ func NewShard(d *fleet.Decision, key string) (*Shard, error) {
 	case len(s.Objects) > 0:
 		s.Row = Row{Shard: object.Where(key), State: "Absent", Groups: len(s.ByGroup), Releases: len(s.Objects)}
 	default:
-		return nil, fmt.Errorf("there is no %s of %s in namespace %s: flux-sharder status lists the shards", Line(object.Where(key)), v.say.Program, v.Settings.Namespace)
+		return nil, fmt.Errorf("there is no %s of %s in namespace %s: flux-sharder status lists the shards",
+			Line(object.Where(key)), v.say.Program, v.Settings.Namespace)
 	}
 	if s.Pool != "" && len(v.Pools) > 1 {
 		s.Takes = v.takes(object.PoolOf(key))
@@ -54,13 +55,16 @@ func NewShard(d *fleet.Decision, key string) (*Shard, error) {
 }
 
 func shares(members []Member) []Share {
-	all, index := []Share{}, map[string]int{}
+	all := []Share{}
+	index := map[string]int{}
 	for _, m := range members {
 		if _, seen := index[m.Group]; !seen {
-			index[m.Group], all = len(all), append(all, Share{Group: m.Group})
+			index[m.Group] = len(all)
+			all = append(all, Share{Group: m.Group})
 		}
 		share := &all[index[m.Group]]
-		if share.Releases++; m.busy && m.Controlled {
+		share.Releases++
+		if m.busy && m.Controlled {
 			share.Busy++
 		}
 		if m.MovesTo != "" {

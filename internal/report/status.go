@@ -21,32 +21,6 @@ import (
 	"flux-sharder/internal/snapshot"
 )
 
-// view is a decision that is being described.
-type view struct {
-	*fleet.Decision
-	say events.Words
-	// told is what the operator has published, and known means that one has and may still be running.
-	told  fleet.Report
-	known bool
-	live  *Live
-}
-
-func newView(d *fleet.Decision, live *Live) view {
-	v := view{Decision: d, say: d.Inventory.Say, live: live}
-	if elects, leads := d.Snapshot.Leader(d.Now); (leads || !elects) && d.Snapshot.Record.HasOperator() {
-		v.told, v.known = fleet.ReadReport(d.Snapshot.Record)
-	}
-	return v
-}
-
-// state is a shard's, as the operator sees it.
-func (v view) state(sh *shardstate.Shard) string {
-	if sh.Accepting() && sh.Key == v.told.Pools[object.PoolOf(sh.Key).Name()].Emptying {
-		return string(shardstate.Emptying)
-	}
-	return string(sh.State)
-}
-
 // Main describes the main controller.
 type Main struct {
 	Namespace string `json:"namespace"`
@@ -61,7 +35,13 @@ func (v view) main() *Main {
 		return nil
 	}
 	d := v.Inventory.Main.Deployment
-	return &Main{Namespace: d.Namespace, Name: d.Name, Image: v.Inventory.Main.Image, Selector: v.Inventory.Main.SelectorText, Ready: v.Inventory.MainReady}
+	return &Main{
+		Namespace: d.Namespace,
+		Name:      d.Name,
+		Image:     v.Inventory.Main.Image,
+		Selector:  v.Inventory.Main.SelectorText,
+		Ready:     v.Inventory.MainReady,
+	}
 }
 
 // Row is one controller in a Status.
@@ -137,10 +117,23 @@ func newStatus(d *fleet.Decision, live *Live) *Status {
 	v := newView(d, live)
 	ahead := v.troubleAhead()
 	s := &Status{
-		Main: v.main(), ShardsWanted: v.Inventory.Count, Blocked: v.Inventory.Blocked || len(ahead) > 0, Paused: v.Inventory.Paused, Drained: v.Inventory.Drained,
-		Releases: v.Placement.Objects, Groups: v.Placement.Groups, PendingMoves: len(v.Placement.Moves), WithoutController: v.Survey.WithoutController(),
-		Shards: v.rows(), Attention: v.attention(ahead), OutOfScope: v.outOfScope(), say: v.say,
-		Operator: v.operator(), Rollout: v.rollout(d.Pools[0]), Uneven: v.told.Pools[object.DefaultPool.Name()].Held, Pools: v.pools(),
+		Main:              v.main(),
+		ShardsWanted:      v.Inventory.Count,
+		Blocked:           v.Inventory.Blocked || len(ahead) > 0,
+		Paused:            v.Inventory.Paused,
+		Drained:           v.Inventory.Drained,
+		Releases:          v.Placement.Objects,
+		Groups:            v.Placement.Groups,
+		PendingMoves:      len(v.Placement.Moves),
+		WithoutController: v.Survey.WithoutController(),
+		Shards:            v.rows(),
+		Attention:         v.attention(ahead),
+		OutOfScope:        v.outOfScope(),
+		say:               v.say,
+		Operator:          v.operator(),
+		Rollout:           v.rollout(d.Pools[0]),
+		Uneven:            v.told.Pools[object.DefaultPool.Name()].Held,
+		Pools:             v.pools(),
 	}
 	if !v.knowsPlacement() {
 		s.PendingMoves = 0
@@ -150,20 +143,12 @@ func newStatus(d *fleet.Decision, live *Live) *Status {
 	return s
 }
 
-// rows has the shards, and then the main controller.
+// rows returns a row for each shard, and then one for the main controller.
 func (v view) rows() []Row {
-	rows, groups := []Row{}, v.groupsByKey()
-	row := func(key, state string, workers int) Row {
-		a := v.Survey.On(key)
-		// More can show an action than there are workers: the rest wait, under the marker of a process that has ended.
-		busy := min(a.Busy, workers)
-		if !survey.AtWork(v.Inventory, v.States, key) {
-			busy = 0
-		}
-		return Row{Shard: object.Where(key), State: state, Groups: groups[key], Releases: a.Objects, Workers: workers, Busy: busy, Waiting: a.Waiting + a.Busy - busy}
-	}
+	rows := []Row{}
+	groups := v.groupsByKey()
 	for _, sh := range v.States.Shards {
-		rows = append(rows, v.withHistory(row(sh.Key, v.state(sh), sh.Workers), sh))
+		rows = append(rows, v.withHistory(v.row(sh.Key, v.state(sh), sh.Workers, groups[sh.Key]), sh))
 	}
 	if main := v.Inventory.Main; main != nil {
 		state := "NotReady"
@@ -172,9 +157,27 @@ func (v view) rows() []Row {
 		} else if v.Inventory.MainLease != nil && main.Deployment.Status.ReadyReplicas > 0 {
 			state = "NotLeading"
 		}
-		rows = append(rows, row("", state, main.Workers))
+		rows = append(rows, v.row("", state, main.Workers, groups[""]))
 	}
 	return rows
+}
+
+func (v view) row(key, state string, workers, groups int) Row {
+	activity := v.Survey.On(key)
+	// More objects can show an action than there are workers. The rest wait, under the marker of a process that has ended.
+	busy := min(activity.Busy, workers)
+	if !survey.AtWork(v.Inventory, v.States, key) {
+		busy = 0
+	}
+	return Row{
+		Shard:    object.Where(key),
+		State:    state,
+		Groups:   groups,
+		Releases: activity.Objects,
+		Workers:  workers,
+		Busy:     busy,
+		Waiting:  activity.Waiting + activity.Busy - busy,
+	}
 }
 
 // Failing returns the gravest thing that is wrong, or nil.
@@ -234,7 +237,8 @@ func (v view) rollout(p *fleet.PoolDecision) *Rollout {
 		if !sh.Managed() || !sh.Wanted {
 			continue
 		}
-		switch r.Total++; {
+		r.Total++
+		switch {
 		case sh.Drifted || sh.Deployment.Annotations[clone.RevisionAnnotation] != r.Revision:
 		case sh.OnTrial():
 			r.OnTrial = sh.Key
@@ -250,7 +254,8 @@ func (v view) rollout(p *fleet.PoolDecision) *Rollout {
 
 // groupsByKey counts the groups that have a release under each key now.
 func (v view) groupsByKey() map[string]int {
-	seen, counts := map[[2]string]bool{}, map[string]int{}
+	seen := map[[2]string]bool{}
+	counts := map[string]int{}
 	for _, r := range v.Snapshot.Objects.List() {
 		if pair := [2]string{r.Key, v.Placement.Scope.Group(r)}; !seen[pair] {
 			seen[pair] = true
@@ -263,7 +268,11 @@ func (v view) groupsByKey() map[string]int {
 func (v view) outOfScope() []Count {
 	counts := []Count{}
 	for _, why := range slices.Sorted(maps.Keys(v.Placement.Excluded)) {
-		counts = append(counts, Count{Reason: string(why), Message: v.say.Sprintf(v.Placement.Scope.Phrase(why)), Releases: v.Placement.Excluded[why]})
+		counts = append(counts, Count{
+			Reason:   string(why),
+			Message:  v.say.Sprintf(v.Placement.Scope.Phrase(why)),
+			Releases: v.Placement.Excluded[why],
+		})
 	}
 	return counts
 }

@@ -1,7 +1,6 @@
 package report
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -12,7 +11,8 @@ import (
 	"flux-sharder/internal/sources"
 )
 
-// Statuses has the Status of each kind that is in use. That of releases gives the top-level fields, so that they count nothing else.
+// Statuses has the Status of each kind that is in use, in the field that the kind's Words name.
+// The top-level fields are of one kind, and count nothing else.
 type Statuses struct {
 	*Status
 	Kustomizations *Status `json:"kustomizations,omitempty"`
@@ -40,7 +40,8 @@ type SourceStatus struct {
 	Attention   []events.Event `json:"attention"`
 }
 
-// SourceRow is one source-controller. Busy and Waiting are of Kind, which is the busiest. Kind is "" if its metrics were not read.
+// SourceRow is one source-controller. Busy and Waiting are of Kind, which is the busiest kind of source.
+// Kind is "" if the metrics were not read.
 type SourceRow struct {
 	Name     string `json:"name"`
 	State    string `json:"state"`
@@ -64,9 +65,10 @@ func NewStatuses(decisions []*fleet.Decision, live *Live) *Statuses {
 		all.All = append(all.All, s)
 		all.Unread = joinUnread(all.Unread, d.Snapshot.Unread)
 		all.now = d.Now
-		if s.say.Prefix == "" {
+		switch s.say.ReportField {
+		case events.TopLevel:
 			all.Status = s
-		} else {
+		case events.KustomizationsField:
 			all.Kustomizations = s
 		}
 	}
@@ -97,18 +99,20 @@ func newSourceStatus(look *sources.Look) *SourceStatus {
 	return status
 }
 
-// Failing returns the gravest thing that is wrong with the first kind that has any, or nil.
-func (all *Statuses) Failing() (err error) {
+// Failing returns the gravest thing that is wrong with a kind, or else with a stray object, or nil.
+func (all *Statuses) Failing() error {
 	for _, s := range all.All {
-		err = cmp.Or(err, s.Failing())
+		if err := s.Failing(); err != nil {
+			return err
+		}
 	}
-	if err == nil && len(all.Strays) > 0 {
+	if len(all.Strays) > 0 {
 		return errors.New(Line(all.Strays[0].Message))
 	}
-	return err
+	return nil
 }
 
-// attention returns all that needs any, the worst first. Where there are several kinds, what concerns one says which.
+// attention returns the events that need attention, the worst first. An event that not every kind has names its controller.
 func (all *Statuses) attention() []events.Event {
 	var joined []events.Event
 	for _, s := range all.All {

@@ -3,47 +3,11 @@ package report
 import (
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"text/tabwriter"
-	"unicode"
-	"unicode/utf16"
 
 	"flux-sharder/internal/events"
 )
-
-// Printable escapes what a terminal would obey instead of showing. Line breaks and tabs stay.
-func Printable(text string) string {
-	var b strings.Builder
-	for _, r := range text {
-		if r == '\n' || r == '\t' || unicode.IsGraphic(r) {
-			b.WriteRune(r)
-		} else {
-			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-		}
-	}
-	return b.String()
-}
-
-// PrintableJSON is Printable for JSON, whose meaning it keeps. An encoder escapes only ASCII's control characters.
-func PrintableJSON(text string) string {
-	var b strings.Builder
-	for _, r := range text {
-		if r == '\n' || unicode.IsGraphic(r) {
-			b.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&b, `\u%04x`, unit)
-		}
-	}
-	return b.String()
-}
-
-var oneLine = strings.NewReplacer("\n", `\n`, "\t", `\t`)
-
-// Line is Printable for text from a cluster or a file, which must not pass for a line or a column of ours.
-func Line(text string) string { return oneLine.Replace(Printable(text)) }
 
 // page builds text whose columns are aligned within each block of rows.
 type page struct {
@@ -136,7 +100,11 @@ func (p *page) outOfScope(say events.Words, counts []Count) {
 		p.heading("Out of scope:")
 	}
 	for _, c := range counts {
-		p.linef("  %s, as %s %s", plural(c.Releases, say.Object), map[bool]string{true: "it", false: "each"}[c.Releases == 1], c.Message)
+		subject := "each"
+		if c.Releases == 1 {
+			subject = "it"
+		}
+		p.linef("  %s, as %s %s", plural(c.Releases, say.Object), subject, c.Message)
 	}
 }
 

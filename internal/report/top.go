@@ -2,12 +2,10 @@ package report
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/snapshot"
@@ -67,13 +65,25 @@ func rounded(value float64) float64 { return math.Round(value*1000) / 1000 }
 // NewTop describes a summary in at most limit rows, or in all for 0.
 func NewTop(say events.Words, s *usage.Summary, by string, limit int, unread ...Unread) *Top {
 	t := &Top{
-		Seconds: rounded(s.Seconds), WorkerSeconds: rounded(s.Busy), UnnamedSeconds: rounded(s.Unnamed), By: by,
-		Controllers: []Measured{}, Rows: []Consumer{}, Unread: append([]Unread{}, unread...), say: say,
+		Seconds:        rounded(s.Seconds),
+		WorkerSeconds:  rounded(s.Busy),
+		UnnamedSeconds: rounded(s.Unnamed),
+		By:             by,
+		Controllers:    []Measured{},
+		Rows:           []Consumer{},
+		Unread:         append([]Unread{}, unread...),
+		say:            say,
 	}
 	for _, l := range s.Loads {
 		if l.Seconds > 0 {
 			t.Controllers = append(t.Controllers, Measured{
-				l.Name, rounded(l.Seconds), l.Workers, rounded(l.Mean(l.Busy)), rounded(l.Mean(l.Queued)), rounded(l.Mean(l.CPU)), int64(l.Memory),
+				Shard:       l.Name,
+				Seconds:     rounded(l.Seconds),
+				Workers:     l.Workers,
+				Busy:        rounded(l.Mean(l.Busy)),
+				Queued:      rounded(l.Mean(l.Queued)),
+				Cores:       rounded(l.Mean(l.CPU)),
+				MemoryBytes: int64(l.Memory),
 			})
 		}
 		if l.Unread != "" || l.Seconds == 0 {
@@ -85,71 +95,31 @@ func NewTop(say events.Words, s *usage.Summary, by string, limit int, unread ...
 		rows = s.Objects
 	}
 	if limit > 0 && len(rows) > limit {
-		rows, t.More = rows[:limit], len(rows)-limit
+		t.More = len(rows) - limit
+		rows = rows[:limit]
 	}
 	for _, r := range rows {
-		shards := slices.SortedFunc(maps.Keys(r.On), func(a, b string) int { return cmp.Or(cmp.Compare(r.On[b], r.On[a]), strings.Compare(a, b)) })
-		t.Rows = append(t.Rows, Consumer{r.Name, rounded(r.Seconds), rounded(s.Share(r.Seconds)), r.Reconciles, r.Failures, r.Running, rounded(r.Longest), rounded(r.Queued), shards})
+		t.Rows = append(t.Rows, newConsumer(r, s.Share(r.Seconds)))
 	}
 	return t
 }
 
-// span is a length of time for people: to a tenth of a second below a minute.
-func span(seconds float64) string {
-	if seconds < 59.95 {
-		return fmt.Sprintf("%.1fs", seconds)
-	}
-	return (time.Duration(math.Round(seconds)) * time.Second).String()
-}
-
-// Text is the ranking for people.
-func (t *Top) Text() string { return t.text("--limit=0") }
-
-// text names showsAll as the way to see the rows that are left out.
-func (t *Top) text(showsAll string) string {
-	p := newPage()
-	t.controllers(p)
-	if len(t.Rows) > 0 {
-		p.row("")
-		p.row(strings.ToUpper(map[bool]string{true: t.say.Object, false: "group"}[t.By == ByObject]), "SHARE", "", "WORKER TIME", "RECONCILES", "FAILED", "RUNNING", "QUEUED", "SHARD")
-	} else if len(t.Controllers) > 0 && t.UnnamedSeconds == 0 {
-		p.heading("No reconcile ran.")
-	}
-	for _, r := range t.Rows {
-		running, queued := "-", "-"
-		if r.Running > 0 {
-			running = fmt.Sprintf("%d (%s)", r.Running, span(r.LongestSeconds))
-		}
-		if r.QueuedSeconds > 0 {
-			queued = span(r.QueuedSeconds)
-		}
-		p.row(r.Name, fmt.Sprintf("%3.0f%%", 100*r.Share), Bar(int(math.Round(100*r.Share)), 100, 10), span(r.WorkerSeconds), r.Reconciles, r.Failures, running, queued, events.Some(r.Shards, 3))
-	}
-	if t.More > 0 {
-		p.linef("and %d more, which %s shows", t.More, showsAll)
-	}
-	// A little is always left over, as the controllers' gauges lag.
-	if t.UnnamedSeconds >= max(1, 0.05*t.WorkerSeconds) {
-		p.heading(t.say.Sprintf("%s of worker time could not be put down to any {object}.", span(t.UnnamedSeconds)))
-	}
-	p.unread("Not read, or not throughout:", t.Unread)
-	return p.String()
-}
-
-func (t *Top) controllers(p *page) {
-	if len(t.Controllers) == 0 {
-		p.linef("%ss: nothing was measured", t.say.Kind)
-		return
-	}
-	p.linef("%ss: %s of worker time in %s", t.say.Kind, span(t.WorkerSeconds), span(t.Seconds))
-	p.row("")
-	p.row("SHARD", "BUSY WORKERS", "QUEUE", "CORES", "MEMORY")
-	for _, c := range t.Controllers {
-		p.row(c.Shard, fmt.Sprintf("%.1f of %d", c.Busy, c.Workers), fmt.Sprintf("%.1f", c.Queued), fmt.Sprintf("%.2f", c.Cores), fmt.Sprintf("%d MiB", c.MemoryBytes>>20))
+func newConsumer(r *usage.Row, share float64) Consumer {
+	busiestFirst := func(a, b string) int { return cmp.Or(cmp.Compare(r.On[b], r.On[a]), strings.Compare(a, b)) }
+	return Consumer{
+		Name:           r.Name,
+		WorkerSeconds:  rounded(r.Seconds),
+		Share:          rounded(share),
+		Reconciles:     r.Reconciles,
+		Failures:       r.Failures,
+		Running:        r.Running,
+		LongestSeconds: rounded(r.Longest),
+		QueuedSeconds:  rounded(r.Queued),
+		Shards:         slices.SortedFunc(maps.Keys(r.On), busiestFirst),
 	}
 }
 
-// Tops is as Statuses.
+// Tops has the Top of each kind, in the same fields as Statuses.
 type Tops struct {
 	*Top
 	Kustomizations *Top       `json:"kustomizations,omitempty"`
@@ -161,23 +131,12 @@ type Tops struct {
 func NewTops(tops []*Top, sources *SourceTop) *Tops {
 	all := &Tops{All: tops, Sources: sources, Top: NewTop(events.Words{}, &usage.Summary{}, tops[0].By, 0)}
 	for _, t := range tops {
-		if t.say.Prefix == "" {
+		switch t.say.ReportField {
+		case events.TopLevel:
 			all.Top = t
-		} else {
+		case events.KustomizationsField:
 			all.Kustomizations = t
 		}
 	}
 	return all
-}
-
-// Text is the rankings for people.
-func (all *Tops) Text() string {
-	var parts []string
-	for _, t := range all.All {
-		parts = append(parts, t.Text())
-	}
-	if all.Sources != nil {
-		parts = append(parts, all.Sources.text("--limit=0"))
-	}
-	return joinSections(parts)
 }

@@ -99,7 +99,11 @@ func rankSources(uses []sources.Use, by string) []SourceConsumer {
 	ranked := slices.AppendSeq([]SourceConsumer{}, maps.Values(rows))
 	// A source that has timed out is probably holding a worker now, which shows only when it ends.
 	slices.SortFunc(ranked, func(a, b SourceConsumer) int {
-		return cmp.Or(cmp.Compare(b.TimedOut, a.TimedOut), cmp.Compare(b.WorkerSeconds, a.WorkerSeconds), strings.Compare(a.Name, b.Name))
+		return cmp.Or(
+			cmp.Compare(b.TimedOut, a.TimedOut),
+			cmp.Compare(b.WorkerSeconds, a.WorkerSeconds),
+			strings.Compare(a.Name, b.Name),
+		)
 	})
 	return ranked
 }

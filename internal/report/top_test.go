@@ -11,6 +11,7 @@ import (
 	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/internal/kinds/helm"
 	"flux-sharder/internal/kinds/kustomize"
+	"flux-sharder/internal/object"
 	"flux-sharder/internal/report"
 	"flux-sharder/internal/usage"
 	"flux-sharder/test/fixture"
@@ -23,7 +24,7 @@ func TestTopSaysWhatItLeftOutAndWhatItCouldNotRead(t *testing.T) {
 	}
 	summary := &usage.Summary{
 		Seconds: 30, Busy: 100, Unnamed: 9,
-		Loads: []*usage.Load{{Controller: load("main"), Seconds: 30, Busy: 100, Queued: 45, CPU: 6, Memory: 99 << 20}, {Controller: load("shard0"), Unread: "no\nanswer"}},
+		Loads: []*usage.Load{{Controller: load("main"), Interval: object.Interval{Seconds: 30}, Busy: 100, Queued: 45, CPU: 6, Memory: 99 << 20}, {Controller: load("shard0"), Unread: "no\nanswer"}},
 		Objects: []*usage.Row{
 			{Name: "a/x", Seconds: 90, Queued: 2, Reconciles: 3, Failures: 1, Running: 1, Longest: 125, On: map[string]float64{"main": 1, "shard1": 89}}, {Name: "b/x", Seconds: 1},
 		},

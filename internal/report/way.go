@@ -117,7 +117,8 @@ func (v view) waitForController(o *object.Object) Wait {
 	var what, fix string
 	switch sh := v.States.Shard(o.Key); {
 	case v.Suspects.All[o.ID].StaysOn != "":
-		return Wait{Step: StepOwner, WaitsFor: "a change to its spec", Fix: v.say.Sprintf("mend its {inputs}, or raise --{prefix}shard-memory-limit")}
+		fix = v.say.Sprintf("mend its {inputs}, or raise --{prefix}shard-memory-limit")
+		return Wait{Step: StepOwner, WaitsFor: "a change to its spec", Fix: fix}
 	case o.InTransit:
 		what, fix = v.noController(object.TransitKey(o.Key), false)
 	case sh != nil && sh.BetweenPods:
@@ -134,7 +135,8 @@ func (v view) waitForAction(o *object.Object, what string) Wait {
 	w := Wait{Step: StepAction, WaitsFor: what, Since: unix(cmp.Or(o.Reconciling, o.Deleted)), TimesOut: unix(o.TimesOut)}
 	// Flux lets a suspended object go without removing what it has applied.
 	if interrupt := v.interrupt(o.Key); interrupt != "" && v.runsLong(o) && !o.Terminating() {
-		w.Fix = fmt.Sprintf("to end it now, run flux suspend %s -n %s %s, and then %s", strings.ToLower(v.say.Kind), o.Namespace, o.Name, interrupt)
+		suspend := fmt.Sprintf("flux suspend %s -n %s %s", strings.ToLower(v.say.Kind), o.Namespace, o.Name)
+		w.Fix = "to end it now, run " + suspend + ", and then " + interrupt
 	}
 	return w
 }
@@ -144,7 +146,8 @@ func (v view) runsLong(o *object.Object) bool {
 	return v.Now.Sub(time.Unix(max(o.Reconciling, o.Deleted), 0)) >= time.Minute
 }
 
-// interrupt says how to end all that a controller runs, or is "" if its pod is not known. Suspending an object does not end its action.
+// interrupt says how to end all that a controller runs, or is "" if its pod is not known.
+// Suspending an object does not end its action.
 func (v view) interrupt(key string) string {
 	pod := v.Inventory.LeaderOf(key).Pod
 	controller := v.Inventory.ControllerOf(key)

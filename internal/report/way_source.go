@@ -25,13 +25,18 @@ type Source struct {
 	Trouble string `json:"trouble,omitempty"`
 }
 
-// source returns nil if that of the object does not exist, or was not read.
+// source returns an object's source, or nil if that does not exist or was not read.
 func (v view) source(o *object.Object) *Source {
 	item := v.live.Items[v.item(o).Source]
 	if item == nil {
 		return nil
 	}
-	return &Source{Name: item.String(), Revision: item.Revision, Stored: item.Stored.UTC(), Trouble: v.waitForSource(item.Reference).WaitsFor}
+	return &Source{
+		Name:     item.String(),
+		Revision: item.Revision,
+		Stored:   item.Stored.UTC(),
+		Trouble:  v.waitForSource(item.Reference).WaitsFor,
+	}
 }
 
 // waitForSource returns what is wrong with a source. For a chart, its repository comes first.
@@ -65,12 +70,16 @@ func (v view) waitForSource(ref object.Reference) Wait {
 func (v view) sourceTrouble(item *snapshot.Item) Wait {
 	look := &v.live.Sources
 	var process sources.Process
-	if i := slices.IndexFunc(look.Processes, func(p sources.Process) bool { return p.Selects(item.Namespace, item.Labels) }); i >= 0 {
+	watches := func(p sources.Process) bool { return p.Selects(item.Namespace, item.Labels) }
+	if i := slices.IndexFunc(look.Processes, watches); i >= 0 {
 		process = look.Processes[i]
 	}
 	switch {
 	case item.Kind != sources.ExternalArtifacts.Kind && look.Watchers().Miss(item):
-		return Wait{WaitsFor: fmt.Sprintf("has the key %q, and no source-controller watches that", item.Labels[object.KeyLabel]), Fix: events.RemoveStrayKey}
+		return Wait{
+			WaitsFor: fmt.Sprintf("has the key %q, and no source-controller watches that", item.Labels[object.KeyLabel]),
+			Fix:      events.RemoveStrayKey,
+		}
 	case item.Suspended:
 		return Wait{WaitsFor: "is suspended", Fix: resumeSource(item)}
 	case process.Deployment != nil && process.Down():
@@ -99,17 +108,24 @@ func sourceQueueWait(look *sources.Look, p sources.Process, item *snapshot.Item)
 	switch {
 	case p.Queues == nil:
 	case look.Held(p, item.Kind):
-		w.WaitsFor = fmt.Sprintf("is polled late: all %d %s workers of %s are held%s", p.Workers, item.Kind, p.Name, look.Holders(p, item.Kind))
+		w.WaitsFor = fmt.Sprintf("is polled late: all %d %s workers of %s are held%s",
+			p.Workers, item.Kind, p.Name, look.Holders(p, item.Kind))
 		w.Fix = events.MoreSourceWorkers
 	case look.Hangs(p, item.Kind) && len(look.Hanging(p, item.Kind)) == 0:
-		w.WaitsFor = fmt.Sprintf("may be stuck: a %s worker of %s has outlasted every timeout, and no status shows on which source", item.Kind, p.Name)
+		w.WaitsFor = fmt.Sprintf("may be stuck: a %s worker of %s has outlasted every timeout, and no status shows on which source",
+			item.Kind, p.Name)
 		w.Fix = p.RestartFix()
 	}
 	return w
 }
 
 // fluxSourceNames are the words that the flux command has for the kinds of source.
-var fluxSourceNames = map[string]string{"GitRepository": "git", "OCIRepository": "oci", "HelmRepository": "helm", "HelmChart": "chart"}
+var fluxSourceNames = map[string]string{
+	"GitRepository":  "git",
+	"OCIRepository":  "oci",
+	"HelmRepository": "helm",
+	"HelmChart":      "chart",
+}
 
 func resumeSource(item *snapshot.Item) string {
 	name, special := fluxSourceNames[item.Kind]

@@ -46,10 +46,12 @@ func (l *Look) Watchers() Watchers {
 func (l *Look) Suspicious() []snapshot.Resource { return resourcesFor(l.showsTrouble) }
 
 func (l *Look) showsTrouble(kind string) bool {
-	return slices.ContainsFunc(l.Processes, func(p Process) bool { return p.Backlogged(kind) || p.Queues[kind].Workers.Oldest >= slow })
+	return slices.ContainsFunc(l.Processes, func(p Process) bool {
+		return p.Backlogged(kind) || p.Queues[kind].Workers.Oldest >= slow
+	})
 }
 
-// resourcesFor returns those of the wanted kinds. Charts bring their repositories, which have their timeouts.
+// resourcesFor returns the resources of the wanted kinds. Charts bring their repositories, which have their timeouts.
 func resourcesFor(wanted func(kind string) bool) []snapshot.Resource {
 	return slices.DeleteFunc(slices.Clone(Resources), func(r snapshot.Resource) bool {
 		return !wanted(r.Kind) && (r.Kind != helmRepository || !wanted(HelmChart))
@@ -96,7 +98,8 @@ func (l *Look) Holders(p Process, kind string) string {
 	if len(byNamespace) == 0 {
 		return ""
 	}
-	most := slices.MaxFunc(slices.Sorted(maps.Keys(byNamespace)), func(a, b string) int { return len(byNamespace[a]) - len(byNamespace[b]) })
+	bySources := func(a, b string) int { return len(byNamespace[a]) - len(byNamespace[b]) }
+	most := slices.MaxFunc(slices.Sorted(maps.Keys(byNamespace)), bySources)
 	return fmt.Sprintf(", most by %s (%s)", most, events.Some(byNamespace[most], 3))
 }
 
@@ -119,11 +122,12 @@ func (l *Look) Hanging(p Process, kind string) []string {
 	return names
 }
 
-func (l *Look) longestTimeout(kind string) (longest time.Duration) {
+func (l *Look) longestTimeout(kind string) time.Duration {
 	if kind == HelmChart && len(l.Items[HelmChart]) > 0 {
 		// A chart is downloaded within the timeout of its repository.
 		return max(l.longestTimeout(helmRepository), defaultTimeout)
 	}
+	var longest time.Duration
 	for _, source := range l.Items[kind] {
 		longest = max(longest, cmp.Or(source.Timeout, defaultTimeout))
 	}

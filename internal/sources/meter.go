@@ -12,8 +12,9 @@ import (
 type Load struct {
 	Process string
 	Kind    string
-	// Seconds is for how long they were measured, and Busy the time of all of them.
-	Seconds, Busy float64
+	object.Interval
+	// Busy is the time of all the workers.
+	Busy float64
 	// Queued is the time of all the sources that waited while every worker was busy.
 	Queued float64
 	// Ended has the reconciles that ended meanwhile, each with all of its time.
@@ -46,7 +47,8 @@ func (m *Meter) Add(at time.Time, p Process) {
 	}
 	seconds := at.Sub(last.at).Seconds()
 	for _, kind := range Kinds() {
-		before, now := last.Queues[kind], p.Queues[kind]
+		before := last.Queues[kind]
+		now := p.Queues[kind]
 		if before.Started != now.Started {
 			return
 		}
@@ -98,12 +100,4 @@ func (l *Load) addEnded(before, now []snapshot.Total) {
 			l.Ended[total.ID] = sum
 		}
 	}
-}
-
-// Mean returns how many of something there were on average, given their time.
-func (l *Load) Mean(seconds float64) float64 {
-	if l.Seconds == 0 {
-		return 0
-	}
-	return seconds / l.Seconds
 }

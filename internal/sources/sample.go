@@ -70,7 +70,7 @@ func (s *Sample) CountSlow(load *Load) int {
 	return len(found)
 }
 
-// Process returns the one that a load is of. Every load of a Sample has one.
+// Process returns the process that a load was measured on. Every load of a Sample has one.
 func (s *Sample) Process(load *Load) Process {
 	return s.Processes[slices.IndexFunc(s.Processes, func(p Process) bool { return p.Name == load.Process })]
 }

@@ -40,9 +40,14 @@ var Resources = []snapshot.Resource{
 }
 
 // ExternalArtifacts are sources that other controllers make.
-var ExternalArtifacts = snapshot.Resource{Kind: "ExternalArtifact", Name: "externalartifacts", Group: group, Versions: []string{"v1"}}
+var ExternalArtifacts = snapshot.Resource{
+	Kind:     "ExternalArtifact",
+	Name:     "externalartifacts",
+	Group:    group,
+	Versions: []string{"v1"},
+}
 
-// Kinds returns those of the Resources.
+// Kinds returns the kinds of the Resources.
 func Kinds() []string {
 	kinds := make([]string, len(Resources))
 	for i, r := range Resources {

@@ -1,8 +1,6 @@
 package usage
 
 import (
-	"slices"
-
 	"flux-sharder/internal/object"
 )
 
@@ -33,12 +31,12 @@ func (s *Summary) findDependents(store *object.Store) {
 		if !o.WaitsForDependency() {
 			continue
 		}
-		i := slices.IndexFunc(s.Loads, func(l *Load) bool { return l.Watches(o.Key) })
-		if i < 0 {
+		load := s.loadOf(o)
+		if load == nil {
 			continue
 		}
 		chain := store.FollowDependencies(o, object.Blocks)
-		dependent := Dependent{Controller: s.Loads[i].Name, Chain: chain}
+		dependent := Dependent{Controller: load.Name, Chain: chain}
 		switch last := store.Get(chain[len(chain)-1]); {
 		case last == nil || last.Suspended || failing(last) || object.IsCycle(chain):
 			dependent.Holdup = Fault

@@ -20,7 +20,9 @@ const (
 type Amount struct{ Seconds, Queued float64 }
 
 // Plus returns the sum.
-func (a Amount) Plus(b Amount) Amount { return Amount{a.Seconds + b.Seconds, a.Queued + b.Queued} }
+func (a Amount) Plus(b Amount) Amount {
+	return Amount{Seconds: a.Seconds + b.Seconds, Queued: a.Queued + b.Queued}
+}
 
 // Ledger keeps growing totals for the groups that have lately taken most. Its zero value is empty.
 type Ledger struct {
@@ -34,7 +36,8 @@ type Ledger struct {
 // Book adds one round's amounts by group, and returns the totals: of at most MostGroups, and of Others.
 func (l *Ledger) Book(round map[string]Amount) map[string]Amount {
 	if l.totals == nil {
-		l.totals, l.weights = map[string]Amount{Others: {}}, map[string]float64{}
+		l.totals = map[string]Amount{Others: {}}
+		l.weights = map[string]float64{}
 	}
 	for group, amount := range l.owed {
 		l.totals[group] = l.totals[group].Plus(amount)
@@ -46,7 +49,8 @@ func (l *Ledger) Book(round map[string]Amount) map[string]Amount {
 		if total, named := l.totals[group]; named {
 			l.totals[group] = total.Plus(round[group])
 		} else if l.makeRoom(group, before) {
-			l.totals[group], l.owed[group] = Amount{}, round[group]
+			l.totals[group] = Amount{}
+			l.owed[group] = round[group]
 		} else {
 			l.totals[Others] = l.totals[Others].Plus(round[group])
 		}
@@ -56,7 +60,8 @@ func (l *Ledger) Book(round map[string]Amount) map[string]Amount {
 
 func (l *Ledger) weigh(round map[string]Amount) {
 	for group := range l.weights {
-		if l.weights[group] *= fading; l.weights[group] < 1e-3 {
+		l.weights[group] *= fading
+		if l.weights[group] < 1e-3 {
 			delete(l.weights, group)
 		}
 	}
@@ -77,7 +82,10 @@ func (l *Ledger) makeRoom(group string, booked map[string]Amount) bool {
 	}
 	lightest := ""
 	for name := range l.totals {
-		if _, fresh := booked[name]; name != Others && !fresh && (lightest == "" || l.heavierFirst(name, lightest) > 0) {
+		if _, justBooked := booked[name]; justBooked || name == Others {
+			continue
+		}
+		if lightest == "" || l.heavierFirst(name, lightest) > 0 {
 			lightest = name
 		}
 	}

@@ -75,24 +75,38 @@ func (m *Meter) Keep(all []inventory.Controller) {
 
 // Add returns what has happened since the controller's last sample, or nil if this is the first of its process.
 func (m *Meter) Add(s *Sample) *Step {
-	next := &mark{Usage: s.Usage, target: s.Target, first: s.At, at: s.At, totals: make(map[uint64]total, len(s.Totals))}
-	next.Totals = nil
-	for _, t := range s.Totals {
-		next.totals[maphash.Comparable(seed, t.ID)] = total{t.Count, t.Seconds}
-	}
+	next := newMark(s)
 	if m.last == nil {
 		m.last = map[string]*mark{}
 	}
 	last := m.last[s.Name]
-	if m.last[s.Name] = next; last == nil || last.target != s.Target || last.Started != s.Started || last.Worked > s.Worked || !s.At.After(last.at) {
-		next.ahead, s.replaced = s.running(nil), last != nil
+	m.last[s.Name] = next
+	if last == nil || !last.precedes(s) {
+		next.ahead = s.running(nil)
+		s.replaced = last != nil
 		return nil
 	}
 	step := &Step{Seconds: s.At.Sub(last.at).Seconds(), CPU: max(s.CPU-last.CPU, 0), Uses: last.ended(s.Totals)}
 	step.Busy = s.Worked - last.Worked + unfinished(s.Workers) - unfinished(last.Workers)
-	next.first, next.ahead = last.first, last.settle(s, step)
+	next.first = last.first
+	next.ahead = last.settle(s, step)
 	s.addQueued(step)
 	return step
+}
+
+func newMark(s *Sample) *mark {
+	m := &mark{Usage: s.Usage, target: s.Target, first: s.At, at: s.At, totals: make(map[uint64]total, len(s.Totals))}
+	m.Totals = nil
+	for _, t := range s.Totals {
+		m.totals[maphash.Comparable(seed, t.ID)] = total{count: t.Count, seconds: t.Seconds}
+	}
+	return m
+}
+
+// precedes reports whether a sample is a later one of the same process.
+func (m *mark) precedes(s *Sample) bool {
+	sameProcess := m.target == s.Target && m.Started == s.Started && m.Worked <= s.Worked
+	return sameProcess && s.At.After(m.at)
 }
 
 // unfinished is the time of the running reconciles. Their count is live, and their ages lag.
@@ -104,7 +118,8 @@ func (m *mark) ended(totals []snapshot.Total) map[object.ID]Use {
 	for _, t := range totals {
 		before := m.totals[maphash.Comparable(seed, t.ID)]
 		if t.Count < before.count || t.Seconds < before.seconds {
-			before = total{} // it was deleted and made again
+			// The object was deleted and made again.
+			before = total{}
 		}
 		if t.Count > before.count {
 			uses[t.ID] = Use{Seconds: t.Seconds - before.seconds, Reconciles: t.Count - before.count}
@@ -128,11 +143,13 @@ func (m *mark) settle(s *Sample, step *Step) map[object.ID]float64 {
 	ahead := s.running(unended)
 	for id, age := range ahead {
 		use := step.Uses[id]
-		use.Seconds, use.Running = use.Seconds+age, age
+		use.Seconds += age
+		use.Running = age
 		step.Uses[id] = use
 	}
 	for id, use := range step.Uses {
-		// An object has one worker at a time. A reconcile that no status showed is counted at its end, though not from before the first sample.
+		// An object has one worker at a time. A reconcile that no status showed is counted at its end,
+		// though not from before the first sample.
 		most := s.At.Sub(m.first).Seconds()
 		if _, counted := m.ahead[id]; counted {
 			most = step.Seconds
@@ -141,7 +158,7 @@ func (m *mark) settle(s *Sample, step *Step) map[object.ID]float64 {
 		step.Uses[id] = use
 	}
 	for id := range unended {
-		// Its status may show the end a moment before the metrics do.
+		// An object's status may show the end a moment before the metrics do.
 		if _, shows := ahead[id]; !shows && m.ahead[id] <= s.Workers.Oldest.Seconds() {
 			ahead[id] = m.ahead[id]
 		}
@@ -155,10 +172,13 @@ func (s *Sample) addQueued(step *Step) {
 		return
 	}
 	for _, o := range s.Objects {
-		if use := step.Uses[o.ID]; o.HasWork && use.Running == 0 && s.Watches(o.Key) {
-			if use.Queued = min(s.At.Sub(o.Changed).Seconds(), step.Seconds); use.Queued > 0 {
-				step.Uses[o.ID] = use
-			}
+		use := step.Uses[o.ID]
+		if !o.HasWork || use.Running != 0 || !s.Watches(o.Key) {
+			continue
+		}
+		use.Queued = min(s.At.Sub(o.Changed).Seconds(), step.Seconds)
+		if use.Queued > 0 {
+			step.Uses[o.ID] = use
 		}
 	}
 }

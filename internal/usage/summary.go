@@ -49,14 +49,18 @@ func GroupOf(scope *placement.Scope, store *object.Store, id object.ID) string {
 
 // Summarize ends the Window.
 func (w *Window) Summarize(scope *placement.Scope, store *object.Store) *Summary {
-	s, groups, objects := &Summary{Loads: w.Loads}, rows{}, rows{}
+	s := &Summary{Loads: w.Loads}
+	groups := rows{}
+	objects := rows{}
 	for _, l := range w.Loads {
 		named := l.fit()
 		for id, use := range l.Uses {
 			objects.get(id.String()).add(l.Name, use)
 			groups.get(GroupOf(scope, store, id)).add(l.Name, use)
 		}
-		s.Seconds, s.Busy, s.Unnamed = max(s.Seconds, l.Seconds), s.Busy+l.Busy, s.Unnamed+l.Busy-named
+		s.Seconds = max(s.Seconds, l.Seconds)
+		s.Busy += l.Busy
+		s.Unnamed = s.Unnamed + l.Busy - named
 	}
 	for name, row := range objects {
 		id := object.ParseID(name)
@@ -65,12 +69,15 @@ func (w *Window) Summarize(scope *placement.Scope, store *object.Store) *Summary
 	}
 	s.count(scope, store.List(), groups)
 	s.findDependents(store)
-	s.Groups, s.Objects = groups.ranked(), objects.ranked()
+	s.Groups = groups.ranked()
+	s.Objects = objects.ranked()
 	return s
 }
 
-// fit keeps the times within what the workers had, which lagging gauges can pass by a little. It returns that of all objects.
-func (l *Load) fit() (named float64) {
+// fit keeps the times within what the workers had, which lagging gauges can pass by a little.
+// It returns the time of all objects together.
+func (l *Load) fit() float64 {
+	var named float64
 	for _, use := range l.Uses {
 		named += use.Seconds
 	}
@@ -92,15 +99,31 @@ func (s *Summary) count(scope *placement.Scope, all []*object.Object, groups row
 	for _, o := range all {
 		group := scope.Group(o)
 		if row := groups[group]; row != nil {
-			if row.Objects, row.Pool = row.Objects+1, scope.PoolOf(o); scope.Exclusion(o) == "" {
+			row.Objects++
+			row.Pool = scope.PoolOf(o)
+			if scope.Exclusion(o) == "" {
 				row.Movable++
 			}
 		}
-		if i := slices.IndexFunc(s.Loads, func(l *Load) bool { return l.Watches(o.Key) }); i >= 0 && !seen[place{group, s.Loads[i].Name}] {
-			seen[place{group, s.Loads[i].Name}] = true
-			s.Tenants[s.Loads[i].Name]++
+		load := s.loadOf(o)
+		if load == nil {
+			continue
+		}
+		if at := (place{group: group, controller: load.Name}); !seen[at] {
+			seen[at] = true
+			s.Tenants[load.Name]++
 		}
 	}
+}
+
+// loadOf returns the Load of the controller that watches an object, or nil.
+func (s *Summary) loadOf(o *object.Object) *Load {
+	for _, load := range s.Loads {
+		if load.Watches(o.Key) {
+			return load
+		}
+	}
+	return nil
 }
 
 // Share returns the part of all worker time that some seconds are.
@@ -127,8 +150,12 @@ func (all rows) ranked() []*Row {
 }
 
 func (r *Row) add(controller string, use Use) {
-	r.Seconds, r.Queued, r.Reconciles, r.Longest = r.Seconds+use.Seconds, r.Queued+use.Queued, r.Reconciles+use.Reconciles, max(r.Longest, use.Running)
-	if r.On[controller] += use.Seconds; use.Running > 0 {
+	r.Seconds += use.Seconds
+	r.Queued += use.Queued
+	r.Reconciles += use.Reconciles
+	r.Longest = max(r.Longest, use.Running)
+	r.On[controller] += use.Seconds
+	if use.Running > 0 {
 		r.Running++
 	}
 }

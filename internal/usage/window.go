@@ -13,9 +13,9 @@ import (
 // Load is what one controller did in a Window.
 type Load struct {
 	inventory.Controller
-	// Seconds is for how long it was measured. Unread is why not for longer, or "".
-	Seconds float64
-	Unread  string
+	object.Interval
+	// Unread is why the controller was not measured for longer, or "".
+	Unread string
 	// Busy is the time of all its workers, and CPU that of its process. Memory is the most bytes that it had.
 	Busy, CPU, Memory float64
 	// Queued is the time of all that waited while every worker was held.
@@ -27,15 +27,7 @@ type Load struct {
 	Uses                  map[object.ID]Use
 }
 
-// Mean returns how many of something there were on average, given their time.
-func (l *Load) Mean(seconds float64) float64 {
-	if l.Seconds == 0 {
-		return 0
-	}
-	return seconds / l.Seconds
-}
-
-// Limit returns one of its container's, in cores or bytes, or 0 if it has none.
+// Limit returns a limit of the controller's container, in cores or bytes, or 0 if it has none.
 func (l *Load) Limit(name corev1.ResourceName) float64 {
 	for _, c := range l.Deployment.Spec.Template.Spec.Containers {
 		if limit := c.Resources.Limits[name]; c.Name == l.Container {
@@ -55,7 +47,8 @@ type Window struct {
 func (w *Window) load(c inventory.Controller) *Load {
 	i := slices.IndexFunc(w.Loads, func(l *Load) bool { return l.Name == c.Name })
 	if i < 0 {
-		i, w.Loads = len(w.Loads), append(w.Loads, &Load{Uses: map[object.ID]Use{}})
+		i = len(w.Loads)
+		w.Loads = append(w.Loads, &Load{Uses: map[object.ID]Use{}})
 	}
 	w.Loads[i].Controller = c
 	return w.Loads[i]
@@ -74,13 +67,16 @@ func (w *Window) Miss(c inventory.Controller, why string) { w.load(c).Unread = w
 // Add takes in a sample, and the step that the Meter made of it.
 func (w *Window) Add(s *Sample, step *Step) {
 	l := w.load(s.Controller)
-	if l.Memory = max(l.Memory, s.Memory); step == nil {
+	l.Memory = max(l.Memory, s.Memory)
+	if step == nil {
 		if s.replaced {
 			l.Unread = "its process was replaced"
 		}
 		return
 	}
-	l.Seconds, l.Busy, l.CPU = l.Seconds+step.Seconds, l.Busy+step.Busy, l.CPU+step.CPU
+	l.Seconds += step.Seconds
+	l.Busy += step.Busy
+	l.CPU += step.CPU
 	if s.Workers.Active >= l.Workers {
 		l.Queued += float64(s.Workers.Queued) * step.Seconds
 		l.Full += step.Seconds
@@ -92,7 +88,12 @@ func (w *Window) Add(s *Sample, step *Step) {
 	}
 	for id, use := range step.Uses {
 		before := l.Uses[id]
-		l.Uses[id] = Use{min(before.Seconds+use.Seconds, l.Seconds), before.Queued + use.Queued, before.Reconciles + use.Reconciles, use.Running}
+		l.Uses[id] = Use{
+			Seconds:    min(before.Seconds+use.Seconds, l.Seconds),
+			Queued:     before.Queued + use.Queued,
+			Reconciles: before.Reconciles + use.Reconciles,
+			Running:    use.Running,
+		}
 	}
 	l.Serial += float64(s.InSerial) * step.Seconds
 }
@@ -111,7 +112,7 @@ func failing(o *object.Object) bool {
 	return o != nil && o.Ready == metav1.ConditionFalse && !o.WaitsForDependency() && !o.Suspended
 }
 
-// failed returns how many of an object's reconciles did: all if it was failing throughout.
+// failed returns how many of an object's reconciles failed. All did if it was failing throughout.
 func (w *Window) failed(id object.ID, o *object.Object, reconciles int) int {
 	if turns := w.failures[id]; turns > 0 || !failing(o) {
 		return min(turns, reconciles)

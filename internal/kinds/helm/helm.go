@@ -19,8 +19,19 @@ var Kind = kinds.Kind{
 	Pace: kinds.Pace{PerSecond: 20},
 	Program: &clone.Program{
 		Say: events.Words{
-			Program: Controller, Kind: helmv2.HelmReleaseKind, Resource: "helmreleases", Short: "hr",
-			Object: "release", Artifact: "chart", Inputs: "chart or values",
+			Program:  Controller,
+			Kind:     helmv2.HelmReleaseKind,
+			Resource: "helmreleases",
+			Short:    "hr",
+			Object:   "release",
+			Artifact: "chart",
+			Inputs:   "chart or values",
+
+			SelectorFlag:    "release-selector",
+			PerShardFlag:    "releases-per-shard",
+			MetricPrefix:    "flux_sharder_",
+			ReportField:     events.TopLevel,
+			DefaultForPools: true,
 		},
 		Lease:      Controller + "-leader-election",
 		Service:    "flux-sharder-source",
@@ -29,7 +40,8 @@ var Kind = kinds.Kind{
 
 		WithoutCrossShard: "keep releases that depend on each other in one group",
 		ScalarFlags: []string{
-			"oom-watch-current-memory-path", "oom-watch-interval", "oom-watch-max-memory-path", "oom-watch-memory-threshold", "snapshot-digest-algo",
+			"oom-watch-current-memory-path", "oom-watch-interval", "oom-watch-max-memory-path", "oom-watch-memory-threshold",
+			"snapshot-digest-algo",
 		},
 	},
 }

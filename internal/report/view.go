@@ -1,0 +1,34 @@
+package report
+
+import (
+	"flux-sharder/internal/events"
+	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/object"
+)
+
+// view is a decision that is being described.
+type view struct {
+	*fleet.Decision
+	say events.Words
+	// told is what the operator has published, and known means that one has and may still be running.
+	told  fleet.Report
+	known bool
+	live  *Live
+}
+
+func newView(d *fleet.Decision, live *Live) view {
+	v := view{Decision: d, say: d.Inventory.Say, live: live}
+	if elects, leads := d.Snapshot.Leader(d.Now); (leads || !elects) && d.Snapshot.Record.HasOperator() {
+		v.told, v.known = fleet.ReadReport(d.Snapshot.Record)
+	}
+	return v
+}
+
+// state returns a shard's state as the operator sees it.
+func (v view) state(sh *shardstate.Shard) string {
+	if sh.Accepting() && sh.Key == v.told.Pools[object.PoolOf(sh.Key).Name()].Emptying {
+		return string(shardstate.Emptying)
+	}
+	return string(sh.State)
+}
