@@ -22,7 +22,7 @@ const (
 // Verdict is what would help. The values are in JSON output and stay as they are.
 type Verdict string
 
-// The verdicts.
+// These are the verdicts.
 const (
 	Unknown Verdict = "unknown" // the sample is too small
 	Enough  Verdict = "enough"
@@ -64,17 +64,23 @@ type Input struct {
 
 // Advise returns the advice for each pool that has controllers, the default one first.
 func Advise(in Input) []Advice {
-	pools, loads := []object.Pool{object.DefaultPool}, map[object.Pool][]*usage.Load{}
+	pools := []object.Pool{object.DefaultPool}
+	loads := map[object.Pool][]*usage.Load{}
 	for _, l := range in.Loads {
 		if pool := object.PoolOf(l.Name); l.Ours {
-			if loads[pool] = append(loads[pool], l); !slices.Contains(pools, pool) {
+			loads[pool] = append(loads[pool], l)
+			if !slices.Contains(pools, pool) {
 				pools = append(pools, pool)
 			}
 		}
 	}
 	all := make([]Advice, len(pools))
 	for i, pool := range pools {
-		j := &judge{Input: in, loads: loads[pool], Advice: Advice{Pool: pool.Name(), ShardsNow: len(loads[pool]), Findings: []Finding{}, NewPools: []NewPool{}}}
+		j := &judge{
+			Input:  in,
+			Advice: Advice{Pool: pool.Name(), ShardsNow: len(loads[pool]), Findings: []Finding{}, NewPools: []NewPool{}},
+			loads:  loads[pool],
+		}
 		if j.ShardsNow == 0 {
 			j.loads = slices.DeleteFunc(slices.Clone(in.Loads), func(l *usage.Load) bool { return !l.Main })
 		}
@@ -83,7 +89,8 @@ func Advise(in Input) []Advice {
 	}
 	for _, l := range in.Loads {
 		if !l.Main && !l.Ours {
-			all[0].Findings = append(all[0].Findings, Finding{"NotOurs", l.Name + " is left out, as it is not one of flux-sharder's shards."})
+			message := l.Name + " is left out, as it is not one of flux-sharder's shards."
+			all[0].Findings = append(all[0].Findings, Finding{Reason: "NotOurs", Message: message})
 		}
 	}
 	return all
@@ -97,22 +104,24 @@ type judge struct {
 }
 
 func (j *judge) find(reason, format string, args ...any) {
-	j.Findings = append(j.Findings, Finding{reason, j.Say.Sprintf(format, args...)})
+	j.Findings = append(j.Findings, Finding{Reason: reason, Message: j.Say.Sprintf(format, args...)})
 }
 
 func (j *judge) decide() {
 	for _, l := range j.loads {
 		j.WorkersNow = max(j.WorkersNow, l.Workers)
 	}
-	j.Verdict, j.Shards, j.Workers = Enough, j.ShardsNow, j.WorkersNow
-	if j.keepMeasured(); len(j.loads) == 0 {
+	j.Verdict = Enough
+	j.Shards = j.ShardsNow
+	j.Workers = j.WorkersNow
+	j.keepMeasured()
+	if len(j.loads) == 0 {
 		j.Verdict = Unknown
 		return
 	}
 	for _, l := range j.loads {
 		j.weighMemory(l)
-		// The first cause that fits is the one to cure: more workers help only if none of the others holds.
-		_ = j.weighTenant(l) || j.weighSerial(l) || j.weighCPU(l) || j.weighQueue(l)
+		j.weighCauses(l)
 	}
 	j.weighDependents()
 	if j.Verdict == Enough && len(j.NewPools) == 0 && j.Advice.RequeueDependency == "" {
@@ -120,6 +129,15 @@ func (j *judge) decide() {
 	}
 	if j.Verdict != Unknown && j.Shards > 0 {
 		j.weighShares()
+	}
+}
+
+// weighCauses stops at the first cause that fits, as more workers help only if none of the other causes holds.
+func (j *judge) weighCauses(l *usage.Load) {
+	for _, fits := range []func(*usage.Load) bool{j.weighTenant, j.weighSerial, j.weighCPU, j.weighQueue} {
+		if fits(l) {
+			return
+		}
 	}
 }
 
@@ -139,16 +157,19 @@ func (j *judge) keepMeasured() {
 		return short
 	})
 	if len(brief) > 0 {
-		j.find("SampleTooSmall", "%s: %.0f s were measured, and advice needs %d s. Give a longer --interval.", strings.Join(brief, ", "), j.Seconds, leastSeconds)
+		j.find("SampleTooSmall", "%s: %.0f s were measured, and advice needs %d s. Give a longer --interval.",
+			strings.Join(brief, ", "), j.Seconds, leastSeconds)
 	}
 }
 
-// weighCalm speaks of controllers that are short of nothing.
+// weighCalm adds the finding for controllers that are short of nothing.
 func (j *judge) weighCalm() {
 	var busy, queued float64
 	var workers, reconciles int
 	for _, l := range j.loads {
-		busy, queued, workers = busy+l.Mean(l.Busy), queued+l.Mean(l.Queued), workers+l.Workers
+		busy += l.Mean(l.Busy)
+		queued += l.Mean(l.Queued)
+		workers += l.Workers
 		for _, use := range l.Uses {
 			reconciles += use.Reconciles
 		}
@@ -163,7 +184,8 @@ func (j *judge) weighCalm() {
 		"Shards would still keep a stuck tenant or a crash from the others.", reconciles, busy, workers, queued)
 }
 
-// shard asks for a number of shards, and never for only one, which neither isolates nor fails over.
-func (j *judge) shard(count int) {
-	j.Verdict, j.Shards = Shards, min(max(j.Shards, count, 2), clone.Max)
+// adviseShards asks for a number of shards, and never for only one, which neither isolates nor fails over.
+func (j *judge) adviseShards(count int) {
+	j.Verdict = Shards
+	j.Shards = min(max(j.Shards, count, 2), clone.Max)
 }

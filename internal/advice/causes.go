@@ -21,8 +21,8 @@ const (
 	mostGrowth  = 4
 )
 
-// pressed reports whether work waited for a worker, or would have.
-func pressed(l *usage.Load) bool {
+// isShortOfWorkers reports whether work waited for a worker, or would have.
+func isShortOfWorkers(l *usage.Load) bool {
 	return l.Mean(l.Queued) >= 1 || l.Mean(l.Busy) >= 0.9*float64(l.Workers)
 }
 
@@ -34,24 +34,28 @@ func (j *judge) weighTenant(l *usage.Load) bool {
 	if i < 0 || j.tenants() < 2 {
 		return false
 	}
-	g, held := j.Groups[i], l.Mean(j.Groups[i].On[l.Name])
+	g := j.Groups[i]
+	held := l.Mean(j.Groups[i].On[l.Name])
 	if neighbours := j.Tenants[l.Name] - 1; neighbours > 0 {
-		j.shard(j.ShardsNow)
-		j.find("TenantHoldsWorkers", "%s held %.1f of %s's %d workers, which it shares with %d more of the groups. It has %d {object}s, so it could hold more workers too.",
+		j.adviseShards(j.ShardsNow)
+		j.find("TenantHoldsWorkers", "%s held %.1f of %s's %d workers, which it shares with %d more of the groups. "+
+			"It has %d {object}s, so it could hold more workers too.",
 			g.Name, held, l.Name, l.Workers, neighbours, g.Objects)
 	} else {
-		j.find("TenantFillsShard", "%s held %.1f of %s's %d workers. It is alone there, and holds up nobody else.", g.Name, held, l.Name, l.Workers)
+		j.find("TenantFillsShard", "%s held %.1f of %s's %d workers. It is alone there, and holds up nobody else.",
+			g.Name, held, l.Name, l.Workers)
 	}
 	j.offerPool(g)
 	return true
 }
 
 // tenants counts the groups on the controllers that are judged.
-func (j *judge) tenants() (n int) {
+func (j *judge) tenants() int {
+	count := 0
 	for _, l := range j.loads {
-		n += j.Tenants[l.Name]
+		count += j.Tenants[l.Name]
 	}
-	return n
+	return count
 }
 
 // weighSerial looks for workers that wait for each other inside one process. It goes by their
@@ -59,24 +63,27 @@ func (j *judge) tenants() (n int) {
 func (j *judge) weighSerial(l *usage.Load) bool {
 	inside := l.Mean(l.Serial)
 	// A burst may take only part of the sample, and more workers would be advised for that part.
-	if pressed(l) && l.Full > 0 {
+	if isShortOfWorkers(l) && l.Full > 0 {
 		inside = max(inside, l.SerialWhileFull/l.Full)
 	}
 	if inside < 2 {
 		return false
 	}
-	j.find("OneAtATime", "%.1f of %s's %d workers held or waited for its lock while it was busy, as a process runs one %s at a time. More workers would wait there too.",
+	j.find("OneAtATime", "%.1f of %s's %d workers held or waited for its lock while it was busy, "+
+		"as a process runs one %s at a time. More workers would wait there too.",
 		inside, l.Name, l.Workers, j.Serial)
 	j.split(l)
 	return true
 }
 
 func (j *judge) weighCPU(l *usage.Load) bool {
-	used, limit := l.Mean(l.CPU), l.Limit(corev1.ResourceCPU)
-	if limit == 0 || used < full*limit || !pressed(l) {
+	used := l.Mean(l.CPU)
+	limit := l.Limit(corev1.ResourceCPU)
+	if limit == 0 || used < full*limit || !isShortOfWorkers(l) {
 		return false
 	}
-	j.find("CPULimit", "%s used %.2f of its limit of %.2f cores while %.1f {object}s waited, so more workers would not help. A higher limit would, if its node has the cores.",
+	j.find("CPULimit", "%s used %.2f of its limit of %.2f cores while %.1f {object}s waited, so more workers would not help. "+
+		"A higher limit would, if its node has the cores.",
 		l.Name, used, limit, l.Mean(l.Queued))
 	j.split(l)
 	return true
@@ -84,26 +91,34 @@ func (j *judge) weighCPU(l *usage.Load) bool {
 
 func (j *judge) weighMemory(l *usage.Load) {
 	if limit := l.Limit(corev1.ResourceMemory); limit > 0 && l.Memory >= full*limit {
-		j.find("MemoryLimit", "%s had %.0f MiB of its limit of %.0f MiB. A higher limit would help too, if its node has the memory.", l.Name, l.Memory/(1<<20), limit/(1<<20))
+		const mebibyte = 1 << 20
+		j.find("MemoryLimit", "%s had %.0f MiB of its limit of %.0f MiB. A higher limit would help too, if its node has the memory.",
+			l.Name, l.Memory/mebibyte, limit/mebibyte)
 		j.split(l)
 	}
 }
 
 // split asks for two processes in place of each one. How many would do cannot be measured on one that is at its limit.
 func (j *judge) split(l *usage.Load) {
-	if j.shard(2 * j.ShardsNow); j.Tenants[l.Name] == 1 {
-		j.find("OneGroup", "%s has only one group, which no shard count divides. Make the groups smaller with --{prefix}group-by.", l.Name)
+	j.adviseShards(2 * j.ShardsNow)
+	if j.Tenants[l.Name] == 1 {
+		j.find("OneGroup", "%s has only one group, which no shard count divides. Make the groups smaller with --{prefix}group-by.",
+			l.Name)
 	}
 }
 
 // weighQueue asks for a worker for all that ran or waited, as far as the CPU limit would carry them.
 func (j *judge) weighQueue(l *usage.Load) bool {
-	if !pressed(l) {
+	if !isShortOfWorkers(l) {
 		return false
 	}
-	busy, queued, cores := l.Mean(l.Busy), l.Mean(l.Queued), l.Mean(l.CPU)
+	busy := l.Mean(l.Busy)
+	queued := l.Mean(l.Queued)
+	cores := l.Mean(l.CPU)
 	if l.Workers >= mostWorkers {
-		j.find("ManyWorkers", "%.1f of %s's %d workers were busy and %.1f {object}s waited, on average. One crash would end all of those reconciles.", busy, l.Name, l.Workers, queued)
+		j.find("ManyWorkers", "%.1f of %s's %d workers were busy and %.1f {object}s waited, on average. "+
+			"One crash would end all of those reconciles.",
+			busy, l.Name, l.Workers, queued)
 		j.split(l)
 		return true
 	}
@@ -111,7 +126,8 @@ func (j *judge) weighQueue(l *usage.Load) bool {
 	if limit := l.Limit(corev1.ResourceCPU); limit > 0 && cores > 0 {
 		wanted = max(int(min(float64(wanted), float64(l.Workers)*limit/cores)), l.Workers+1)
 	}
-	if j.Workers = max(j.Workers, wanted); j.Verdict != Shards {
+	j.Workers = max(j.Workers, wanted)
+	if j.Verdict != Shards {
 		j.Verdict = Workers
 	}
 	j.find("WorkersBusy", "%.1f of %s's %d workers were busy and %.1f {object}s waited, on average. The process used %.2f cores.",

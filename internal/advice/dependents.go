@@ -11,7 +11,7 @@ import (
 // shortRequeue is the value of --requeue-dependency to advise. Each look takes a worker for a moment, and writes the status.
 const shortRequeue = 5 * time.Second
 
-// weighDependents speaks of the objects that wait for a dependency.
+// weighDependents adds the findings about the objects that wait for a dependency.
 func (j *judge) weighDependents() {
 	byHoldup := map[usage.Holdup][]usage.Dependent{}
 	for _, d := range j.Dependents {
@@ -28,15 +28,17 @@ func (j *judge) weighDependents() {
 		}
 	}
 	if waiting := byHoldup[usage.Work]; len(waiting) > 0 {
-		j.find("DependencyAtWork", "%d of the {object}s waited for a dependency that had not finished. The longest chain is %s.", len(waiting), longestChain(waiting))
+		j.find("DependencyAtWork", "%d of the {object}s waited for a dependency that had not finished. The longest chain is %s.",
+			len(waiting), longestChain(waiting))
 	}
 	if waiting := byHoldup[usage.Fault]; len(waiting) > 0 {
-		j.find("DependencyBroken", "%d of the {object}s waited for a dependency that cannot become Ready by itself, and flux-sharder explain %s says why. The longest chain is %s.",
+		j.find("DependencyBroken", "%d of the {object}s waited for a dependency that cannot become Ready by itself, "+
+			"and flux-sharder explain %s says why. The longest chain is %s.",
 			len(waiting), j.Say.Qualified(waiting[0].Chain[0].String()), longestChain(waiting))
 	}
 }
 
-// longestChain names it in the order in which a change travels.
+// longestChain names the links of the longest chain, in the order in which a change travels.
 func longestChain(all []usage.Dependent) string {
 	longest := slices.MaxFunc(all, func(a, b usage.Dependent) int { return len(a.Chain) - len(b.Chain) })
 	var names []string

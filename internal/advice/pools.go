@@ -34,10 +34,14 @@ func (j *judge) weighShares() {
 
 // offerPool passes over a group that has a pool, or that must stay with the main controller.
 func (j *judge) offerPool(g *usage.Row) {
-	if j.Pool != object.DefaultPool.Name() || g.Pool != object.DefaultPool || g.Movable == 0 || slices.ContainsFunc(j.NewPools, func(p NewPool) bool { return p.group == g.Name }) {
+	if j.Pool != object.DefaultPool.Name() || g.Pool != object.DefaultPool || g.Movable == 0 {
 		return
 	}
-	pool, first := NewPool{Name: j.poolName(g.Name), Kind: j.Say.Kind, Shards: 2, group: g.Name}, ""
+	if slices.ContainsFunc(j.NewPools, func(p NewPool) bool { return p.group == g.Name }) {
+		return
+	}
+	pool := NewPool{Name: j.poolName(g.Name), Kind: j.Say.Kind, Shards: 2, group: g.Name}
+	labelHint := ""
 	switch label, _, byLabel := strings.Cut(g.Name, "="); {
 	case len(validation.IsDNS1123Label(g.Name)) == 0:
 		pool.NamespaceSelector = corev1.LabelMetadataName + "=" + g.Name
@@ -45,10 +49,11 @@ func (j *judge) offerPool(g *usage.Row) {
 		pool.Selector = g.Name
 	default:
 		pool.Selector = poolLabel + "=" + pool.Name
-		first = j.Say.Sprintf(" No selector describes it, so give its {object}s the label %s.", pool.Selector)
+		labelHint = j.Say.Sprintf(" No selector describes it, so give its {object}s the label %s.", pool.Selector)
 	}
 	j.NewPools = append(j.NewPools, pool)
-	j.find("DeservesPool", "%s deserves a pool: it took %.0f%% of all worker time, or %.1f workers.%s", g.Name, 100*j.Share(g.Seconds), g.Seconds/j.Seconds, first)
+	j.find("DeservesPool", "%s deserves a pool: it took %.0f%% of all worker time, or %.1f workers.%s",
+		g.Name, 100*j.Share(g.Seconds), g.Seconds/j.Seconds, labelHint)
 }
 
 // poolName returns a short and valid name that no pool has.
@@ -60,7 +65,8 @@ func (j *judge) poolName(group string) string {
 		}
 		return '-'
 	}, strings.ToLower(group[strings.LastIndexAny(group, "/=")+1:]))
-	if name = strings.Trim(name[:min(len(name), longest)], "-"); len(validation.IsDNS1035Label(name)) > 0 || strings.HasPrefix(name, "handover") {
+	name = strings.Trim(name[:min(len(name), longest)], "-")
+	if len(validation.IsDNS1035Label(name)) > 0 || strings.HasPrefix(name, "handover") {
 		name = "heavy"
 	}
 	free := name

@@ -26,7 +26,8 @@ func ForSources(sample *sources.Sample) []SourceAdvice {
 		a := SourceAdvice{Controller: p.Name, WorkersNow: p.Workers, Workers: p.Workers}
 		if p.OutOfMemory(sample.Now) {
 			a.Flags = p.IndexCacheFlags()
-			a.find("OutOfMemory", "it has been killed for want of memory within the last hour. Raise the memory limit of container %s.", p.Container)
+			a.find("OutOfMemory", "it has been killed for want of memory within the last hour. "+
+				"Raise the memory limit of container %s.", p.Container)
 		}
 		for _, load := range sample.Loads {
 			if load.Process == p.Name {
@@ -54,7 +55,8 @@ func (a *SourceAdvice) weigh(sample *sources.Sample, p sources.Process, load *so
 	if sample.Hangs(p, load.Kind) {
 		a.find("WorkerHangs", "a %s worker has been held for longer than any timeout, and %s", load.Kind, p.RestartFix())
 	}
-	busy, queued := load.Mean(load.Busy), load.Mean(load.Queued)
+	busy := load.Mean(load.Busy)
+	queued := load.Mean(load.Queued)
 	workers := float64(p.Workers)
 	waited := queued > 0 && busy >= workers/2
 	couldFill := sample.CountSlow(load) >= p.Workers && busy >= workers/4

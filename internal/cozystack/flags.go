@@ -20,21 +20,26 @@ var renamed = map[string]string{
 	"zap-log-level":             "log-level",
 }
 
-// meaningless maps its flags that do nothing here to the reason. The bool says whether one takes no value.
+// meaningless maps that operator's flags which do nothing here to the reason. isBool marks a flag that takes no value.
 var meaningless = map[string]struct {
 	why    string
 	isBool bool
 }{
-	"metrics-secure":       {"metrics are always served over plain HTTP, as by Flux's controllers", true},
-	"enable-http2":         {"there is no webhook, and metrics are served over HTTP/1.1", true},
-	"zap-devel":            {"use --log-level and --log-encoding", true},
-	"zap-stacktrace-level": {"errors are logged without a stack trace", false},
-	"zap-time-encoding":    {"times are logged as ISO 8601", false},
+	"metrics-secure":       {why: "metrics are always served over plain HTTP, as by Flux's controllers", isBool: true},
+	"enable-http2":         {why: "there is no webhook, and metrics are served over HTTP/1.1", isBool: true},
+	"zap-devel":            {why: "use --log-level and --log-encoding", isBool: true},
+	"zap-stacktrace-level": {why: "errors are logged without a stack trace"},
+	"zap-time-encoding":    {why: "times are logged as ISO 8601"},
 }
 
 // defaults are that operator's defaults, where ours differ.
 var defaults = []string{
-	"--group-by=cozystack", "--flux-namespace=cozy-fluxcd", "--shards=auto", "--shard-concurrent=5", "--metrics-addr=0", "--health-addr=:8081",
+	"--group-by=cozystack",
+	"--flux-namespace=cozy-fluxcd",
+	"--shards=auto",
+	"--shard-concurrent=5",
+	"--metrics-addr=0",
+	"--health-addr=:8081",
 }
 
 // Args turns the arguments of that operator's Deployment, which name no
@@ -50,7 +55,7 @@ func Args(args []string, isCommand func(string) bool) []string {
 	}
 	out := append([]string{"run"}, defaults...)
 	if slices.ContainsFunc(args, func(arg string) bool { return strings.Contains(arg, "-metrics-bind-address") }) {
-		// That is its default, and to lose it deserves the warning.
+		// Secure metrics are that operator's default, and to lose them deserves the warning.
 		out = append(out, "--metrics-secure")
 	}
 	for _, arg := range args {
@@ -77,12 +82,13 @@ func AcceptFlags(set *pflag.FlagSet) {
 		} else {
 			set.String(name, "", "")
 		}
-		_ = set.MarkHidden(name) // it was just added
+		_ = set.MarkHidden(name) // The flag was just added.
 	}
 }
 
 // IgnoredFlags returns a warning for each meaningless flag that was given.
-func IgnoredFlags(set *pflag.FlagSet) (warnings []string) {
+func IgnoredFlags(set *pflag.FlagSet) []string {
+	var warnings []string
 	set.Visit(func(flag *pflag.Flag) {
 		if idle, ok := meaningless[flag.Name]; ok {
 			warnings = append(warnings, fmt.Sprintf("--%s has no effect: %s", flag.Name, idle.why))

@@ -16,14 +16,14 @@ import (
 // Severity is how much an Event matters.
 type Severity string
 
-// The severities.
+// These are the severities.
 const (
 	Info    Severity = "info"
 	Warning Severity = "warning"
 	Error   Severity = "error" // flux-sharder cannot do its job until someone acts
 )
 
-// The reasons that other packages look for.
+// These are the reasons that other packages look for.
 const (
 	ReasonNoMain       = "NoSource"
 	ReasonPaused       = "Paused"
@@ -48,16 +48,17 @@ var OnlyWatchingShows = []string{
 type Event struct {
 	Severity Severity `json:"severity"`
 	Text
-	// Deployment or Object is what it is about. Both may be nil.
+	// Deployment or Object is what the event is about. Both may be nil.
 	Deployment *appsv1.Deployment `json:"-"`
 	Object     *object.Object     `json:"-"`
 	// Remark marks what follows from the main controller's manifest alone, and is no news after a restart.
 	Remark bool `json:"-"`
-	// After is for how long it must stand before an operator reports it, as it also shows for a moment when all is well.
+	// After is for how long the event must last before it is reported, as it also shows for a moment when all is well.
 	After time.Duration `json:"-"`
 }
 
-// Text holds no age or other figure that changes by itself, since a changed text is reported again.
+// Text is what an Event says. It holds no age or other figure that changes by itself,
+// since a changed text is reported again.
 type Text struct {
 	Reason  string `json:"reason"`
 	Message string `json:"message"`

@@ -8,7 +8,9 @@ import (
 
 // Paused reports that the command `pause` is in force.
 func (w Words) Paused() Event {
-	return w.event(Warning, ReasonPaused, nil, "flux-sharder is paused: it labels new {object}s, and moves, rolls and deletes nothing").fix("run flux-sharder resume")
+	return w.event(Warning, ReasonPaused, nil,
+		"flux-sharder is paused: it labels new {object}s, and moves, rolls and deletes nothing").
+		fix("run flux-sharder resume")
 }
 
 // Drained reports that the command `drain --all` is in force.
@@ -19,18 +21,21 @@ func (w Words) Drained() Event {
 
 // NoOperator reports, in status only, that no operator has stored its settings.
 func (w Words) NoOperator(namespace string) Event {
-	return w.event(Info, "NoOperator", nil, "no operator is sharding namespace %s", namespace).fix(w.Sprintf("see what one would do with flux-sharder plan --{prefix}shards=N"))
+	return w.event(Info, "NoOperator", nil, "no operator is sharding namespace %s", namespace).
+		fix(w.Sprintf("see what one would do with flux-sharder plan --{prefix}shards=N"))
 }
 
 // ShardsAbandoned reports, in status only, that there are shards of ours and no operator looks after them.
 func (w Words) ShardsAbandoned(handBack string) Event {
-	return w.event(Warning, "ShardsAbandoned", nil, "no operator looks after the shards of {program}: they run on, but are not updated or failed over").
+	return w.event(Warning, "ShardsAbandoned", nil,
+		"no operator looks after the shards of {program}: they run on, but are not updated or failed over").
 		fix(w.Sprintf("to hand their {object}s back, %s; to keep them, run the operator with --{prefix}shards=N", handBack))
 }
 
 // OperatorDown reports, in status only, that no replica of the operator holds its Lease.
 func (w Words) OperatorDown() Event {
-	return w.event(Warning, "OperatorDown", nil, "no replica of the operator holds its Lease: the shards run on, but nothing is placed or moved").
+	return w.event(Warning, "OperatorDown", nil,
+		"no replica of the operator holds its Lease: the shards run on, but nothing is placed or moved").
 		fix("see the operator's pods and their logs; if it is not to come back, run flux-sharder drain --all")
 }
 
@@ -40,9 +45,11 @@ func (w Words) OperatorPodFailing(operator deployment, why string) Event {
 		fix("see kubectl -n " + operator.Namespace + " logs -l app.kubernetes.io/name=" + object.Manager + " --prefix")
 }
 
-// OperatorNotReady reports, in status only, that the replica which leads fails its readiness probe, as when it is blind or stalled.
+// OperatorNotReady reports, in status only, that the replica which leads fails its readiness probe,
+// as when it is blind or stalled.
 func (w Words) OperatorNotReady(namespace, pod string) Event {
-	return w.event(Error, "OperatorNotReady", nil, "the operator's leader %s is not ready, so what it last reported may be out of date", pod).
+	return w.event(Error, "OperatorNotReady", nil,
+		"the operator's leader %s is not ready, so what it last reported may be out of date", pod).
 		fix("see kubectl -n " + namespace + " logs " + pod)
 }
 
@@ -54,7 +61,8 @@ func (w Words) OperatorBlind(main deployment, resource, why string) Event {
 
 // OperatorStalled reports that the operator has not finished a step for a while.
 func (w Words) OperatorStalled(main deployment, limit time.Duration) Event {
-	return w.event(Error, "OperatorStalled", main, "the operator has not finished a step for %s: nothing is placed, moved or failed over", limit).
+	return w.event(Error, "OperatorStalled", main,
+		"the operator has not finished a step for %s: nothing is placed, moved or failed over", limit).
 		fix("see its log; its liveness probe restarts it if the step never ends")
 }
 

@@ -17,7 +17,7 @@ type Dependencies []struct {
 	Name      string `json:"name"`
 }
 
-// IDs returns the objects that one in a namespace depends on.
+// IDs returns the dependencies of an object in a namespace.
 func (d Dependencies) IDs(namespace string) []object.ID {
 	var ids []object.ID
 	for _, dependency := range d {

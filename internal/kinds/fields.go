@@ -38,7 +38,8 @@ func (k *KubeConfig) Cluster(namespace string) string {
 	}
 }
 
-// Duration reads one. The cap, which is also what cannot be read, keeps arithmetic on it from overflowing.
+// Duration parses a duration and caps it at a year, so that arithmetic on it cannot overflow.
+// Text that cannot be parsed counts as a year.
 func Duration(text string) time.Duration {
 	const longest = 365 * 24 * time.Hour
 	d, err := time.ParseDuration(text)

@@ -8,7 +8,7 @@ type Reference struct {
 	ID
 }
 
-// The kinds of object by which Flux and flux-sharder are installed.
+// These are the kinds of object by which Flux and flux-sharder are installed.
 const (
 	KindKustomization = "Kustomization"
 	KindHelmRelease   = "HelmRelease"

@@ -5,12 +5,12 @@ import "slices"
 // reasonDependency is the reason that both controllers give to Ready while a dependency is not.
 const reasonDependency = "DependencyNotReady"
 
-// WaitsForDependency reports whether its last reconcile ended at a dependency.
+// WaitsForDependency reports whether the object's last reconcile ended at a dependency.
 func (o *Object) WaitsForDependency() bool {
 	return o.Ready == "False" && o.ReadyReason == reasonDependency && !o.Suspended
 }
 
-// DependsOn returns the objects that must be Ready before it applies anything.
+// DependsOn returns the objects that must be Ready before this one applies anything.
 func (o *Object) DependsOn() []ID {
 	if o.Applied == nil {
 		return nil
@@ -46,5 +46,5 @@ func (s *Store) FollowDependencies(o *Object, blocks func(o, dependency *Object)
 	return chain
 }
 
-// IsCycle reports whether a result of FollowDependencies ends in one.
+// IsCycle reports whether a result of FollowDependencies ends in a cycle.
 func IsCycle(chain []ID) bool { return slices.Index(chain, chain[len(chain)-1]) < len(chain)-1 }

@@ -54,7 +54,7 @@ func (p Pool) Index(key string) (int, bool) {
 	rest, own := strings.CutPrefix(key, string(p))
 	digits, ok := strings.CutPrefix(rest, "shard")
 	// Atoi's error allocates, and foreign keys are asked about for every object.
-	if !own || !ok || digits != "0" && digits < "1" || strings.ContainsFunc(digits, func(r rune) bool { return r < '0' || r > '9' }) {
+	if !own || !ok || !isPlainNumber(digits) {
 		return 0, false
 	}
 	n, err := strconv.Atoi(digits)
@@ -64,16 +64,24 @@ func (p Pool) Index(key string) (int, bool) {
 	return n, true
 }
 
+// isPlainNumber reports whether text is a whole number with no sign and no leading zero.
+func isPlainNumber(text string) bool {
+	if text == "0" {
+		return true
+	}
+	return text >= "1" && !strings.ContainsFunc(text, func(r rune) bool { return r < '0' || r > '9' })
+}
+
 // Has reports whether key is that of one of the pool's shards, be there such a shard or not.
 func (p Pool) Has(key string) bool {
 	_, ok := p.Index(key)
 	return ok
 }
 
-// Pools are those of one kind beside DefaultPool.
+// Pools are the named pools of one kind.
 type Pools []Pool
 
-// Has reports whether key belongs to any of them, or to DefaultPool.
+// Has reports whether key belongs to any of the pools, or to DefaultPool.
 func (all Pools) Has(key string) bool {
 	if p := PoolOf(key); p != DefaultPool {
 		return slices.Contains(all, p)

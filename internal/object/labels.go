@@ -17,7 +17,7 @@ func NewLabels(set map[string]string) Labels {
 	var out Labels
 	for name, value := range set {
 		if name != KeyLabel {
-			out = append(out, unique.Make(label{name, value}))
+			out = append(out, unique.Make(label{name: name, value: value}))
 		}
 	}
 	slices.SortFunc(out, func(a, b unique.Handle[label]) int {

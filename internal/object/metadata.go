@@ -47,11 +47,17 @@ type Metadata struct {
 // Object returns the facts that the metadata holds. A key is declared by any manager that applies it, on the
 // server or on the client, and by templater, which writes its manifests again without applying them.
 func (m *Metadata) Object(templater string) *Object {
-	o := &Object{ID: ID{Namespace: m.Namespace, Name: m.Name}, UID: m.UID, ResourceVersion: m.ResourceVersion, Labels: NewLabels(m.Labels)}
-	if o.Generation = m.Generation; m.DeletionTimestamp != nil {
+	o := &Object{
+		ID:              ID{Namespace: m.Namespace, Name: m.Name},
+		UID:             m.UID,
+		ResourceVersion: m.ResourceVersion,
+		Labels:          NewLabels(m.Labels),
+		Edited:          m.Edited(),
+	}
+	o.Generation = m.Generation
+	if m.DeletionTimestamp != nil {
 		o.Deleted = m.DeletionTimestamp.Unix()
 	}
-	o.Edited = m.Edited()
 	key, labelled := m.Labels[KeyLabel]
 	if !labelled {
 		return o
@@ -79,16 +85,18 @@ func (m *Metadata) Object(templater string) *Object {
 	if o.DeclaredBy == "" && m.lastApplied(key) {
 		o.DeclaredBy = "kubectl-client-side-apply"
 	}
-	// One that is declared would only be written again, so it is as foreign as any other key.
+	// A transit key that is declared would only be written again, so it is as foreign as any other key.
 	if from, ok := transitFrom(key); ok && o.DeclaredBy == "" {
-		o.Key, o.InTransit = from, true
+		o.Key = from
+		o.InTransit = true
 	}
 	return o
 }
 
 // Edited returns the value of Object.Edited. A manager's time is that of its latest write to any
 // of its fields, so the result may be later than the edit, and is never earlier.
-func (m *Metadata) Edited() (latest int64) {
+func (m *Metadata) Edited() int64 {
+	var latest int64
 	for _, entry := range m.ManagedFields {
 		if entry.Fields.Spec != nil || entry.Fields.Metadata.Annotations.Request != nil {
 			latest = max(latest, entry.Time.Unix())
@@ -105,5 +113,11 @@ func (m *Metadata) lastApplied(key string) bool {
 		} `json:"metadata"`
 	}
 	text := m.Annotations.LastApplied
-	return key != "" && strings.Contains(text, KeyLabel) && json.Unmarshal([]byte(text), &manifest) == nil && manifest.Metadata.Labels[KeyLabel] == key
+	if key == "" || !strings.Contains(text, KeyLabel) {
+		return false
+	}
+	if err := json.Unmarshal([]byte(text), &manifest); err != nil {
+		return false
+	}
+	return manifest.Metadata.Labels[KeyLabel] == key
 }

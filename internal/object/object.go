@@ -46,7 +46,8 @@ type Object struct {
 	// Applied is nil unless it has applied something of note, or waits for another object.
 	Applied *Applied
 	Source  Source
-	// Edited is when its spec, or a request to reconcile it, was last written. It is in Unix seconds by the API server's clock, or 0.
+	// Edited is when its spec, or a request to reconcile it, was last written.
+	// It is in Unix seconds by the API server's clock, or 0.
 	Edited int64
 	Placement
 	Status
@@ -81,7 +82,7 @@ type Placement struct {
 // Activity is what an object's controller is doing with it.
 type Activity uint8
 
-// The activities. Working and Waiting are unclear: a reconcile could run, and do harm, without a change of the status.
+// These are the activities. Working and Waiting are unclear: a reconcile could run, and do harm, without a change of the status.
 const (
 	Busy     Activity = iota // an action shows, or with no Action the download before it
 	Working                  // a reconcile seems to run
@@ -135,7 +136,8 @@ func (s Status) reported() Status {
 // Untouched reports whether no controller has ever written a condition.
 func (s Status) Untouched() bool { return s.Ready == "" && s.Reconciling == 0 }
 
-// unfinished reports whether a reconcile that has nothing to harm yet may be running. Such an object moves with no proof that it has ended.
+// unfinished reports whether a reconcile that has nothing to harm yet may be running.
+// Such an object moves with no proof that the reconcile has ended.
 func (s Status) unfinished() bool {
 	return s.Activity >= Starting && s.Reconciling != 0 && s.Concluded == 0 && !s.Suspended
 }
@@ -195,14 +197,20 @@ func (o *Object) Terminating() bool { return o.Deleted != 0 }
 
 // SamePlacement reports whether a plan made for o holds for other too.
 func (o *Object) SamePlacement(other *Object) bool {
-	a, b := o.Placement, other.Placement
-	a.KeyWritten, a.InTransit = b.KeyWritten, b.InTransit
-	return o.UID == other.UID && a == b && slices.Equal(o.Labels, other.Labels) && o.Applied.equal(other.Applied)
+	// Neither the time of the key's write nor the transit changes where an object belongs.
+	placement := o.Placement
+	placement.KeyWritten = other.KeyWritten
+	placement.InTransit = other.InTransit
+	if o.UID != other.UID || placement != other.Placement {
+		return false
+	}
+	return slices.Equal(o.Labels, other.Labels) && o.Applied.equal(other.Applied)
 }
 
 // SameAction reports whether two versions of an object show the same running action, under the same key.
 func (o *Object) SameAction(other *Object) bool {
-	return o.UID == other.UID && o.Key == other.Key && o.Activity == other.Activity && o.Action == other.Action && o.Reconciling == other.Reconciling
+	sameAction := o.Activity == other.Activity && o.Action == other.Action && o.Reconciling == other.Reconciling
+	return sameAction && o.UID == other.UID && o.Key == other.Key
 }
 
 // WaitFor is the WaitsFor of an object on which an action runs.

@@ -60,14 +60,19 @@ func (s *Store) put(o *Object, now time.Time) *Object {
 	i, old := s.find(o.ID)
 	if old == nil {
 		s.objects = slices.Insert(s.objects, i, o)
-	} else if s.objects[i] = o; old.UID != o.UID {
+	} else {
+		s.objects[i] = o
+	}
+	if old != nil && old.UID != o.UID {
+		// The object was deleted and made again.
 		old = nil
 	}
 	// A condition's time is cut to whole seconds.
 	o.Seen = Seen{First: now, Changed: now, Reported: now, Began: time.Unix(cmp.Or(o.FirstStep, o.Reconciling)+1, 0)}
 	if old != nil {
 		// The first version's names lie together in memory, and so stay quick to compare.
-		o.ID, o.Seen = old.ID, old.Seen
+		o.ID = old.ID
+		o.Seen = old.Seen
 		o.followStatus(old, now)
 		o.followKey(old, now)
 		// It may have been put back and have left again between two versions that we saw.
@@ -75,78 +80,10 @@ func (s *Store) put(o *Object, now time.Time) *Object {
 			o.Departed = now
 		}
 	}
-	if old == nil || old.Status != o.Status || old.InTransit != o.InTransit || old.Undone != o.Undone || old.Install != o.Install || !old.SamePlacement(o) {
+	if old == nil || o.hasNews(old) {
 		s.version++
 	}
 	return old
-}
-
-// followStatus notes the times at which the status changes.
-func (o *Object) followStatus(old *Object, now time.Time) {
-	if old.Status != o.Status {
-		o.Changed = now
-	}
-	if old.reported() != o.reported() {
-		o.Reported = now
-	}
-	if o.beginsReconcile(old) {
-		o.Began = now
-	}
-}
-
-// beginsReconcile reports whether o is the first version that shows a new reconcile.
-func (o *Object) beginsReconcile(old *Object) bool {
-	switch {
-	case !o.showsReconcile():
-		return false
-	case old.Action != "":
-		// One action follows another within a reconcile, and a new reconcile starts with none.
-		return o.Action == ""
-	default:
-		return !old.showsReconcile()
-	}
-}
-
-// lately is after how long a key that was taken off is tried again, as nothing shows that the cause has gone.
-const lately = time.Hour
-
-// followKey notes a change of the key, and takes one that keeps coming back as declared.
-func (o *Object) followKey(old *Object, now time.Time) {
-	if now.Sub(old.Moved) >= lately && (old.Key == "" || !old.Contested()) {
-		o.Undone = 0
-	}
-	switch {
-	case o.undoes(old):
-		o.Undone, o.Moved = o.Undone+1, now
-	case old.Key != o.Key && o.KeyWritten == 0:
-		o.Undone = 0
-	}
-	if old.Key != o.Key {
-		o.Moved = now
-		o.Left = old.Key
-	}
-	if old.Key != o.Key && old.unfinished() {
-		// Earlier versions share the list, so it is copied.
-		o.Unfinished = slices.DeleteFunc(slices.Clone(o.Unfinished), func(d Departure) bool { return d.Key == old.Key })
-		o.Unfinished = append(o.Unfinished, Departure{Key: old.Key, At: now})
-	}
-	if o.Contested() && o.Key != "" {
-		o.DeclaredBy = cmp.Or(o.DeclaredBy, o.Writer, "unknown")
-	}
-}
-
-// undoes reports whether someone else has taken back our last write of the key.
-func (o *Object) undoes(old *Object) bool {
-	switch {
-	case o.Key == "":
-		return old.Key != "" && old.KeyWritten != 0 && o.Writer != Manager
-	case o.KeyWritten != 0:
-		return false
-	case o.Key == old.Key:
-		return old.InTransit && !o.InTransit // before the move had got further than the transit key
-	default:
-		return old.KeyWritten != 0 && o.Key == old.Left && o.DeclaredBy == ""
-	}
 }
 
 // Relabelled records our own write of key over o before the watch shows it, so
@@ -157,21 +94,33 @@ func (s *Store) Relabelled(o *Object, key, resourceVersion string, now time.Time
 	i, current := s.find(o.ID)
 	if current != nil && current.ResourceVersion == resourceVersion && key == "" && current.Undone > 0 {
 		// The watch was faster, and a key that is gone does not show who took it off.
-		next := *current
-		next.Undone, s.objects[i] = 0, &next
+		s.objects[i] = current.withoutUndone()
 	}
 	if current == nil || current.ResourceVersion != o.ResourceVersion {
 		return
 	}
 	next := *o
-	next.ResourceVersion, next.Key, next.DeclaredBy, next.KeyWritten, next.InTransit = resourceVersion, key, "", 0, false
+	next.ResourceVersion = resourceVersion
+	next.Key = key
+	next.DeclaredBy = ""
+	next.KeyWritten = 0
+	next.InTransit = false
 	if from, ok := transitFrom(key); ok {
-		next.Key, next.InTransit = from, true
+		next.Key = from
+		next.InTransit = true
 	}
-	if next.Writer = Manager; key != "" {
+	next.Writer = Manager
+	if key != "" {
 		next.KeyWritten = now.Unix()
 	}
 	s.put(&next, now)
+}
+
+// withoutUndone returns a copy of o that has forgotten how often our writes of its key were undone.
+func (o *Object) withoutUndone() *Object {
+	next := *o
+	next.Undone = 0
+	return &next
 }
 
 // Contest takes over what another process has seen: that someone keeps giving an object this key.
@@ -180,9 +129,11 @@ func (s *Store) Contest(id ID, key string) {
 	defer s.mu.Unlock()
 	if i, o := s.find(id); o != nil && o.Key == key && o.KeyWritten == 0 && !o.Contested() {
 		next := *o
-		next.Undone, next.Moved = contestedAt, o.Changed
+		next.Undone = contestedAt
+		next.Moved = o.Changed
 		next.followKey(&next, next.Changed)
-		s.objects[i], s.version = &next, s.version+1
+		s.objects[i] = &next
+		s.version++
 	}
 }
 
@@ -192,8 +143,7 @@ func (s *Store) Forgive() {
 	defer s.mu.Unlock()
 	for i, o := range s.objects {
 		if o.Key == "" && o.Undone > 0 {
-			next := *o
-			next.Undone, s.objects[i] = 0, &next
+			s.objects[i] = o.withoutUndone()
 		}
 	}
 }
@@ -203,9 +153,9 @@ func (s *Store) Expire(now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i, o := range s.objects {
-		if o.Undone > 0 && o.Key == "" && now.Sub(o.Moved) >= lately {
-			next := *o
-			next.Undone, s.objects[i], s.version = 0, &next, s.version+1
+		if o.Undone > 0 && o.Key == "" && now.Sub(o.Moved) >= retryContestedAfter {
+			s.objects[i] = o.withoutUndone()
+			s.version++
 		}
 	}
 }

@@ -102,7 +102,7 @@ func (v view) ignoredChanges() []events.Event {
 // operatorTroubles are what the operator has published, and what shows of it from outside.
 func (v view) operatorTroubles() []events.Event {
 	var all []events.Event
-	for _, t := range v.told.Troubles {
+	for _, t := range v.published.Troubles {
 		if !slices.ContainsFunc(v.Events, func(e events.Event) bool { return e.Text == t.Text }) {
 			all = append(all, events.Event{Severity: t.Severity, Text: t.Text})
 		}

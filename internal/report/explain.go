@@ -115,7 +115,7 @@ func (v view) move(r *object.Object) *Move {
 
 // lastMove takes the time from the object itself where the operator has no such move on record.
 func (v view) lastMove(r *object.Object) *fleet.LastMove {
-	if m, ok := v.told.Moves[v.Placement.Scope.Group(r)]; ok && m.To == object.Where(r.Key) {
+	if m, ok := v.published.Moves[v.Placement.Scope.Group(r)]; ok && m.To == object.Where(r.Key) {
 		return &m
 	}
 	if r.KeyWritten == 0 {
@@ -130,14 +130,14 @@ func (v view) stays(r *object.Object, group string) string {
 	scope := v.Placement.Scope
 	pins := v.Placement.Pins
 	pin := slices.IndexFunc(pins, func(o *object.Object) bool { return o.Key == r.Key && scope.Group(o) == group })
-	last := v.told.Moves[group]
-	held := v.told.Pools[scope.PoolOf(r).Name()].Held
+	last := v.published.Moves[group]
+	held := v.published.Pools[scope.PoolOf(r).Name()].Held
 	switch {
 	case pin >= 0:
 		return "the key of " + pins[pin].String() + " is a pin, which holds its group"
 	case scope.PinOf(group, r) == r.Key:
 		return "its group is pinned"
-	case !v.known:
+	case !v.hasPublished:
 		return "unknown: no running operator has said how it weighs the load"
 	case last.Reason == handover.Isolation && v.Now.Sub(last.At) < isolation.RememberFor:
 		until := last.At.Add(isolation.RememberFor).Format(time.RFC3339)

@@ -31,7 +31,7 @@ type Member struct {
 	busy    bool
 }
 
-// member leaves out the move, which is dear to look up for one object at a time.
+// member describes an object without its move, which is costly to look up for one object at a time.
 func (v view) member(o *object.Object, verdict handover.Verdict) Member {
 	scope := v.Placement.Scope
 	m := Member{

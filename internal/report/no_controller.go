@@ -36,7 +36,7 @@ func (v view) noController(key string, pinned bool) (what, fix string) {
 	case key == "":
 		return v.mainTrouble()
 	case sh != nil && (sh.Foreign() || sh.Deployment != nil):
-		return v.lifeless(sh, move)
+		return v.whyShardIsSilent(sh, move)
 	case v.Placement.Scope.Owns(key) || v.Placement.Scope.Adopts(key):
 		return fmt.Sprintf("nothing watches the key %q", key), move
 	default:
@@ -45,7 +45,7 @@ func (v view) noController(key string, pinned bool) (what, fix string) {
 	}
 }
 
-// mainTrouble is noController for a main controller that exists.
+// mainTrouble gives the answer of noController for a main controller that exists.
 func (v view) mainTrouble() (what, fix string) {
 	main := v.Inventory.Main
 	switch {
@@ -60,8 +60,8 @@ func (v view) mainTrouble() (what, fix string) {
 	}
 }
 
-// lifeless is noController for a shard that has a Deployment, or is someone else's.
-func (v view) lifeless(sh *shardstate.Shard, move string) (what, fix string) {
+// whyShardIsSilent gives the answer of noController for a shard that has a Deployment, or is someone else's.
+func (v view) whyShardIsSilent(sh *shardstate.Shard, move string) (what, fix string) {
 	switch key := sh.Key; {
 	case sh.Foreign() && sh.Deployment == nil:
 		return key + " is run by a pod that is not ours, and shows no sign of life", "see the pods in namespace " + v.Settings.Namespace

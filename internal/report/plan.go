@@ -116,7 +116,7 @@ func (v view) staysUneven(pool object.Pool) string {
 	if held := v.Placement.Held[pool]; held != placement.WarmingUp {
 		return held
 	}
-	return cmp.Or(v.told.Pools[pool.Name()].Held, "the operator also weighs worker time, which plan cannot see")
+	return cmp.Or(v.published.Pools[pool.Name()].Held, "the operator also weighs worker time, which plan cannot see")
 }
 
 // addAddresses adds the addresses of each pool, as a pool that needs a Service has its own.
@@ -161,12 +161,12 @@ func (p *Plan) addLoads(v view, gain map[string]int) {
 		}
 	}
 	for _, sh := range v.States.Shards {
-		add(sh.Key, fate(v.Inventory.Of(object.PoolOf(sh.Key)), sh.Shard, v.Survey.On(sh.Key).Objects+gain[sh.Key]))
+		add(sh.Key, deploymentAction(v.Inventory.Of(object.PoolOf(sh.Key)), sh.Shard, v.Survey.On(sh.Key).Objects+gain[sh.Key]))
 	}
 }
 
-// fate says in a word what becomes of a shard's Deployment once it has a number of objects, or is "".
-func fate(inv *inventory.Inventory, sh *inventory.Shard, objects int) string {
+// deploymentAction says in a word what becomes of a shard's Deployment once it has a number of objects, or is "".
+func deploymentAction(inv *inventory.Inventory, sh *inventory.Shard, objects int) string {
 	switch {
 	case sh.Foreign():
 		return "leave"

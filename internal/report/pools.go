@@ -14,7 +14,7 @@ import (
 // Pool is one set of shards in a Status or a Plan.
 type Pool struct {
 	Name string `json:"name"`
-	// Takes is its rule, in words.
+	// Takes is the pool's rule, in words.
 	Takes        string   `json:"takes"`
 	ShardsWanted int      `json:"shardsWanted"`
 	Accepting    int      `json:"accepting"`
@@ -32,8 +32,14 @@ func (v view) pools() []Pool {
 	for _, p := range v.Pools {
 		load := v.Placement.Of(p.Name)
 		all = append(all, Pool{
-			Name: p.Name.Name(), Takes: v.takes(p.Name), ShardsWanted: p.Inventory.Count, Accepting: p.States.Count(shardstate.Open),
-			Groups: load.Groups, Releases: load.Objects, Rollout: v.rollout(p), Uneven: v.told.Pools[p.Name.Name()].Held,
+			Name:         p.Name.Name(),
+			Takes:        v.takes(p.Name),
+			ShardsWanted: p.Inventory.Count,
+			Accepting:    p.States.Count(shardstate.Open),
+			Groups:       load.Groups,
+			Releases:     load.Objects,
+			Rollout:      v.rollout(p),
+			Uneven:       v.published.Pools[p.Name.Name()].Held,
 		})
 	}
 	return all
@@ -67,7 +73,7 @@ func (p *page) pools(say events.Words, all []Pool) {
 	for _, pool := range all {
 		p.row(pool.Name, fmt.Sprintf("%d/%d", pool.Accepting, pool.ShardsWanted), pool.Groups, pool.Releases, pool.Takes)
 	}
-	// That of the default pool stands above.
+	// The default pool's uneven load has been named above the table.
 	for _, pool := range all[min(len(all), 1):] {
 		if pool.Uneven != "" {
 			p.linef("Pool %s: the load is uneven, but %s.", pool.Name, pool.Uneven)

@@ -132,7 +132,7 @@ func newStatus(d *fleet.Decision, live *Live) *Status {
 		say:               v.say,
 		Operator:          v.operator(),
 		Rollout:           v.rollout(d.Pools[0]),
-		Uneven:            v.told.Pools[object.DefaultPool.Name()].Held,
+		Uneven:            v.published.Pools[object.DefaultPool.Name()].Held,
 		Pools:             v.pools(),
 	}
 	if !v.knowsPlacement() {
@@ -210,7 +210,7 @@ func (v view) withHistory(r Row, sh *shardstate.Shard) Row {
 	default:
 		r.LeaseAgeSeconds = new(max(int(v.Now.Sub(snapshot.RenewedAt(sh.Lease)).Seconds()), 0))
 	}
-	if ends, ok := v.told.Probations[sh.Key]; ok {
+	if ends, ok := v.published.Probations[sh.Key]; ok {
 		r.ProbationEnds = &ends
 	}
 	if ended := sh.Leader.LastExit(); ended != nil {
@@ -226,13 +226,13 @@ func (v view) operator() *Operator {
 		return nil
 	}
 	pod, _, _ := strings.Cut(snapshot.Holder(v.Snapshot.Lease(snapshot.LeaderLease)), "_")
-	return &Operator{Version: v.told.Version, Leader: pod}
+	return &Operator{Version: v.published.Version, Leader: pod}
 }
 
-// rollout goes by the operator's revision, as this program may be of another version and make another.
+// rollout goes by the revision that the operator has published, as another version of this program may compute another.
 func (v view) rollout(p *fleet.PoolDecision) *Rollout {
-	told := v.told.Pools[p.Name.Name()]
-	r := &Rollout{Revision: told.Revision, Waiting: told.Waiting, Halted: p.Rollout.Halted != ""}
+	published := v.published.Pools[p.Name.Name()]
+	r := &Rollout{Revision: published.Revision, Waiting: published.Waiting, Halted: p.Rollout.Halted != ""}
 	for _, sh := range p.States.Shards {
 		if !sh.Managed() || !sh.Wanted {
 			continue

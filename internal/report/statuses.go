@@ -21,7 +21,7 @@ type Statuses struct {
 	// Strays are about the objects of kinds that are not sharded, whose key no controller watches.
 	Strays []events.Event `json:"strays,omitempty"`
 	Unread []Unread       `json:"unread,omitempty"`
-	// All are those that were looked at.
+	// All has the Status of each kind that was looked at.
 	All   []*Status `json:"-"`
 	Style Style     `json:"-"`
 	now   time.Time

@@ -45,7 +45,8 @@ type SourceTop struct {
 	by     string
 }
 
-// NewSourceTop is NewTop for source-controller. It returns nil if Flux's namespace has none.
+// NewSourceTop describes a sample of source-controller in at most limit rows, or in all for 0.
+// It returns nil if Flux's namespace has no source-controller.
 func NewSourceTop(sample *sources.Sample, by string, limit int, unread []Unread) *SourceTop {
 	if len(sample.Processes) == 0 {
 		return nil

@@ -11,23 +11,23 @@ import (
 type view struct {
 	*fleet.Decision
 	say events.Words
-	// told is what the operator has published, and known means that one has and may still be running.
-	told  fleet.Report
-	known bool
-	live  *Live
+	// published is the operator's report. hasPublished means that there is one, and that its operator may still be running.
+	published    fleet.Report
+	hasPublished bool
+	live         *Live
 }
 
 func newView(d *fleet.Decision, live *Live) view {
 	v := view{Decision: d, say: d.Inventory.Say, live: live}
 	if elects, leads := d.Snapshot.Leader(d.Now); (leads || !elects) && d.Snapshot.Record.HasOperator() {
-		v.told, v.known = fleet.ReadReport(d.Snapshot.Record)
+		v.published, v.hasPublished = fleet.ReadReport(d.Snapshot.Record)
 	}
 	return v
 }
 
 // state returns a shard's state as the operator sees it.
 func (v view) state(sh *shardstate.Shard) string {
-	if sh.Accepting() && sh.Key == v.told.Pools[object.PoolOf(sh.Key).Name()].Emptying {
+	if sh.Accepting() && sh.Key == v.published.Pools[object.PoolOf(sh.Key).Name()].Emptying {
 		return string(shardstate.Emptying)
 	}
 	return string(sh.State)

@@ -17,7 +17,7 @@ import (
 // Step is a place on the way from a commit to the cluster. The values are in JSON output and stay as they are.
 type Step string
 
-// The steps at which an object can wait.
+// These are the steps at which an object can wait.
 const (
 	StepController Step = "controller" // none runs it, or the one that does ignores it
 	StepSource     Step = "source"

@@ -22,7 +22,7 @@ func (p Process) IndexCacheFlags() []string {
 	return []string{"--" + flagIndexCache + "=" + measuredCache}
 }
 
-// MoreWorkers returns the number of workers to give it, and the flags for that.
+// MoreWorkers returns the number of workers to give the process, and the flags for that.
 func (p Process) MoreWorkers() (workers int, flags []string) {
 	workers = max(measuredWorkers, 2*p.Workers)
 	return workers, append([]string{"--concurrent=" + strconv.Itoa(workers)}, p.IndexCacheFlags()...)

@@ -33,7 +33,7 @@ type Look struct {
 	Items map[string][]*snapshot.Item
 }
 
-// Watchers returns the controllers of its processes.
+// Watchers returns the controller of each process.
 func (l *Look) Watchers() Watchers {
 	var all Watchers
 	for _, p := range l.Processes {

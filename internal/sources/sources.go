@@ -99,12 +99,12 @@ func (p Process) Backlogged(kind string) bool {
 	return workers.Active >= p.Workers && workers.Queued > 0
 }
 
-// Down reports whether it has no pod that works. The pod of flux-aio is not Ready while any of its containers is not.
+// Down reports whether the process has no pod that works. The pod of flux-aio is not Ready while any of its containers is not.
 func (p Process) Down() bool {
 	return inventory.ScaledToZero(p.Deployment) || p.Deployment.Status.ReadyReplicas == 0 && !p.Leader.Container().Ready
 }
 
-// OutOfMemory reports whether its container has been killed for want of memory within the last hour.
+// OutOfMemory reports whether the process's container has been killed for want of memory within the last hour.
 func (p Process) OutOfMemory(now time.Time) bool {
 	exit := p.Leader.LastExit()
 	return snapshot.OutOfMemory(exit) && now.Sub(exit.FinishedAt.Time) < time.Hour

@@ -41,13 +41,13 @@ var NeverSharded = []Unsharded{
 // Watchers are the Deployments in Flux's namespace that run one program.
 type Watchers []inventory.Controller
 
-// MayMissKeys reports whether a key can hide an object from all of them. It is false if that is not known.
+// MayMissKeys reports whether a key can hide an object from all the controllers. It is false if that is not known.
 func (all Watchers) MayMissKeys() bool {
 	seesEverything := func(c inventory.Controller) bool { return c.Selector == nil || c.Selector.Empty() }
 	return len(all) > 0 && !slices.ContainsFunc(all, seesEverything)
 }
 
-// Namespace returns the only one that they watch, or "" for all.
+// Namespace returns the only namespace that the controllers watch, or "" for all.
 func (all Watchers) Namespace() string {
 	if len(all) == 0 || slices.ContainsFunc(all, func(c inventory.Controller) bool { return c.AllNamespaces }) {
 		return ""
@@ -55,7 +55,7 @@ func (all Watchers) Namespace() string {
 	return all[0].Deployment.Namespace
 }
 
-// Miss reports whether one of them would reconcile an item if it had no key, and none does with its key.
+// Miss reports whether a controller would reconcile an item if it had no key, and none does with its key.
 func (all Watchers) Miss(item *snapshot.Item) bool {
 	anySelects := func(labels map[string]string) bool {
 		return slices.ContainsFunc(all, func(c inventory.Controller) bool { return c.Selects(item.Namespace, labels) })

@@ -7,7 +7,7 @@ import (
 // Holdup is what a chain of dependencies waits for in the end.
 type Holdup uint8
 
-// The holdups.
+// These are the holdups.
 const (
 	// NextLook means that every dependency is Ready, and that the controller has yet to look again.
 	NextLook Holdup = iota

@@ -66,7 +66,7 @@ type total struct {
 
 var seed = maphash.MakeSeed()
 
-// Keep forgets every other controller.
+// Keep forgets every controller that is not in the list.
 func (m *Meter) Keep(all []inventory.Controller) {
 	maps.DeleteFunc(m.last, func(name string, _ *mark) bool {
 		return !slices.ContainsFunc(all, func(c inventory.Controller) bool { return c.Name == name })

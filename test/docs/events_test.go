@@ -48,7 +48,7 @@ func eventRow(t *testing.T, source, comment, body string) (reason, row string) {
 		call[2] = constant[1]
 	}
 	on := map[string]string{"main": "the main Deployment", "shard": "the shard's Deployment", "nil": "nothing"}[call[3]]
-	if strings.Contains(body, ".about(") {
+	if regexp.MustCompile(`\.\s*about\(`).MatchString(body) {
 		on = "the object"
 	} else if doc[1] != "" {
 		on = "nothing: " + doc[1]

@@ -20,7 +20,8 @@ func (s *status) classify() {
 	// Install and upgrade set Ready=Unknown together with the marker. The other actions leave Ready alone.
 	setsReady := s.Action == "install" || s.Action == "upgrade"
 	if s.phase == running && (!setsReady || s.Ready != metav1.ConditionFalse) {
-		s.ActionExpires, s.FailsUnseen = s.Reconciling+int64((2*s.actionTimeout+2*time.Minute)/time.Second), !setsReady
+		s.ActionExpires = s.Reconciling + int64((2*s.actionTimeout+2*time.Minute)/time.Second)
+		s.FailsUnseen = !setsReady
 		s.TimesOut = s.Reconciling + int64(s.actionTimeout/time.Second)
 	}
 	switch {
@@ -47,10 +48,13 @@ func (s *status) classify() {
 }
 
 func (s *status) is(activity object.Activity, state, waitsFor string) {
-	s.Activity, s.State, s.WaitsFor = activity, state, waitsFor
+	s.Activity = activity
+	s.State = state
+	s.WaitsFor = waitsFor
 }
 
-// rests allows for the history, which helm-controller writes after the conditions and without a lock.
+// rests marks the release as at rest.
+// It allows for the history, which helm-controller writes after the conditions and without a lock.
 func (s *status) rests() {
 	s.is(object.AtRest, "Idle", "")
 	s.Concluded = s.lastTransition

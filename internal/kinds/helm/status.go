@@ -51,7 +51,8 @@ func (r *Release) read() *status {
 		hasFinalizer:  slices.Contains(r.Metadata.Finalizers, helmv2.HelmReleaseFinalizer),
 		attempted:     r.Status.LastAttemptedGeneration != 0,
 	}
-	s.Suspended, s.Observed = r.Spec.Suspend, r.Status.ObservedGeneration == s.Generation
+	s.Suspended = r.Spec.Suspend
+	s.Observed = r.Status.ObservedGeneration == s.Generation
 	r.readTarget(s)
 	// status.observedGeneration alone lags for as long as a dependency is missing.
 	seen := r.Status.ObservedGeneration
@@ -64,7 +65,8 @@ func (r *Release) read() *status {
 	}
 	asks := r.Metadata.Annotations
 	requested := !s.Suspended && asks.RequestedAt != "" && asks.RequestedAt != r.Status.LastHandledReconcileAt
-	s.HasWork, s.forced = !s.Suspended && seen < s.Generation || requested, requested && (asks.ForceAt == asks.RequestedAt || asks.ResetAt == asks.RequestedAt)
+	s.HasWork = !s.Suspended && seen < s.Generation || requested
+	s.forced = requested && (asks.ForceAt == asks.RequestedAt || asks.ResetAt == asks.RequestedAt)
 	s.readConditions(conditions)
 	return s
 }
@@ -79,7 +81,9 @@ var marker = regexp.MustCompile(`^Running '([^']{0,40})'(?: action with timeout 
 func (s *status) readConditions(conditions []metav1.Condition) {
 	var readyFor int64
 	if c := apimeta.FindStatusCondition(conditions, meta.ReadyCondition); c != nil {
-		readyFor, s.Ready, s.ReadyReason = c.ObservedGeneration, c.Status, c.Reason
+		readyFor = c.ObservedGeneration
+		s.Ready = c.Status
+		s.ReadyReason = c.Reason
 		if c.Status == metav1.ConditionFalse && c.Reason == helmv2.ArtifactFailedReason {
 			s.FetchFailure = failedDownload.Address(c.Message)
 		}
@@ -88,14 +92,21 @@ func (s *status) readConditions(conditions []metav1.Condition) {
 	if c == nil || c.Status != metav1.ConditionTrue {
 		return
 	}
-	s.Reconciling, s.readyIsOld = c.LastTransitionTime.Unix(), readyFor != 0 && c.ObservedGeneration > readyFor
+	s.Reconciling = c.LastTransitionTime.Unix()
+	s.readyIsOld = readyFor != 0 && c.ObservedGeneration > readyFor
 	// A retry's message is copied from Ready, so the reason is judged first.
-	if c.Reason == meta.ProgressingWithRetryReason {
+	action := marker.FindStringSubmatch(c.Message)
+	switch {
+	case c.Reason == meta.ProgressingWithRetryReason:
 		s.phase = retrying
-	} else if m := marker.FindStringSubmatch(c.Message); m != nil {
-		s.phase, s.Action, s.actionTimeout = running, strings.Clone(m[1]), timeout(m[2])
-	} else if s.phase = unrecognised; c.Message == "Fulfilling prerequisites" {
+	case action != nil:
+		s.phase = running
+		s.Action = strings.Clone(action[1])
+		s.actionTimeout = timeout(action[2])
+	case c.Message == "Fulfilling prerequisites":
 		s.phase = preparing
+	default:
+		s.phase = unrecognised
 	}
 }
 

@@ -30,11 +30,11 @@ type step struct{ message, state, action string }
 
 // steps name what a reconcile does after the start of its message. Until it has its artifact it has begun no action.
 var steps = []step{
-	{"Fetching", "Fetching", ""},
-	{"Building", "Building", "build"},
-	{"Running health checks", "Checking", healthCheck},
+	{message: "Fetching", state: "Fetching"},
+	{message: "Building", state: "Building", action: "build"},
+	{message: "Running health checks", state: "Checking", action: healthCheck},
 	// "Detecting drift" comes just before the apply, and whatever is not known is taken for it.
-	{"", "Applying", "apply"},
+	{message: "", state: "Applying", action: "apply"},
 }
 
 // classify says what a Kustomization is doing. The first rule that fits decides.
@@ -45,7 +45,9 @@ var steps = []step{
 func (k *Kustomization) classify(o *object.Object) {
 	ready := cmp.Or(apimeta.FindStatusCondition(k.Status.Conditions, meta.ReadyCondition), &metav1.Condition{})
 	progress := cmp.Or(apimeta.FindStatusCondition(k.Status.Conditions, meta.ReconcilingCondition), &metav1.Condition{})
-	if o.Ready, o.ReadyReason = ready.Status, ready.Reason; progress.Status == metav1.ConditionTrue {
+	o.Ready = ready.Status
+	o.ReadyReason = ready.Reason
+	if progress.Status == metav1.ConditionTrue {
 		o.Reconciling = progress.LastTransitionTime.Unix()
 	}
 	switch {
@@ -64,7 +66,8 @@ func (k *Kustomization) classify(o *object.Object) {
 		o.State = "Pruning"
 		o.WaitsFor = "its prune to finish"
 	case len(k.Status.Conditions) == 0:
-		o.Activity, o.State = object.AtRest, "New"
+		o.Activity = object.AtRest
+		o.State = "New"
 	default:
 		k.rests(o, ready)
 	}
@@ -72,7 +75,10 @@ func (k *Kustomization) classify(o *object.Object) {
 
 // runs marks a step that began at a time. An apply has no time limit, so that long after the timeout it is only unclear.
 func (k *Kustomization) runs(o *object.Object, state, action string, began int64) {
-	o.Activity, o.State, o.Action, o.WaitsFor = object.Busy, state, action, "its reconcile to finish"
+	o.Activity = object.Busy
+	o.State = state
+	o.Action = action
+	o.WaitsFor = "its reconcile to finish"
 	o.Reconciling = began
 	o.ActionExpires = began + int64((2*k.timeout()+2*time.Minute)/time.Second)
 	o.FailsUnseen = true
@@ -84,7 +90,10 @@ func (k *Kustomization) runs(o *object.Object, state, action string, began int64
 // unrecorded reports whether the conditions tell of an apply that the rest of the status does not know yet.
 func (k *Kustomization) unrecorded(ready *metav1.Condition) bool {
 	revision, applied := strings.CutPrefix(ready.Message, "Applied revision: ")
-	return applied && ready.Status == metav1.ConditionTrue && (revision != k.Status.LastAppliedRevision || ready.ObservedGeneration > k.Status.ObservedGeneration)
+	if !applied || ready.Status != metav1.ConditionTrue {
+		return false
+	}
+	return revision != k.Status.LastAppliedRevision || ready.ObservedGeneration > k.Status.ObservedGeneration
 }
 
 func (k *Kustomization) rests(o *object.Object, ready *metav1.Condition) {

@@ -44,8 +44,10 @@ type Kustomization struct {
 func (k *Kustomization) Object() *object.Object {
 	// A chart can make a Kustomization too.
 	o := k.Metadata.Object("helm-controller")
-	o.Suspended, o.Observed = k.Spec.Suspend, k.Status.ObservedGeneration == o.Generation
-	o.HasHistory, o.Cluster = k.Status.LastAppliedRevision != "" || k.Status.Inventory != nil, k.Spec.KubeConfig.Cluster(o.Namespace)
+	o.Suspended = k.Spec.Suspend
+	o.Observed = k.Status.ObservedGeneration == o.Generation
+	o.HasHistory = k.Status.LastAppliedRevision != "" || k.Status.Inventory != nil
+	o.Cluster = k.Spec.KubeConfig.Cluster(o.Namespace)
 	o.Source = k.Spec.SourceRef.Source(o.Namespace)
 	seen := k.Status.ObservedGeneration
 	for _, c := range k.Status.Conditions {

@@ -1,0 +1,85 @@
+package object
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// hasNews reports whether o differs from an earlier version in a fact that a decision rests on.
+func (o *Object) hasNews(old *Object) bool {
+	if old.Status != o.Status || old.InTransit != o.InTransit || old.Undone != o.Undone || old.Install != o.Install {
+		return true
+	}
+	return !old.SamePlacement(o)
+}
+
+// followStatus notes the times at which the status changes.
+func (o *Object) followStatus(old *Object, now time.Time) {
+	if old.Status != o.Status {
+		o.Changed = now
+	}
+	if old.reported() != o.reported() {
+		o.Reported = now
+	}
+	if o.beginsReconcile(old) {
+		o.Began = now
+	}
+}
+
+// beginsReconcile reports whether o is the first version that shows a new reconcile.
+func (o *Object) beginsReconcile(old *Object) bool {
+	switch {
+	case !o.showsReconcile():
+		return false
+	case old.Action != "":
+		// One action follows another within a reconcile, and a new reconcile starts with none.
+		return o.Action == ""
+	default:
+		return !old.showsReconcile()
+	}
+}
+
+// retryContestedAfter is when a key that was taken off is tried again, as nothing shows that the cause has gone.
+const retryContestedAfter = time.Hour
+
+// followKey notes a change of the key, and takes one that keeps coming back as declared.
+func (o *Object) followKey(old *Object, now time.Time) {
+	if now.Sub(old.Moved) >= retryContestedAfter && (old.Key == "" || !old.Contested()) {
+		o.Undone = 0
+	}
+	switch {
+	case o.undoes(old):
+		o.Undone++
+		o.Moved = now
+	case old.Key != o.Key && o.KeyWritten == 0:
+		o.Undone = 0
+	}
+	if old.Key != o.Key {
+		o.Moved = now
+		o.Left = old.Key
+	}
+	if old.Key != o.Key && old.unfinished() {
+		// Earlier versions share the list, so it is copied.
+		o.Unfinished = slices.DeleteFunc(slices.Clone(o.Unfinished), func(d Departure) bool { return d.Key == old.Key })
+		o.Unfinished = append(o.Unfinished, Departure{Key: old.Key, At: now})
+	}
+	if o.Contested() && o.Key != "" {
+		o.DeclaredBy = cmp.Or(o.DeclaredBy, o.Writer, "unknown")
+	}
+}
+
+// undoes reports whether someone else has taken back our last write of the key.
+func (o *Object) undoes(old *Object) bool {
+	switch {
+	case o.Key == "":
+		return old.Key != "" && old.KeyWritten != 0 && o.Writer != Manager
+	case o.KeyWritten != 0:
+		return false
+	case o.Key == old.Key:
+		// The key was written back before the move had got further than the transit key.
+		return old.InTransit && !o.InTransit
+	default:
+		return old.KeyWritten != 0 && o.Key == old.Left && o.DeclaredBy == ""
+	}
+}
