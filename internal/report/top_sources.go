@@ -45,7 +45,8 @@ type SourceTop struct {
 	by     string
 }
 
-// NewSourceTop is NewTop for source-controller. It returns nil if Flux's namespace has none.
+// NewSourceTop describes a sample of source-controller in at most limit rows, or in all for 0.
+// It returns nil if Flux's namespace has no source-controller.
 func NewSourceTop(sample *sources.Sample, by string, limit int, unread []Unread) *SourceTop {
 	if len(sample.Processes) == 0 {
 		return nil
@@ -99,7 +100,11 @@ func rankSources(uses []sources.Use, by string) []SourceConsumer {
 	ranked := slices.AppendSeq([]SourceConsumer{}, maps.Values(rows))
 	// A source that has timed out is probably holding a worker now, which shows only when it ends.
 	slices.SortFunc(ranked, func(a, b SourceConsumer) int {
-		return cmp.Or(cmp.Compare(b.TimedOut, a.TimedOut), cmp.Compare(b.WorkerSeconds, a.WorkerSeconds), strings.Compare(a.Name, b.Name))
+		return cmp.Or(
+			cmp.Compare(b.TimedOut, a.TimedOut),
+			cmp.Compare(b.WorkerSeconds, a.WorkerSeconds),
+			strings.Compare(a.Name, b.Name),
+		)
 	})
 	return ranked
 }

@@ -1,15 +1,13 @@
 package usage
 
 import (
-	"slices"
-
 	"flux-sharder/internal/object"
 )
 
 // Holdup is what a chain of dependencies waits for in the end.
 type Holdup uint8
 
-// The holdups.
+// These are the holdups.
 const (
 	// NextLook means that every dependency is Ready, and that the controller has yet to look again.
 	NextLook Holdup = iota
@@ -33,12 +31,12 @@ func (s *Summary) findDependents(store *object.Store) {
 		if !o.WaitsForDependency() {
 			continue
 		}
-		i := slices.IndexFunc(s.Loads, func(l *Load) bool { return l.Watches(o.Key) })
-		if i < 0 {
+		load := s.loadOf(o)
+		if load == nil {
 			continue
 		}
 		chain := store.FollowDependencies(o, object.Blocks)
-		dependent := Dependent{Controller: s.Loads[i].Name, Chain: chain}
+		dependent := Dependent{Controller: load.Name, Chain: chain}
 		switch last := store.Get(chain[len(chain)-1]); {
 		case last == nil || last.Suspended || failing(last) || object.IsCycle(chain):
 			dependent.Holdup = Fault
