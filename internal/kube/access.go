@@ -20,7 +20,13 @@ func Needs(kind kinds.Kind, namespace string) []authorizationv1.ResourceAttribut
 	var needs []authorizationv1.ResourceAttributes
 	add := func(in, group, resource, name, verbs string) {
 		for verb := range strings.FieldsSeq(verbs) {
-			needs = append(needs, authorizationv1.ResourceAttributes{Namespace: in, Group: group, Resource: resource, Name: name, Verb: verb})
+			needs = append(needs, authorizationv1.ResourceAttributes{
+				Namespace: in,
+				Group:     group,
+				Resource:  resource,
+				Name:      name,
+				Verb:      verb,
+			})
 		}
 	}
 	add("", kind.API.Group, kind.Say.Resource, "", "list watch patch")
@@ -49,21 +55,34 @@ func (c *Client) CanRead(ctx context.Context) error {
 		if need.Verb != "list" && need.Verb != "watch" {
 			continue
 		}
-		prefix := "/apis/" + need.Group + "/v1"
-		switch need.Group {
-		case "":
-			prefix = "/api/v1"
-		case c.kind.API.Group:
-			prefix = "/apis/" + c.kind.API.String()
-		}
-		body, err := c.objects.Get().AbsPath(prefix).NamespaceIfScoped(need.Namespace, need.Namespace != "").Resource(need.Resource).
-			Param("fieldSelector", "metadata.name="+RecordName).Param("resourceVersion", "0").
-			Param("watch", strconv.FormatBool(need.Verb == "watch")).Stream(ctx)
-		if err != nil {
+		if err := c.tryRead(ctx, need); err != nil {
 			return fmt.Errorf("cannot %s: %w", describe(need), err)
 		}
-		_ = body.Close()
 	}
+	return nil
+}
+
+// tryRead begins a list or a watch, and discards the reply.
+func (c *Client) tryRead(ctx context.Context, need authorizationv1.ResourceAttributes) error {
+	prefix := "/apis/" + need.Group + "/v1"
+	switch need.Group {
+	case "":
+		prefix = "/api/v1"
+	case c.kind.API.Group:
+		prefix = "/apis/" + c.kind.API.String()
+	}
+	body, err := c.objects.Get().
+		AbsPath(prefix).
+		NamespaceIfScoped(need.Namespace, need.Namespace != "").
+		Resource(need.Resource).
+		Param("fieldSelector", "metadata.name="+RecordName).
+		Param("resourceVersion", "0").
+		Param("watch", strconv.FormatBool(need.Verb == "watch")).
+		Stream(ctx)
+	if err != nil {
+		return err
+	}
+	_ = body.Close()
 	return nil
 }
 
@@ -75,7 +94,9 @@ func (c *Client) CheckAccess(ctx context.Context) error {
 	group.SetLimit(4)
 	for i, need := range needs {
 		group.Go(func() error {
-			review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &need}}
+			review := &authorizationv1.SelfSubjectAccessReview{
+				Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &need},
+			}
 			if err := c.Create(ctx, review); err != nil {
 				return fmt.Errorf("checking permissions: %w", err)
 			}
@@ -88,7 +109,8 @@ func (c *Client) CheckAccess(ctx context.Context) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	if missing = slices.DeleteFunc(missing, func(s string) bool { return s == "" }); len(missing) > 0 {
+	missing = slices.DeleteFunc(missing, func(s string) bool { return s == "" })
+	if len(missing) > 0 {
 		return fmt.Errorf("missing permissions: %s: grant them with the RBAC under config/, which must be for namespace %s",
 			strings.Join(missing, ", "), c.Namespace)
 	}

@@ -57,14 +57,17 @@ func Connect(config *rest.Config, kind kinds.Kind, clk clock.PassiveClock) (*Cli
 	if err != nil {
 		return nil, fmt.Errorf("setting up the client: %w", err)
 	}
-	return (&Client{Client: client.WithFieldOwner(typed, object.Manager), clock: clk, config: config, http: httpClient}).For(kind)
+	connection := &Client{Client: client.WithFieldOwner(typed, object.Manager), clock: clk, config: config, http: httpClient}
+	return connection.For(kind)
 }
 
 // For returns a Client for another kind, on the same connection.
 func (c *Client) For(kind kinds.Kind) (*Client, error) {
 	objectConfig := rest.CopyConfig(c.config)
-	objectConfig.APIPath, objectConfig.GroupVersion = "/apis", &kind.API
-	objectConfig.ContentType, objectConfig.NegotiatedSerializer = "application/json", scheme.Codecs.WithoutConversion()
+	objectConfig.APIPath = "/apis"
+	objectConfig.GroupVersion = &kind.API
+	objectConfig.ContentType = "application/json"
+	objectConfig.NegotiatedSerializer = scheme.Codecs.WithoutConversion()
 	objects, err := rest.RESTClientForConfigAndClient(objectConfig, c.http)
 	if err != nil {
 		return nil, fmt.Errorf("setting up the %s client: %w", kind.Say.Kind, err)

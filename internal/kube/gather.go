@@ -21,10 +21,11 @@ import (
 // Gather reads everything of a snapshot that lives in Flux's namespace.
 func (c *Client) Gather(ctx context.Context) (*snapshot.Snapshot, error) {
 	snap, err := c.gather(ctx, c)
-	if err == nil {
-		snap.Uncached = true
+	if err != nil {
+		return nil, err
 	}
-	return snap, err
+	snap.Uncached = true
+	return snap, nil
 }
 
 func (c *Client) gather(ctx context.Context, reader client.Reader) (*snapshot.Snapshot, error) {
@@ -60,12 +61,13 @@ func (c *Client) list(ctx context.Context, reader client.Reader, lists ...client
 
 // Install reads no more than cloning needs.
 func (c *Client) Install(ctx context.Context) ([]appsv1.Deployment, []corev1.Service, error) {
-	deployments, services := &appsv1.DeploymentList{}, &corev1.ServiceList{}
+	deployments := &appsv1.DeploymentList{}
+	services := &corev1.ServiceList{}
 	err := c.list(ctx, c, deployments, services)
 	return deployments.Items, services.Items, err
 }
 
-// Leases reads those in Flux's namespace.
+// Leases reads the Leases in Flux's namespace.
 func (c *Client) Leases(ctx context.Context) ([]coordinationv1.Lease, error) {
 	var list coordinationv1.LeaseList
 	err := c.list(ctx, c, &list)
@@ -75,7 +77,8 @@ func (c *Client) Leases(ctx context.Context) ([]coordinationv1.Lease, error) {
 // APIServerIP returns the cluster IP of the kubernetes Service, or "" if there is none.
 func (c *Client) APIServerIP(ctx context.Context) (string, error) {
 	var service corev1.Service
-	if err := c.Get(ctx, client.ObjectKey{Namespace: metav1.NamespaceDefault, Name: "kubernetes"}, &service); client.IgnoreNotFound(err) != nil {
+	key := client.ObjectKey{Namespace: metav1.NamespaceDefault, Name: "kubernetes"}
+	if err := c.Get(ctx, key, &service); client.IgnoreNotFound(err) != nil {
 		return "", fmt.Errorf("reading the kubernetes Service: %w", err)
 	}
 	return service.Spec.ClusterIP, nil
@@ -83,13 +86,17 @@ func (c *Client) APIServerIP(ctx context.Context) (string, error) {
 
 // Webhooks returns those of the named MutatingWebhookConfigurations that are known to exist.
 func (c *Client) Webhooks(ctx context.Context, names []string) []string {
+	const path = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-		return c.objects.Get().AbsPath("/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations", name).Do(ctx).Error() != nil
+		return c.objects.Get().AbsPath(path, name).Do(ctx).Error() != nil
 	})
 }
 
 func namespaceNamed(name string) *metav1.PartialObjectMetadata {
-	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}, ObjectMeta: metav1.ObjectMeta{Name: name}}
+	return &metav1.PartialObjectMetadata{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"},
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+	}
 }
 
 func namespaceFacts(ns metav1.Object) snapshot.Namespace {
@@ -157,9 +164,14 @@ func (c *Client) Skew(ctx context.Context) (time.Duration, error) {
 		return 0, fmt.Errorf("cannot reach the API server (%w): check the kubeconfig and its context", err)
 	}
 	_ = reply.Body.Close()
-	date, _ := http.ParseTime(reply.Header.Get("Date")) // zero without the header
-	if skew := -c.clock.Since(date); !date.IsZero() && skew.Abs() > 2*time.Second+c.clock.Since(before) {
-		return skew, nil
+	date, _ := http.ParseTime(reply.Header.Get("Date"))
+	if date.IsZero() {
+		return 0, nil
 	}
-	return 0, nil
+	skew := -c.clock.Since(date)
+	uncertainty := 2*time.Second + c.clock.Since(before)
+	if skew.Abs() <= uncertainty {
+		return 0, nil
+	}
+	return skew, nil
 }

@@ -17,12 +17,13 @@ func (c *Client) CountIn(ctx context.Context, target snapshot.Target, function s
 	return overFirst(c.routes(target), func(r route) (int, error) {
 		// A profile does not show whose it is, and the metrics do.
 		if !r.trusted {
-			if _, err := c.askBy(ctx, r, target); err != nil {
+			if _, err := r.scrape(ctx, c.workersQuery(target)); err != nil {
 				return 0, err
 			}
 		}
 		var count int
-		err := r.get(ctx, "/debug/pprof/goroutine?debug=1", askTimeout, func(body io.Reader) (err error) {
+		err := r.get(ctx, "/debug/pprof/goroutine?debug=1", askTimeout, func(body io.Reader) error {
+			var err error
 			count, err = countIn(body, function)
 			return err
 		})
@@ -43,7 +44,7 @@ func countIn(profile io.Reader, function string) (int, error) {
 		switch {
 		case len(fields) < 3:
 		case fields[1] == "@":
-			onStack, _ = strconv.Atoi(fields[0]) // zero if it is no number
+			onStack, _ = strconv.Atoi(fields[0]) // What is no number counts as zero.
 		case strings.HasPrefix(fields[2], function+"+"):
 			total += onStack
 			onStack = 0

@@ -18,7 +18,7 @@ import (
 	"flux-sharder/internal/snapshot"
 )
 
-// The forms in which a list is asked for.
+// These are the forms in which a list is asked for.
 const (
 	wholeObjects = "application/json"
 	metadataOnly = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
@@ -29,28 +29,36 @@ const itemsPerPage = 500
 
 // Items reads the objects of a resource in one namespace, or in all for "". A resource that is not served has none.
 func (c *Client) Items(ctx context.Context, resource snapshot.Resource, namespace string) ([]*snapshot.Item, error) {
-	return c.listItems(ctx, resource, namespace, wholeObjects, metav1.ListOptions{})
+	return c.listItems(ctx, resource, itemQuery{namespace: namespace, form: wholeObjects})
 }
 
 // KeyedItems reads the names and labels of the objects that have a key.
 func (c *Client) KeyedItems(ctx context.Context, resource snapshot.Resource, namespace string) ([]*snapshot.Item, error) {
-	return c.listItems(ctx, resource, namespace, metadataOnly, metav1.ListOptions{LabelSelector: object.KeyLabel})
+	keyed := metav1.ListOptions{LabelSelector: object.KeyLabel}
+	return c.listItems(ctx, resource, itemQuery{namespace: namespace, form: metadataOnly, options: keyed})
 }
 
 // Item reads one object, and returns nil if there is none.
 func (c *Client) Item(ctx context.Context, resource snapshot.Resource, id object.ID) (*snapshot.Item, error) {
 	byName := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", id.Name).String()}
-	found, err := c.listItems(ctx, resource, id.Namespace, wholeObjects, byName)
+	found, err := c.listItems(ctx, resource, itemQuery{namespace: id.Namespace, form: wholeObjects, options: byName})
 	if err != nil || len(found) == 0 {
 		return nil, err
 	}
 	return found[0], nil
 }
 
-func (c *Client) listItems(ctx context.Context, resource snapshot.Resource, namespace, form string, opts metav1.ListOptions) ([]*snapshot.Item, error) {
+// itemQuery says which objects of a resource to list, and in which form.
+type itemQuery struct {
+	namespace string
+	form      string
+	options   metav1.ListOptions
+}
+
+// listItems reads a resource in the first of its versions that the cluster serves.
+func (c *Client) listItems(ctx context.Context, resource snapshot.Resource, q itemQuery) ([]*snapshot.Item, error) {
 	for _, version := range resource.Versions {
-		resource.Versions = []string{version}
-		items, err := c.listPages(ctx, resource, namespace, form, opts)
+		items, err := c.listPages(ctx, resource, version, q)
 		if !apierrors.IsNotFound(err) {
 			return items, err
 		}
@@ -58,14 +66,20 @@ func (c *Client) listItems(ctx context.Context, resource snapshot.Resource, name
 	return nil, nil
 }
 
-// listPages reads a resource in its first version.
-func (c *Client) listPages(ctx context.Context, resource snapshot.Resource, namespace, form string, opts metav1.ListOptions) ([]*snapshot.Item, error) {
+func (c *Client) listPages(
+	ctx context.Context, resource snapshot.Resource, version string, q itemQuery,
+) ([]*snapshot.Item, error) {
 	var items []*snapshot.Item
+	opts := q.options
 	opts.Limit = itemsPerPage
 	for {
-		result := c.objects.Get().AbsPath("/apis", resource.Group, resource.Versions[0]).
-			NamespaceIfScoped(namespace, namespace != "").Resource(resource.Name).SetHeader("Accept", form).
-			SpecificallyVersionedParams(&opts, metav1.ParameterCodec, metav1.SchemeGroupVersion).Do(ctx)
+		result := c.objects.Get().
+			AbsPath("/apis", resource.Group, version).
+			NamespaceIfScoped(q.namespace, q.namespace != "").
+			Resource(resource.Name).
+			SetHeader("Accept", q.form).
+			SpecificallyVersionedParams(&opts, metav1.ParameterCodec, metav1.SchemeGroupVersion).
+			Do(ctx)
 		if err := result.Error(); err != nil {
 			return nil, err
 		}

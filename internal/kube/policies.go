@@ -20,7 +20,7 @@ import (
 	"flux-sharder/internal/clone"
 )
 
-// The bounds of one search for policies.
+// These bound one search for policies.
 const (
 	policyTimeout = 20 * time.Second
 	policyReaders = 8
@@ -30,16 +30,18 @@ const (
 )
 
 var (
-	namedLikePolicy = regexp.MustCompile(`(?i)polic(y|ies)|webhookconfiguration|podmonitor|verticalpodautoscaler\.|istio\.io|gatekeeper\.sh`)
-	builtIn         = regexp.MustCompile(`^[^.]*$|\.k8s\.io$`)
+	namedLikePolicy = regexp.MustCompile(
+		`(?i)polic(y|ies)|webhookconfiguration|podmonitor|verticalpodautoscaler\.|istio\.io|gatekeeper\.sh`)
+	builtIn = regexp.MustCompile(`^[^.]*$|\.k8s\.io$`)
 )
 
 // policyKind is a resource whose objects may select pods.
 type policyKind struct {
 	schema.GroupVersionKind
-	resource string
-	// namespaced kinds are read in Flux's namespace, and likely ones everywhere if that is allowed.
-	namespaced, likely bool
+	resource   string
+	namespaced bool
+	// likely is true if the kind is named like a policy. Such a kind is read in every namespace, and any other in Flux's.
+	likely bool
 }
 
 // Policies reads the objects that may select Flux's pods, of whatever API group. The error is about the NetworkPolicies
@@ -48,8 +50,8 @@ func (c *Client) Policies(ctx context.Context) (clone.Policies, error) {
 	all := c.otherPolicies(ctx)
 	var list networkingv1.NetworkPolicyList
 	if err := c.List(ctx, &list); err != nil {
-		if mine := c.list(ctx, c, &list); mine != nil {
-			return all, fmt.Errorf("the NetworkPolicies were not checked: %w", mine)
+		if ownErr := c.list(ctx, c, &list); ownErr != nil {
+			return all, fmt.Errorf("the NetworkPolicies were not checked: %w", ownErr)
 		}
 		all.Unread = append(all.Unread, "networkpolicies"+elsewhere(err))
 	}
@@ -66,26 +68,34 @@ func briefly(err error) string {
 	return err.Error()
 }
 
-func (c *Client) otherPolicies(ctx context.Context) (all clone.Policies) {
+func (c *Client) otherPolicies(ctx context.Context) clone.Policies {
 	ctx, cancel := context.WithTimeout(ctx, policyTimeout)
 	defer cancel()
 	config := rest.CopyConfig(c.config)
-	config.WarningHandler, config.WarningHandlerWithContext = rest.NoWarnings{}, rest.NoWarnings{} // of deprecated kinds, which nobody asked for
+	// The warnings would be about deprecated kinds that nobody asked for.
+	config.WarningHandler = rest.NoWarnings{}
+	config.WarningHandlerWithContext = rest.NoWarnings{}
+	// Discovery takes no context, so its client needs a timeout.
 	httpClient := *c.http
-	httpClient.Timeout = policyTimeout // discovery takes no context
+	httpClient.Timeout = policyTimeout
 	api, err := discovery.NewDiscoveryClientForConfigAndClient(config, &httpClient)
 	if err != nil {
 		return clone.Policies{Unread: []string{err.Error()}}
 	}
+	var all clone.Policies
+	// After an error, lists still has the groups that did answer.
 	lists, err := api.ServerPreferredResources()
 	if err != nil {
-		all.Unread = append(all.Unread, err.Error()) // the groups that did answer are in lists
+		all.Unread = append(all.Unread, err.Error())
 	}
 	kinds := policyKinds(lists)
-	if likely := slices.DeleteFunc(slices.Clone(kinds), func(k policyKind) bool { return !k.likely }); len(kinds)-len(likely) > maxOtherKinds {
-		all.Unread, kinds = append(all.Unread, fmt.Sprintf("%d kinds that are not named like policies (too many)", len(kinds)-len(likely))), likely
+	likely := slices.DeleteFunc(slices.Clone(kinds), func(k policyKind) bool { return !k.likely })
+	if others := len(kinds) - len(likely); others > maxOtherKinds {
+		all.Unread = append(all.Unread, fmt.Sprintf("%d kinds that are not named like policies (too many)", others))
+		kinds = likely
 	}
-	found, slots := make([]clone.Policies, len(kinds)), make(chan struct{}, policyReaders)
+	found := make([]clone.Policies, len(kinds))
+	slots := make(chan struct{}, policyReaders)
 	var readers sync.WaitGroup
 	for i, kind := range kinds {
 		slots <- struct{}{}
@@ -96,7 +106,8 @@ func (c *Client) otherPolicies(ctx context.Context) (all clone.Policies) {
 	}
 	readers.Wait()
 	for _, f := range found {
-		all.Other, all.Unread = append(all.Other, f.Other...), append(all.Unread, f.Unread...)
+		all.Other = append(all.Other, f.Other...)
+		all.Unread = append(all.Unread, f.Unread...)
 	}
 	return all
 }
@@ -105,11 +116,11 @@ func (c *Client) otherPolicies(ctx context.Context) (all clone.Policies) {
 func policyKinds(lists []*metav1.APIResourceList) []policyKind {
 	var kinds []policyKind
 	for _, list := range lists {
-		version, _ := schema.ParseGroupVersion(list.GroupVersion) // discovery has parsed it
+		version, _ := schema.ParseGroupVersion(list.GroupVersion) // Discovery has parsed it.
 		for _, r := range list.APIResources {
 			k := policyKind{GroupVersionKind: version.WithKind(r.Kind), resource: r.Name, namespaced: r.Namespaced}
 			k.likely = namedLikePolicy.MatchString(k.GroupKind().String())
-			if slices.Contains(r.Verbs, "list") && clone.MaySelectPods(k.GroupKind()) && (k.likely || !builtIn.MatchString(k.Group)) && k.Group != networkingv1.GroupName {
+			if slices.Contains(r.Verbs, "list") && k.worthReading() {
 				kinds = append(kinds, k)
 			}
 		}
@@ -119,8 +130,16 @@ func policyKinds(lists []*metav1.APIResourceList) []policyKind {
 	return kinds
 }
 
-func (c *Client) readKind(ctx context.Context, api rest.Interface, kind policyKind) (found clone.Policies) {
-	name, namespace := kind.resource+"."+kind.Group, ""
+func (k policyKind) worthReading() bool {
+	if k.Group == networkingv1.GroupName || !clone.MaySelectPods(k.GroupKind()) {
+		return false
+	}
+	return k.likely || !builtIn.MatchString(k.Group)
+}
+
+func (c *Client) readKind(ctx context.Context, api rest.Interface, kind policyKind) clone.Policies {
+	name := kind.resource + "." + kind.Group
+	namespace := metav1.NamespaceAll
 	if kind.namespaced && !kind.likely {
 		namespace = c.Namespace
 	}
@@ -129,7 +148,7 @@ func (c *Client) readKind(ctx context.Context, api rest.Interface, kind policyKi
 		return clone.Policies{Other: objects}
 	}
 	if kind.namespaced && kind.likely {
-		if objects, mine := listKind(ctx, api, kind, c.Namespace); mine == nil {
+		if objects, ownErr := listKind(ctx, api, kind, c.Namespace); ownErr == nil {
 			return clone.Policies{Other: objects, Unread: []string{name + elsewhere(err)}}
 		}
 	}
@@ -137,10 +156,18 @@ func (c *Client) readKind(ctx context.Context, api rest.Interface, kind policyKi
 }
 
 // listKind reads every page of a likely kind, and the first of any other: a kind with more objects than that is no policy.
-func listKind(ctx context.Context, api rest.Interface, kind policyKind, namespace string) (objects []map[string]any, err error) {
-	for next := ""; ; {
-		body, err := api.Get().AbsPath("/apis", kind.Group, kind.Version).NamespaceIfScoped(namespace, namespace != "").Resource(kind.resource).
-			SetHeader("Accept", "application/json").Param("limit", policyPage).Param("continue", next).DoRaw(ctx)
+func listKind(ctx context.Context, api rest.Interface, kind policyKind, namespace string) ([]map[string]any, error) {
+	var objects []map[string]any
+	next := ""
+	for {
+		body, err := api.Get().
+			AbsPath("/apis", kind.Group, kind.Version).
+			NamespaceIfScoped(namespace, namespace != "").
+			Resource(kind.resource).
+			SetHeader("Accept", "application/json").
+			Param("limit", policyPage).
+			Param("continue", next).
+			DoRaw(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -157,7 +184,8 @@ func listKind(ctx context.Context, api rest.Interface, kind policyKind, namespac
 				objects = append(objects, object)
 			}
 		}
-		if next = page.Metadata.Continue; next == "" || !kind.likely {
+		next = page.Metadata.Continue
+		if next == "" || !kind.likely {
 			return objects, nil
 		}
 	}

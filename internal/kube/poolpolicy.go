@@ -58,7 +58,8 @@ func matchesResource(policy *admissionv1.ValidatingAdmissionPolicy, resource str
 	})
 }
 
-// StorePoolRules gives the rules to a policy that takes them, unless it has them already. Empty rules say that there are no pools.
+// StorePoolRules gives the rules to a policy that takes them, unless it has them already.
+// Empty rules say that there are no pools.
 func (c *Client) StorePoolRules(ctx context.Context, rules string) error {
 	path := "/api/v1/namespaces/" + c.Namespace + "/serviceaccounts/" + object.Manager
 	var account metav1.PartialObjectMetadata
@@ -82,6 +83,6 @@ func (c *Client) getJSON(ctx context.Context, path string, into any) error {
 	if err := result.Error(); err != nil {
 		return err
 	}
-	body, _ := result.Raw() // its error is the one above
+	body, _ := result.Raw() // Its error is the one above.
 	return json.Unmarshal(body, into)
 }

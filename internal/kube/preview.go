@@ -24,7 +24,8 @@ func (c *Client) Invalid(ctx context.Context, d *appsv1.Deployment) error {
 // AccountFault says why the kind's controller could not work under a service account of Flux's namespace, or returns "".
 func (c *Client) AccountFault(ctx context.Context, account string, allNamespaces bool) string {
 	var found metav1.PartialObjectMetadata
-	switch err := c.getJSON(ctx, "/api/v1/namespaces/"+c.Namespace+"/serviceaccounts/"+account, &found); {
+	err := c.getJSON(ctx, "/api/v1/namespaces/"+c.Namespace+"/serviceaccounts/"+account, &found)
+	switch {
 	case apierrors.IsNotFound(err):
 		return "does not exist"
 	case err != nil:
@@ -51,16 +52,27 @@ func (c *Client) AccountFault(ctx context.Context, account string, allNamespaces
 }
 
 // controllerNeeds are the permissions without which a controller neither leads nor sees its objects.
-func (c *Client) controllerNeeds(allNamespaces bool) (needs []authorizationv1.ResourceAttributes) {
+func (c *Client) controllerNeeds(allNamespaces bool) []authorizationv1.ResourceAttributes {
+	var needs []authorizationv1.ResourceAttributes
 	for _, verb := range []string{"get", "create", "update"} {
-		needs = append(needs, authorizationv1.ResourceAttributes{Namespace: c.Namespace, Group: "coordination.k8s.io", Resource: "leases", Verb: verb})
+		needs = append(needs, authorizationv1.ResourceAttributes{
+			Namespace: c.Namespace,
+			Group:     "coordination.k8s.io",
+			Resource:  "leases",
+			Verb:      verb,
+		})
 	}
 	watched := c.Namespace
 	if allNamespaces {
 		watched = metav1.NamespaceAll
 	}
 	for _, verb := range []string{"list", "watch", "patch"} {
-		needs = append(needs, authorizationv1.ResourceAttributes{Namespace: watched, Group: c.kind.API.Group, Resource: c.kind.Say.Resource, Verb: verb})
+		needs = append(needs, authorizationv1.ResourceAttributes{
+			Namespace: watched,
+			Group:     c.kind.API.Group,
+			Resource:  c.kind.Say.Resource,
+			Verb:      verb,
+		})
 	}
 	return needs
 }

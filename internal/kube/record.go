@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -42,27 +43,57 @@ func (c *Client) readRecord(ctx context.Context, reader client.Reader) (snapshot
 	if err != nil {
 		return snapshot.Record{}, err
 	}
-	record := snapshot.Record{Entries: c.ownView(cm.Data), Version: cm.ResourceVersion}
-	// An operator that does not shard this kind is none of its own.
-	if record.HasOperator() && !strings.Contains(record.Entries[snapshot.SettingsEntry], strconv.Quote(c.kind.Say.Flag("shards"))+":") {
+	record := snapshot.Record{Entries: c.ownEntries(cm.Data), Version: cm.ResourceVersion}
+	// For this kind, an operator that has no count for it is no operator.
+	countFlag := strconv.Quote(c.kind.Say.Flag("shards")) + ":"
+	if record.HasOperator() && !strings.Contains(record.Entries[snapshot.SettingsEntry], countFlag) {
 		delete(record.Entries, snapshot.SettingsEntry)
 		record.OtherKind = true
 	}
 	return record, nil
 }
 
-// ownView swaps the names of the entries that this kind keeps for itself with those of the first kind, which have no prefix.
-func (c *Client) ownView(entries map[string]string) map[string]string {
-	swapped, prefix := make(map[string]string, len(entries)), c.kind.Say.Prefix
-	for name, value := range entries {
-		if bare, own := strings.CutPrefix(name, prefix); bare == snapshot.MemoryEntry || bare == snapshot.ReportEntry {
-			if name = bare; !own {
-				name = prefix + bare
-			}
-		}
-		swapped[name] = value
+// perKindEntries are the entries of which each kind has its own. All kinds share the others.
+var perKindEntries = []string{snapshot.MemoryEntry, snapshot.ReportEntry}
+
+// storedName returns the key in the ConfigMap of one of this kind's entries.
+func (c *Client) storedName(entry string) string {
+	if slices.Contains(perKindEntries, entry) {
+		return c.kind.Say.Prefix + entry
 	}
-	return swapped
+	return entry
+}
+
+// entryName is the inverse of storedName. It reports false for a key that belongs to another kind.
+func (c *Client) entryName(key string) (string, bool) {
+	for _, entry := range perKindEntries {
+		if strings.HasSuffix(key, entry) {
+			return entry, key == c.storedName(entry)
+		}
+	}
+	return key, true
+}
+
+// ownEntries returns the entries of the ConfigMap that are this kind's or shared.
+func (c *Client) ownEntries(data map[string]string) map[string]string {
+	entries := make(map[string]string, len(data))
+	for key, value := range data {
+		if entry, own := c.entryName(key); own {
+			entries[entry] = value
+		}
+	}
+	return entries
+}
+
+// allEntries adds the entries of the other kinds to ownEntries, under names that no key of a ConfigMap can have.
+func (c *Client) allEntries(data map[string]string) map[string]string {
+	entries := c.ownEntries(data)
+	for key, value := range data {
+		if _, own := c.entryName(key); !own {
+			entries["other/"+key] = value
+		}
+	}
+	return entries
 }
 
 // ReadSettings returns the flags that an operator has stored, whichever kinds it shards.
@@ -74,21 +105,13 @@ func (c *Client) ReadSettings(ctx context.Context) (string, error) {
 // WriteRecord sets entries of the ConfigMap, and removes those whose value is "".
 // It leaves the others alone, so that two writers never undo each other.
 func (c *Client) WriteRecord(ctx context.Context, entries map[string]string) error {
-	patch, fresh := mergePatch{Data: map[string]*string{}}, c.recordObject()
-	fresh.Labels, fresh.Data = map[string]string{clone.ManagedByLabel: object.Manager}, map[string]string{}
-	for name, value := range c.ownView(entries) {
-		if patch.Data[name] = nil; value != "" {
-			patch.Data[name], fresh.Data[name] = &value, value
-		}
+	patch := mergePatch{Data: map[string]*string{}}
+	for entry, value := range entries {
+		maps.Copy(patch.Data, orRemove(c.storedName(entry), value))
 	}
 	err := c.merge(ctx, c.recordObject(), patch)
 	if apierrors.IsNotFound(err) {
-		if len(fresh.Data) == 0 {
-			return nil
-		}
-		if err = c.Create(ctx, fresh); apierrors.IsAlreadyExists(err) {
-			err = c.merge(ctx, c.recordObject(), patch)
-		}
+		err = c.createRecord(ctx, patch)
 	}
 	if err != nil {
 		return fmt.Errorf("writing ConfigMap %s/%s: %w", c.Namespace, RecordName, err)
@@ -96,12 +119,34 @@ func (c *Client) WriteRecord(ctx context.Context, entries map[string]string) err
 	return nil
 }
 
+// createRecord creates the ConfigMap with the entries that a patch sets, if it sets any.
+func (c *Client) createRecord(ctx context.Context, patch mergePatch) error {
+	cm := c.recordObject()
+	cm.Labels = map[string]string{clone.ManagedByLabel: object.Manager}
+	cm.Data = map[string]string{}
+	for key, value := range patch.Data {
+		if value != nil {
+			cm.Data[key] = *value
+		}
+	}
+	if len(cm.Data) == 0 {
+		return nil
+	}
+	err := c.Create(ctx, cm)
+	if apierrors.IsAlreadyExists(err) {
+		return c.merge(ctx, c.recordObject(), patch)
+	}
+	return err
+}
+
 // FindNamespace returns the namespace in which an operator keeps its ConfigMap, or else the usual one.
 func (c *Client) FindNamespace(ctx context.Context, usual string) (string, error) {
 	var list corev1.ConfigMapList
-	if err := c.List(ctx, &list, client.MatchingFields{"metadata.name": RecordName}); apierrors.IsForbidden(err) {
+	err := c.List(ctx, &list, client.MatchingFields{"metadata.name": RecordName})
+	if apierrors.IsForbidden(err) {
 		return usual, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return "", fmt.Errorf("looking for the operator: %w", err)
 	}
 	var found []string
@@ -121,10 +166,11 @@ func (c *Client) FindNamespace(ctx context.Context, usual string) (string, error
 }
 
 // DropRecord deletes the ConfigMap if we created it and it is unneeded. One that came with the manifests goes with them.
+// The record that unneeded is given has the entries of the other kinds too, as they would be deleted with it.
 func (c *Client) DropRecord(ctx context.Context, unneeded func(snapshot.Record) bool) error {
 	cm := c.recordObject()
 	err := c.Get(ctx, client.ObjectKeyFromObject(cm), cm)
-	if err == nil && unneeded(snapshot.Record{Entries: c.ownView(cm.Data)}) && cm.Labels[clone.ManagedByLabel] == object.Manager {
+	if err == nil && unneeded(snapshot.Record{Entries: c.allEntries(cm.Data)}) && cm.Labels[clone.ManagedByLabel] == object.Manager {
 		err = c.Delete(ctx, cm, client.Preconditions{ResourceVersion: &cm.ResourceVersion})
 	}
 	if client.IgnoreNotFound(err) != nil {

@@ -27,7 +27,11 @@ const (
 
 // podClient goes to a pod itself: through no proxy, with no credentials, and to no other place that a reply names.
 var podClient = &http.Client{
-	Transport:     &http.Transport{DisableKeepAlives: true, DisableCompression: true, DialContext: (&net.Dialer{Timeout: askTimeout}).DialContext},
+	Transport: &http.Transport{
+		DisableKeepAlives:  true,
+		DisableCompression: true,
+		DialContext:        (&net.Dialer{Timeout: askTimeout}).DialContext,
+	},
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
@@ -42,7 +46,8 @@ type route struct {
 }
 
 // routes returns the ways to a target, in the order in which to try them. A pod of the cluster goes to the target's own
-// address first. From anywhere else a port-forward is likeliest to work, as Flux's NetworkPolicy shuts out the API server's proxy.
+// address first. From anywhere else a port-forward is likeliest to work,
+// as Flux's NetworkPolicy shuts out the API server's proxy.
 func (c *Client) routes(target snapshot.Target) []route {
 	port := strconv.Itoa(int(target.Port))
 	forward := route{
@@ -60,7 +65,12 @@ func (c *Client) routes(target snapshot.Target) []route {
 		base:    c.objects.Get().AbsPath("/api/v1/namespaces", c.Namespace, "pods", target.Pod+":"+port, "proxy").URL().String(),
 		trusted: true,
 	}
-	direct := route{name: "the pod's address", via: podClient, base: "http://" + net.JoinHostPort(target.IP, port), trusted: c.inCluster()}
+	direct := route{
+		name:    "the pod's address",
+		via:     podClient,
+		base:    "http://" + net.JoinHostPort(target.IP, port),
+		trusted: c.inCluster(),
+	}
 	throughServer := []route{forward, proxy}
 	if c.NoPortForward {
 		throughServer = []route{proxy}

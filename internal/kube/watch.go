@@ -27,8 +27,10 @@ func (c *Client) WatchObjects(ctx context.Context, w Watcher) {
 		w.tried(c.kind.Say.Resource, true, err)
 		return events, err
 	}
-	lw := cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{ListWithContextFunc: c.listInto(s), WatchFuncWithContext: watchObjects}, noWatchList{})
-	w.Go(cache.NewReflectorWithOptions(lw, item{}, s, cache.ReflectorOptions{Name: c.kind.Say.Resource}).RunWithContext)
+	listWatch := &cache.ListWatch{ListWithContextFunc: c.listInto(s), WatchFuncWithContext: watchObjects}
+	source := cache.ToListWatcherWithWatchListSemantics(listWatch, noWatchList{})
+	reflector := cache.NewReflectorWithOptions(source, item{}, s, cache.ReflectorOptions{Name: c.kind.Say.Resource})
+	w.Go(reflector.RunWithContext)
 	select {
 	case <-s.synced:
 	case <-ctx.Done():
@@ -51,12 +53,13 @@ func (i item) GetObjectMeta() metav1.Object {
 
 // listInto stores each object as it is read, so that a relist never holds two versions of the fleet.
 func (c *Client) listInto(s *sink) cache.ListWithContextFunc {
-	return func(ctx context.Context, opts metav1.ListOptions) (_ runtime.Object, err error) {
+	return func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 		list := &metainternal.List{}
-		list.ListMeta, err = c.ListObjects(ctx, opts, func(o *object.Object) {
-			_ = s.Update(item{o})
-			list.Items = append(list.Items, item{o})
+		listMeta, err := c.ListObjects(ctx, opts, func(o *object.Object) {
+			_ = s.Update(item{object: o})
+			list.Items = append(list.Items, item{object: o})
 		})
+		list.ListMeta = listMeta
 		s.tried(c.kind.Say.Resource, false, err)
 		return list, err
 	}
@@ -68,8 +71,9 @@ func (c *Client) watch(ctx context.Context, opts metav1.ListOptions) (watch.Inte
 	if err != nil {
 		return nil, err
 	}
-	return watch.NewStreamWatcher(&eventDecoder{body, json.NewDecoder(body), c.kind},
-		apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")), nil
+	decoder := &eventDecoder{body: body, dec: json.NewDecoder(body), kind: c.kind}
+	reporter := apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")
+	return watch.NewStreamWatcher(decoder, reporter), nil
 }
 
 type eventDecoder struct {
@@ -81,8 +85,10 @@ type eventDecoder struct {
 func (d *eventDecoder) Close() { _ = d.body.Close() }
 
 // Decode reads an event in one pass. An API server sends its type first.
-func (d *eventDecoder) Decode() (event watch.EventType, _ runtime.Object, _ error) {
-	document, failure := d.kind.New(), &metav1.Status{}
+func (d *eventDecoder) Decode() (watch.EventType, runtime.Object, error) {
+	var event watch.EventType
+	document := d.kind.New()
+	failure := &metav1.Status{}
 	err := eachField(d.dec, func(name json.Token) error {
 		switch {
 		case name == "type":
@@ -96,7 +102,7 @@ func (d *eventDecoder) Decode() (event watch.EventType, _ runtime.Object, _ erro
 	if err != nil || event == watch.Error {
 		return event, failure, err
 	}
-	return event, item{document.Object()}, nil
+	return event, item{object: document.Object()}, nil
 }
 
 // sink is the reflector's store.
@@ -110,8 +116,10 @@ type sink struct {
 func (s *sink) Add(i any) error { return s.Update(i) }
 
 func (s *sink) Update(i any) error {
-	if old := s.Objects.Put(i.(item).object, s.clock.Now()); s.listed {
-		s.ObjectChanged(old, i.(item).object)
+	o := i.(item).object
+	old := s.Objects.Put(o, s.clock.Now())
+	if s.listed {
+		s.ObjectChanged(old, o)
 	}
 	return nil
 }
@@ -127,7 +135,8 @@ func (s *sink) Replace(items []any, _ string) error {
 	for _, i := range items {
 		listed[i.(item).object.ID] = struct{}{}
 	}
-	if s.Objects.Retain(listed); !s.listed {
+	s.Objects.Retain(listed)
+	if !s.listed {
 		s.listed = true
 		close(s.synced)
 	}

@@ -35,7 +35,7 @@ func orRemove(name, value string) map[string]*string {
 }
 
 func (p mergePatch) text() []byte {
-	text, _ := json.Marshal(p) // strings always encode
+	text, _ := json.Marshal(p) // Strings always encode.
 	return text
 }
 
@@ -59,7 +59,8 @@ func (c *Client) WriteKey(ctx context.Context, id object.ID, version, key string
 	// This keeps the spec and the status out of the reply.
 	const metadataOnly = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
 	var patch, reply mergePatch
-	patch.Metadata.ResourceVersion, patch.Metadata.Labels = version, orRemove(object.KeyLabel, key)
+	patch.Metadata.ResourceVersion = version
+	patch.Metadata.Labels = orRemove(object.KeyLabel, key)
 	// A retry inside client-go would be sent long after the guard was asked.
 	result := c.objects.Patch(types.MergePatchType).Namespace(id.Namespace).Resource(c.kind.Say.Resource).Name(id.Name).
 		Param("fieldManager", c.keyManager()).Param("fieldValidation", metav1.FieldValidationIgnore).
@@ -80,12 +81,18 @@ func (c *Client) WriteKey(ctx context.Context, id object.ID, version, key string
 // Disown takes our entry out of an object's managed fields, if it still is this version. While we own
 // a key too, Flux sees nothing to apply when it is taken out of Git, and the pin would never end.
 func (c *Client) Disown(ctx context.Context, o *object.Object) error {
-	patch, _ := json.Marshal([]map[string]string{ // strings always encode
+	patch, _ := json.Marshal([]map[string]string{ // Strings always encode.
 		{"op": "replace", "path": "/metadata/resourceVersion", "value": o.ResourceVersion},
 		{"op": "remove", "path": "/metadata/managedFields/" + strconv.Itoa(o.OwnEntry)},
 	})
-	return client.IgnoreNotFound(c.objects.Patch(types.JSONPatchType).Namespace(o.Namespace).Resource(c.kind.Say.Resource).Name(o.Name).
-		Param("fieldManager", object.Manager).Body(patch).Do(ctx).Error())
+	result := c.objects.Patch(types.JSONPatchType).
+		Namespace(o.Namespace).
+		Resource(c.kind.Say.Resource).
+		Name(o.Name).
+		Param("fieldManager", object.Manager).
+		Body(patch).
+		Do(ctx)
+	return client.IgnoreNotFound(result.Error())
 }
 
 // Put creates an object, or replaces the version of it that it has. It is updated to what was stored.
@@ -112,7 +119,8 @@ func (c *Client) ChangeDeployment(ctx context.Context, from, to *appsv1.Deployme
 	case from == nil:
 		return c.Create(ctx, to)
 	case to == nil:
-		return c.Delete(ctx, from, client.Preconditions{UID: &from.UID, ResourceVersion: &from.ResourceVersion}, client.PropagationPolicy(metav1.DeletePropagationBackground))
+		unchanged := client.Preconditions{UID: &from.UID, ResourceVersion: &from.ResourceVersion}
+		return c.Delete(ctx, from, unchanged, client.PropagationPolicy(metav1.DeletePropagationBackground))
 	default:
 		// A patch, because an update would drop the fields that this binary does not know.
 		return c.Patch(ctx, to, client.MergeFromWithOptions(from, client.MergeFromWithOptimisticLock{}))
