@@ -134,7 +134,7 @@ linters:
           list-mode: lax
           deny: *ours
           allow: [flux-sharder/internal/object, flux-sharder/internal/events, flux-sharder/internal/clone, flux-sharder/internal/snapshot, flux-sharder/internal/fleet/inventory, flux-sharder/internal/fleet/liveness, flux-sharder/internal/fleet/shardstate, flux-sharder/internal/fleet/survey, flux-sharder/internal/fleet/rollout, flux-sharder/internal/fleet/idle, flux-sharder/internal/fleet/writers]
-        # Above the phases. Only cli may import cozystack, operator and report.
+        # Above the phases. Only cli may import config, operator and report, and only cli and config may import cozystack.
         fleet:
           files: ["**/internal/fleet/*.go", "!$test"]
           list-mode: lax
@@ -170,6 +170,11 @@ linters:
           list-mode: lax
           deny: *ours
           allow: [flux-sharder/internal/object, flux-sharder/internal/kinds/helm, flux-sharder/internal/fleet/placement, flux-sharder/internal/fleet$, flux-sharder/internal/fleet/, flux-sharder/internal/metrics]
+        config:
+          files: ["**/internal/config/**", "!$test"]
+          list-mode: lax
+          deny: *ours
+          allow: [flux-sharder/internal/object, flux-sharder/internal/clone, flux-sharder/internal/manifest, flux-sharder/internal/kinds$, flux-sharder/internal/kinds/helm, flux-sharder/internal/cozystack, flux-sharder/internal/fleet$, flux-sharder/internal/fleet/]
         helm:
           files: ["**/internal/**", "!**/internal/kinds/helm/**", "!$test"]
           deny: [{pkg: github.com/fluxcd/helm-controller, desc: only kinds/helm knows Helm}]

@@ -13,23 +13,30 @@ import (
 // adviceRows is how many of the heaviest groups are shown with the advice.
 const adviceRows = 5
 
+// measuredAdvice is the advice for the controllers of each kind, and for source-controller.
+type measuredAdvice struct {
+	kinds   []*report.KindAdvice
+	sources report.SourceAdvice
+}
+
 // advise measures the controllers that run now, whatever the flags would make of them.
-func (a *app) advise(ctx context.Context, targets []*target, interval time.Duration) ([]*report.KindAdvice, report.SourceAdvice, error) {
+func (a *app) advise(ctx context.Context, c *cluster, interval time.Duration) (*measuredAdvice, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	samplers, err := a.startSamplers(ctx, targets, interval)
-	if err == nil {
-		err = a.sampleFor(ctx, samplers, interval)
-	}
+	samplers, err := a.startSamplers(ctx, c, interval)
 	if err != nil {
-		return nil, report.SourceAdvice{}, err
+		return nil, err
 	}
-	var kinds []*report.KindAdvice
+	if err := a.sampleFor(ctx, samplers, interval); err != nil {
+		return nil, err
+	}
+	advised := &measuredAdvice{}
 	for _, s := range samplers.kinds {
-		kinds = append(kinds, s.advise())
+		advised.kinds = append(advised.kinds, s.advise())
 	}
 	sample, top := samplers.sources.finish(ctx, "group", adviceRows)
-	return kinds, report.SourceAdvice{Controllers: advice.ForSources(sample), Sample: top}, nil
+	advised.sources = report.SourceAdvice{Controllers: advice.ForSources(sample), Sample: top}
+	return advised, nil
 }
 
 func (s *sampler) advise() *report.KindAdvice {

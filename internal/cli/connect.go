@@ -17,8 +17,6 @@ import (
 	"flux-sharder/internal/kube"
 )
 
-const defaultNamespace = "flux-system"
-
 // kubeFlags are kubectl's connection flags. They are bound with the client-go package
 // that cli-runtime's ConfigFlags wraps, because that one imports kustomize and with
 // it package plugin, which stops the linker from dropping any unused method: the
@@ -26,51 +24,65 @@ const defaultNamespace = "flux-system"
 type kubeFlags struct {
 	rules     *clientcmd.ClientConfigLoadingRules
 	overrides clientcmd.ConfigOverrides
-	// Namespace is the value of --namespace.
-	Namespace *string
 }
+
+// namespace returns the value of --namespace.
+func (k *kubeFlags) namespace() string { return k.overrides.Context.Namespace }
 
 func addKubeFlags(root *cobra.Command) *kubeFlags {
 	k := &kubeFlags{rules: clientcmd.NewDefaultClientConfigLoadingRules()}
-	k.Namespace = &k.overrides.Context.Namespace
 	names := clientcmd.RecommendedConfigOverrideFlags("")
 	names.ClusterOverrideFlags.APIServer.ShortName = "s"
 	names.ContextOverrideFlags.Namespace.Description = "Flux's namespace, or for explain the release's"
-	root.PersistentFlags().StringVar(&k.rules.ExplicitPath, clientcmd.RecommendedConfigPathFlag, "", "Path to the kubeconfig file to use")
-	clientcmd.BindOverrideFlags(&k.overrides, root.PersistentFlags(), names)
-	_ = root.RegisterFlagCompletionFunc(clientcmd.FlagContext, func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-		raw, _ := k.ToRawKubeConfigLoader().RawConfig() // a broken kubeconfig has no contexts to offer
-		return slices.Sorted(maps.Keys(raw.Contexts)), cobra.ShellCompDirectiveNoFileComp
-	})
+	flags := root.PersistentFlags()
+	flags.StringVar(&k.rules.ExplicitPath, clientcmd.RecommendedConfigPathFlag, "", "Path to the kubeconfig file to use")
+	clientcmd.BindOverrideFlags(&k.overrides, flags, names)
+	_ = root.RegisterFlagCompletionFunc(clientcmd.FlagContext, k.completeContext)
 	return k
 }
 
-// ToRawKubeConfigLoader returns the kubeconfig with the flags applied.
-func (k *kubeFlags) ToRawKubeConfigLoader() clientcmd.ClientConfig {
+func (k *kubeFlags) completeContext(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	raw, _ := k.kubeconfig().RawConfig() // A broken kubeconfig has no contexts to offer.
+	return slices.Sorted(maps.Keys(raw.Contexts)), cobra.ShellCompDirectiveNoFileComp
+}
+
+// kubeconfig returns the kubeconfig with the flags applied.
+func (k *kubeFlags) kubeconfig() clientcmd.ClientConfig {
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(k.rules, &k.overrides)
 }
 
 // connect finds the cluster as kubectl does, or from inside it.
 func (a *app) connect() (*kube.Client, error) {
-	loader := a.flags.ToRawKubeConfigLoader()
-	raw, err := loader.RawConfig()
+	kubeconfig := a.flags.kubeconfig()
+	raw, err := kubeconfig.RawConfig()
 	if err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
-	// kubectl would fall back to whatever listens on localhost:8080.
-	if o := &a.flags.overrides; cmp.Or(o.CurrentContext, o.Context.Cluster, o.ClusterInfo.Server, raw.CurrentContext) == "" {
-		if _, err := rest.InClusterConfig(); errors.Is(err, rest.ErrNotInCluster) {
-			return nil, errors.New("no cluster to connect to: set KUBECONFIG, or pass --kubeconfig or --context")
-		} else if err != nil {
-			return nil, fmt.Errorf("no cluster to connect to (%w): mount the pod's service account token, or set KUBECONFIG", err)
+	// Where nothing names a cluster, kubectl would fall back to whatever listens on localhost:8080.
+	given := &a.flags.overrides
+	if cmp.Or(given.CurrentContext, given.Context.Cluster, given.ClusterInfo.Server, raw.CurrentContext) == "" {
+		if err := checkInCluster(); err != nil {
+			return nil, err
 		}
 	}
-	config, err := loader.ClientConfig()
+	restConfig, err := kubeconfig.ClientConfig()
 	if err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
-	config.WarningHandler = rest.NewWarningWriter(a.ErrOut, rest.WarningWriterOptions{Deduplicate: true})
-	return kube.Connect(config, a.kinds[0], a.clock)
+	restConfig.WarningHandler = rest.NewWarningWriter(a.ErrOut, rest.WarningWriterOptions{Deduplicate: true})
+	return kube.Connect(restConfig, a.bareKind, a.clock)
+}
+
+func checkInCluster() error {
+	_, err := rest.InClusterConfig()
+	switch {
+	case errors.Is(err, rest.ErrNotInCluster):
+		return errors.New("no cluster to connect to: set KUBECONFIG, or pass --kubeconfig or --context")
+	case err != nil:
+		return fmt.Errorf("no cluster to connect to (%w): mount the pod's service account token, or set KUBECONFIG", err)
+	default:
+		return nil
+	}
 }
 
 // ownNamespace is the namespace of the pod that we run in, or "".

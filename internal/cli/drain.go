@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"flux-sharder/internal/config"
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/fleet/inventory"
@@ -17,12 +18,17 @@ import (
 	"flux-sharder/internal/snapshot"
 )
 
+// drainOptions are the flags of drain.
+type drainOptions struct {
+	all       bool
+	undo      bool
+	uninstall bool
+	timeout   time.Duration
+}
+
 func (a *app) drainCommand() *cobra.Command {
-	var (
-		all, undo, uninstall bool
-		timeout              time.Duration
-		flags                = a.settingsFlags()
-	)
+	var opts drainOptions
+	flags := a.settingsFlags()
 	cmd := &cobra.Command{
 		Use:   "drain (SHARD | --all)",
 		Short: "Empty one shard, or hand everything back to the main controller",
@@ -43,52 +49,68 @@ with 4 on timeout.`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeShard(flags),
 	}
-	cmd.Flags().BoolVar(&all, "all", false, "hand everything back and remove the shards")
-	cmd.Flags().BoolVar(&undo, "undo", false, "let the operator use the shard, or all shards, again")
-	cmd.Flags().BoolVar(&uninstall, "uninstall", false, "with --all, change nothing and exit with 3 if the drain could not finish, or if --undo has called the uninstall off")
-	cmd.Flags().DurationVar(&timeout, "timeout", 15*time.Minute, "how long to wait; 0 is for ever")
-	addInherited(cmd, flags, "adopt-keys", "source-deployment")
+	cmd.Flags().BoolVar(&opts.all, "all", false, "hand everything back and remove the shards")
+	cmd.Flags().BoolVar(&opts.undo, "undo", false, "let the operator use the shard, or all shards, again")
+	cmd.Flags().BoolVar(&opts.uninstall, "uninstall", false,
+		"with --all, change nothing and exit with 3 if the drain could not finish, or if --undo has called the uninstall off")
+	cmd.Flags().DurationVar(&opts.timeout, "timeout", 15*time.Minute, "how long to wait; 0 is for ever")
+	addSettingsFlags(cmd, flags, "adopt-keys", "source-deployment")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		kind, key, err := a.drainKey(args, all, timeout)
+		shard, err := a.shardToDrain(args, opts)
 		if err != nil {
 			return err
 		}
-		if uninstall && (!all || undo) {
+		if opts.uninstall && (!opts.all || opts.undo) {
 			return usagef("--uninstall goes with --all, and not with a shard or --undo")
 		}
-		ctx := cmd.Context()
-		if timeout > 0 {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, timeout)
-			defer cancel()
-		}
-		drains, err := a.openDrains(ctx, flags, kind, drain{app: a, Drain: operator.Drain{Key: key}, uninstall: uninstall})
-		switch {
-		case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
-			return exitError{fmt.Errorf("timed out before anything was changed: %w", err), exitTimeout}
-		case err != nil:
-			return err
-		case undo:
-			return drains.undo(ctx)
-		default:
-			return drains.run(ctx)
-		}
+		return a.runDrain(cmd.Context(), flags, shard, opts)
 	}
 	return cmd
 }
 
-// drainKey returns the shard to drain and the index of its kind, or "" for all.
-func (a *app) drainKey(args []string, all bool, timeout time.Duration) (kind int, key string, _ error) {
+// shardToDrain returns the shard that the argument names. Its key is "" with --all.
+func (a *app) shardToDrain(args []string, opts drainOptions) (controllerName, error) {
 	switch {
-	case timeout < 0:
-		return 0, "", usagef("--timeout=%s is negative: give a duration such as 15m", timeout)
-	case all == (len(args) == 1):
-		return 0, "", usagef("name one shard, such as shard2, or pass --all")
-	case all:
-		return 0, "", nil
-	default:
+	case opts.timeout < 0:
+		return controllerName{}, usagef("--timeout=%s is negative: give a duration such as 15m", opts.timeout)
+	case opts.all && len(args) == 0:
+		return controllerName{}, nil
+	case !opts.all && len(args) == 1:
 		return a.parseShard(args[0])
+	default:
+		return controllerName{}, usagef("name one shard, such as shard2, or pass --all")
 	}
+}
+
+func (a *app) runDrain(ctx context.Context, flags *config.Flags, shard controllerName, opts drainOptions) error {
+	if opts.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, opts.timeout)
+		defer cancel()
+	}
+	drains, err := a.openDrains(ctx, flags, shard, opts)
+	switch {
+	case isUsageError(err):
+		return err
+	case err != nil && timedOut(ctx):
+		return withExitCode(exitTimeout, fmt.Errorf("timed out before anything was changed: %w", err))
+	case err != nil:
+		return err
+	case opts.undo:
+		return a.undoDrains(ctx, drains)
+	default:
+		return drains.run(ctx)
+	}
+}
+
+func timedOut(ctx context.Context) bool { return errors.Is(ctx.Err(), context.DeadlineExceeded) }
+
+// unfinished gives the error of a wait the exit code of a timeout, if that is what ended it.
+func unfinished(ctx context.Context, err error) error {
+	if timedOut(ctx) {
+		return withExitCode(exitTimeout, err)
+	}
+	return err
 }
 
 // drain is the part of one run of the command that is for one kind.
@@ -98,8 +120,9 @@ type drain struct {
 	operator.Drain
 	// uninstall means that the drain is worth nothing unless it finishes.
 	uninstall bool
-	// first is the look that it began with, and unserved the error if the cluster has lost the kind.
-	first    *fleet.Decision
+	// first is the decision from before the drain changed anything.
+	first *fleet.Decision
+	// unserved is set in place of first if the cluster has lost the CRD of the kind.
 	unserved error
 	// keepsRecord means that another kind's drain needs the ConfigMap.
 	keepsRecord bool
@@ -126,7 +149,8 @@ func (d *drain) shard(view *fleet.Decision) (*shardstate.Shard, error) {
 
 // checkMain refuses a drain that would wait for ever: nothing moves without a main controller that is known and recent enough.
 func (d *drain) checkMain(view *fleet.Decision) error {
-	usable := view.Inventory.Main != nil && len(view.Inventory.Main.CheckVersion()) == 0 && !view.Inventory.Yielding && view.Inventory.Mode != inventory.Parked
+	supported := view.Inventory.Main != nil && len(view.Inventory.Main.CheckVersion()) == 0
+	usable := supported && !view.Inventory.Yielding && view.Inventory.Mode != inventory.Parked
 	if usable || d.Key == "" && (d.Remains(view).Done() || outlivedMain(view)) {
 		return nil
 	}
@@ -135,13 +159,16 @@ func (d *drain) checkMain(view *fleet.Decision) error {
 			d.sayEvents(n)
 		}
 	}
-	return exitError{fmt.Errorf("no %s can move until that is put right, so none was drained", d.kind.Say.Object), exitFinding}
+	return withExitCode(exitFinding, fmt.Errorf("no %s can move until that is put right, so none was drained", d.kind.Say.Object))
 }
 
 // outlivedMain tells a namespace that has lost its main controller from one that never had any.
 func outlivedMain(view *fleet.Decision) bool {
 	inv := view.Inventory
-	return inv.MainMissing && !inv.Yielding && (!view.HoldsNothing() || view.Snapshot.Lease(inv.LeaseName(object.DefaultPool.Key(0))) != nil)
+	if !inv.MainMissing || inv.Yielding {
+		return false
+	}
+	return !view.HoldsNothing() || view.Snapshot.Lease(inv.LeaseName(object.DefaultPool.Key(0))) != nil
 }
 
 // check refuses a drain that should not begin.
@@ -158,7 +185,10 @@ func (d *drain) check(ctx context.Context, view *fleet.Decision) error {
 // mark records the drain where an operator finds it.
 func (d *drain) mark(ctx context.Context, view *fleet.Decision) error {
 	if d.Key == "" {
-		return d.WriteRecord(ctx, map[string]string{snapshot.DrainedEntry: "true", snapshot.UninstallEntry: d.uninstallEntry(view.Snapshot.Record)})
+		return d.WriteRecord(ctx, map[string]string{
+			snapshot.DrainedEntry:   "true",
+			snapshot.UninstallEntry: d.uninstallEntry(view.Snapshot.Record),
+		})
 	}
 	sh, err := d.shard(view)
 	if err != nil {
@@ -169,5 +199,6 @@ func (d *drain) mark(ctx context.Context, view *fleet.Decision) error {
 			return d.Annotate(ctx, sh.Deployment, inventory.DrainedAnnotation, "true")
 		}
 	}
-	return fmt.Errorf("no other shard of its pool can take the %ss of %s: add one, or hand everything back with --all", d.kind.Say.Object, d.Key)
+	return fmt.Errorf("no other shard of its pool can take the %ss of %s: add one, or hand everything back with --all",
+		d.kind.Say.Object, d.Key)
 }

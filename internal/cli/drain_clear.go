@@ -28,16 +28,8 @@ func (d *drain) clearAway(ctx context.Context, notServed error) error {
 	if err := d.WriteRecord(ctx, map[string]string{snapshot.DrainedEntry: "true", snapshot.PausedEntry: ""}); err != nil {
 		return err
 	}
-	done := operator.Every(ctx, d.app.clock, pollEvery, func() bool {
-		if view, err = d.lookAt(ctx, &object.Store{}); err == nil {
-			err = d.removeLeftovers(ctx, view)
-		}
-		return err == nil && view.Leftovers(nil) == 0
-	})
-	if !done {
-		if err = errors.Join(errors.New("the shards are not gone yet: run the command again to go on"), err); errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			return exitError{err, exitTimeout}
-		}
+	view, err = d.awaitNoLeftovers(ctx)
+	if err != nil {
 		return err
 	}
 	if _, leads := view.Snapshot.Leader(d.now()); !leads {
@@ -45,24 +37,45 @@ func (d *drain) clearAway(ctx context.Context, notServed error) error {
 			return err
 		}
 	}
-	_, err = fmt.Fprintln(d.Out, d.kind.Say.Sprintf("flux-sharder's shards are gone; the cluster has no {Kind} CRD, so there was nothing to hand back"))
+	const gone = "flux-sharder's shards are gone; the cluster has no {Kind} CRD, so there was nothing to hand back"
+	_, err = fmt.Fprintln(d.Out, d.kind.Say.Sprintf(gone))
 	return err
 }
 
-func (d *drain) removeLeftovers(ctx context.Context, view *fleet.Decision) (err error) {
+// awaitNoLeftovers deletes what is left of the shards until nothing is, and returns the decision that shows it.
+func (d *drain) awaitNoLeftovers(ctx context.Context) (*fleet.Decision, error) {
+	var view *fleet.Decision
+	var lastErr error
+	done := operator.Every(ctx, d.app.clock, pollEvery, func() bool {
+		view, lastErr = d.lookAt(ctx, &object.Store{})
+		if lastErr != nil {
+			return false
+		}
+		lastErr = d.removeLeftovers(ctx, view)
+		return lastErr == nil && view.Leftovers(nil) == 0
+	})
+	if !done {
+		notGone := errors.New("the shards are not gone yet: run the command again to go on")
+		return nil, unfinished(ctx, errors.Join(notGone, lastErr))
+	}
+	return view, nil
+}
+
+func (d *drain) removeLeftovers(ctx context.Context, view *fleet.Decision) error {
+	var failures []error
 	named := func(name string) metav1.ObjectMeta {
 		return metav1.ObjectMeta{Namespace: d.settings.Namespace, Name: name}
 	}
 	for _, sh := range view.Inventory.Shards {
 		if sh.Deployment != nil && !sh.Foreign() {
-			err = errors.Join(err, d.Remove(ctx, sh.Deployment))
+			failures = append(failures, d.Remove(ctx, sh.Deployment))
 		}
 	}
 	for _, name := range view.Provision.UnusedServices {
-		err = errors.Join(err, d.Remove(ctx, &corev1.Service{ObjectMeta: named(name)}))
+		failures = append(failures, d.Remove(ctx, &corev1.Service{ObjectMeta: named(name)}))
 	}
 	for _, name := range view.Provision.UnusedLeases {
-		err = errors.Join(err, d.Remove(ctx, &coordinationv1.Lease{ObjectMeta: named(name)}))
+		failures = append(failures, d.Remove(ctx, &coordinationv1.Lease{ObjectMeta: named(name)}))
 	}
-	return err
+	return errors.Join(failures...)
 }

@@ -16,72 +16,93 @@ const (
 	pollEvery = 500 * time.Millisecond
 	// unelectedWait is how long an operator without a Lease, whose only sign of life is its answer, has to give it.
 	unelectedWait = 10 * pollEvery
-	// undoneUnheard is all that can be said when no operator has answered.
-	undoneUnheard = "the drain is undone: a running operator spreads the {object}s again"
+	// undoneUnanswered is all that can be said when no operator has answered.
+	undoneUnanswered = "the drain is undone: a running operator spreads the {object}s again"
 )
 
 // undo returns what there is to say, which is nothing if there was no drain.
 func (d *drain) undo(ctx context.Context, view *fleet.Decision) (string, error) {
-	switch undone, err := d.unmark(ctx, view); {
+	if err := d.unmarkRecord(ctx, view); err != nil {
+		return "", err
+	}
+	unmarked, err := d.unmarkShards(ctx, view)
+	switch {
 	case err != nil:
 		return "", err
 	case d.Key == "" && view.Inventory.Drained:
 		return d.awaitUndo(ctx, view)
-	case undone:
-		return d.kind.Say.Sprintf(undoneUnheard), nil
+	case unmarked:
+		return d.kind.Say.Sprintf(undoneUnanswered), nil
 	default:
 		return "", nil
 	}
 }
 
-// unmark takes the drain's marks off, and reports whether a single shard had one.
-func (d *drain) unmark(ctx context.Context, view *fleet.Decision) (undone bool, err error) {
+// unmarkRecord takes a drain of all shards out of the ConfigMap. For one shard it only checks that the undo can go ahead.
+func (d *drain) unmarkRecord(ctx context.Context, view *fleet.Decision) error {
 	switch {
 	case d.Key == "":
 		entries := map[string]string{snapshot.DrainedEntry: ""}
 		if view.Snapshot.Record.Entries[snapshot.UninstallEntry] == uninstalling {
 			entries[snapshot.UninstallEntry] = d.callOffEntry()
 		}
-		err = d.WriteRecord(ctx, entries)
+		return d.WriteRecord(ctx, entries)
 	case view.Inventory.Drained:
-		err = errors.New("all shards are drained: undo that with flux-sharder drain --all --undo")
+		return errors.New("all shards are drained: undo that with flux-sharder drain --all --undo")
 	default:
-		_, err = d.shard(view)
+		_, err := d.shard(view)
+		return err
 	}
+}
+
+// unmarkShards takes the drain's annotation off its shards, and reports whether any had one.
+func (d *drain) unmarkShards(ctx context.Context, view *fleet.Decision) (bool, error) {
+	unmarked := false
 	for _, sh := range view.States.Shards {
-		if err == nil && sh.Drained() && (d.Key == "" || d.Key == sh.Key) {
-			undone, err = true, d.Annotate(ctx, sh.Deployment, inventory.DrainedAnnotation, "")
+		if sh.Drained() && (d.Key == "" || d.Key == sh.Key) {
+			if err := d.Annotate(ctx, sh.Deployment, inventory.DrainedAnnotation, ""); err != nil {
+				return false, err
+			}
+			unmarked = true
 		}
 	}
-	return undone, err
+	return unmarked, nil
 }
 
 // awaitUndo waits until the operator has taken back its answer to the drain, or is known to be absent, and says which.
-func (d *drain) awaitUndo(ctx context.Context, view *fleet.Decision) (message string, err error) {
+func (d *drain) awaitUndo(ctx context.Context, view *fleet.Decision) (string, error) {
 	if view.Inventory.Yielding || !fleet.Recall(view.Snapshot.Record).Drained {
-		return d.kind.Say.Sprintf(undoneUnheard), nil
+		return d.kind.Say.Sprintf(undoneUnanswered), nil
 	}
 	began := d.now()
+	var message string
+	var err error
 	operator.Every(ctx, d.app.clock, pollEvery, func() bool {
-		var snap *snapshot.Snapshot
-		if snap, err = d.Gather(ctx); err != nil {
-			return false
-		}
-		switch elects, leads := snap.Leader(d.now()); {
-		case snap.Record.Entries[snapshot.DrainedEntry] == "true":
-			err = errors.New("the drain was undone, and someone has begun it again")
-		case !fleet.Recall(snap.Record).Drained:
-			message = "the drain is undone, and the operator has taken up its work again"
-		case !leads && (elects || d.now().Sub(began) >= unelectedWait):
-			message = d.kind.Say.Sprintf("the drain is undone, but no operator has answered: the {object}s stay where they are until one runs")
-		}
+		message, err = d.undoOutcome(ctx, began)
 		return message != "" || err != nil
 	})
 	if message == "" && ctx.Err() != nil {
-		err = errors.New("the drain is undone, but the operator has not answered yet: see flux-sharder status")
-		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			err = exitError{err, exitTimeout}
-		}
+		return "", unfinished(ctx, errors.New("the drain is undone, but the operator has not answered yet: see flux-sharder status"))
 	}
 	return message, err
+}
+
+// undoOutcome says what has become of an undo, or returns "" while the operator may still answer.
+func (d *drain) undoOutcome(ctx context.Context, began time.Time) (string, error) {
+	snap, err := d.Gather(ctx)
+	if err != nil {
+		return "", err
+	}
+	elects, leads := snap.Leader(d.now())
+	switch {
+	case snap.Record.Entries[snapshot.DrainedEntry] == "true":
+		return "", errors.New("the drain was undone, and someone has begun it again")
+	case !fleet.Recall(snap.Record).Drained:
+		return "the drain is undone, and the operator has taken up its work again", nil
+	case !leads && (elects || d.now().Sub(began) >= unelectedWait):
+		const absent = "the drain is undone, but no operator has answered: the {object}s stay where they are until one runs"
+		return d.kind.Say.Sprintf(absent), nil
+	default:
+		return "", nil
+	}
 }

@@ -25,7 +25,8 @@ func (d *drain) calledOff(record snapshot.Record) bool {
 
 func (d *drain) callOffEntry() string { return d.now().UTC().Format(time.RFC3339) }
 
-// uninstallEntry is what a drain of all shards stores. One that a person runs during an uninstall can be called off like the hook's.
+// uninstallEntry is what a drain of all shards stores.
+// A drain that a person runs during an uninstall can be called off like the hook's.
 func (d *drain) uninstallEntry(record snapshot.Record) string {
 	if d.uninstall || record.Entries[snapshot.UninstallEntry] == uninstalling || d.calledOff(record) {
 		return uninstalling
@@ -40,8 +41,10 @@ func (d *drain) checkUninstall(ctx context.Context, view *fleet.Decision) error 
 	}
 	if d.calledOff(view.Snapshot.Record) {
 		refusal := fmt.Errorf("the uninstall was called off with %s, so nothing was drained\n"+
-			"To uninstall after all, run flux-sharder drain --all first, or make no attempt for %d minutes", d.undoCommand(), calledOffFor/time.Minute)
-		return exitError{errors.Join(refusal, d.WriteRecord(ctx, map[string]string{snapshot.UninstallEntry: d.callOffEntry()})), exitFinding}
+			"To uninstall after all, run flux-sharder drain --all first, or make no attempt for %d minutes",
+			d.undoCommand(), calledOffFor/time.Minute)
+		err := d.WriteRecord(ctx, map[string]string{snapshot.UninstallEntry: d.callOffEntry()})
+		return withExitCode(exitFinding, errors.Join(refusal, err))
 	}
 	fixed := d.Remains(view).Fixed
 	if !keepShardsAlive(view, fixed) {
@@ -52,5 +55,5 @@ func (d *drain) checkUninstall(ctx context.Context, view *fleet.Decision) error 
 	if view.Inventory.Drained {
 		state = d.stands()
 	}
-	return exitError{fmt.Errorf("%s\n%s", d.kind.Say.Sprintf(keptAlive), state), exitFinding}
+	return withExitCode(exitFinding, fmt.Errorf("%s\n%s", d.kind.Say.Sprintf(keptAlive), state))
 }

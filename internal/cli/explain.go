@@ -1,25 +1,21 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"flux-sharder/internal/config"
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/kinds"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/report"
 )
 
 func (a *app) explainCommand() *cobra.Command {
-	flags := a.describingFlags()
+	flags := a.settingsFlags()
 	cmd := &cobra.Command{
 		Use:   "explain ([KIND/]NAMESPACE/NAME | group/NAME | namespace/NAME)",
 		Short: "Say what an object is waiting for, and where it, a group or a namespace runs",
@@ -41,10 +37,10 @@ kinds. Exits with 3 when an object has no live controller.`,
 			}
 			return nil
 		},
-		ValidArgsFunction: a.completeRelease,
+		ValidArgsFunction: completeFirst(a.objectNames),
 	}
 	output := addOutput(cmd)
-	addInherited(cmd, flags)
+	addSettingsFlags(cmd, flags)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		explain := a.explainObject
 		if first, name, _ := strings.Cut(args[0], "/"); selections[first] != nil && name != "" {
@@ -59,28 +55,34 @@ kinds. Exits with 3 when an object has no live controller.`,
 	return cmd
 }
 
-// selections are the words that make a name that of many objects.
-var selections = map[string]func(string) report.Selection{"group": report.InGroup, "namespace": report.InNamespace, "ns": report.InNamespace}
+// selections are the words that make a name refer to many objects.
+var selections = map[string]func(string) report.Selection{
+	"group":     report.InGroup,
+	"namespace": report.InNamespace,
+	"ns":        report.InNamespace,
+}
 
-func (a *app) explainObject(ctx context.Context, flags *settingsFlags, text string) (finding, error) {
-	kind, id, err := a.parseObject(text)
+// explainOptions leave Flux's namespace open, because -n is here the object's namespace, as with flux and kubectl.
+var explainOptions = openOptions{allowForbidden: true}
+
+func (a *app) explainObject(ctx context.Context, flags *config.Flags, text string) (finding, error) {
+	name, err := a.parseObject(text)
 	if err != nil {
 		return nil, err
 	}
-	// Here -n is the release's namespace, as with flux and kubectl.
-	targets, err := a.open(ctx, flags, "")
+	t, err := a.openKind(ctx, flags, explainOptions, name.kind)
 	if err != nil {
 		return nil, err
 	}
-	view, err := targets[kind].look(ctx)
+	view, err := t.look(ctx)
 	if err != nil {
 		return nil, err
 	}
-	r := view.Snapshot.Objects.Get(id)
-	if r == nil {
-		return nil, noSuchRelease(view, id)
+	o := view.Snapshot.Objects.Get(name.id)
+	if o == nil {
+		return nil, noSuchObject(view, name.id)
 	}
-	return explainOne(ctx, targets[kind], view, r), nil
+	return explainOne(ctx, t, view, o), nil
 }
 
 func explainOne(ctx context.Context, t *target, view *fleet.Decision, o *object.Object) finding {
@@ -89,32 +91,35 @@ func explainOne(ctx context.Context, t *target, view *fleet.Decision, o *object.
 	return report.NewExplanation(view, o, &live.Live)
 }
 
-func (a *app) explainGroups(ctx context.Context, flags *settingsFlags, text string) (finding, error) {
-	targets, err := a.openInUse(ctx, flags, "")
+func (a *app) explainGroups(ctx context.Context, flags *config.Flags, text string) (finding, error) {
+	c, err := a.openInUse(ctx, flags, explainOptions)
 	if err != nil {
 		return nil, err
 	}
-	views, err := lookAtAll(ctx, targets)
+	views, err := lookAtAll(ctx, c.targets)
 	if err != nil {
 		return nil, err
 	}
 	// A namespace may well be called group.
-	if r := views[0].Snapshot.Objects.Get(object.ParseID(text)); r != nil && targets[0].kind.Program == a.kinds[0].Program {
-		return explainOne(ctx, targets[0], views[0], r), nil
+	if view := viewOf(views, a.bareKind); view != nil {
+		if o := view.Snapshot.Objects.Get(object.ParseID(text)); o != nil {
+			return explainOne(ctx, c.target(a.bareKind), view, o), nil
+		}
 	}
 	// Where a group belongs cannot be said in part.
-	if unread := views[0].Snapshot.Unread; len(unread) > 0 {
+	if unread := anyView(views).Snapshot.Unread; len(unread) > 0 {
 		return nil, errors.New(unread[0].Why)
 	}
 	word, name, _ := strings.Cut(text, "/")
 	groups := report.NewGroups(views, selections[word](name))
 	if len(groups.Groups) == 0 {
-		return nil, fmt.Errorf("there is no object in %s %q: flux-sharder status SHARD lists the groups and objects on a shard", word, name)
+		return nil, fmt.Errorf("there is no object in %s %q: flux-sharder status SHARD lists the groups and objects on a shard",
+			word, name)
 	}
 	return groups, nil
 }
 
-func noSuchRelease(view *fleet.Decision, id object.ID) error {
+func noSuchObject(view *fleet.Decision, id object.ID) error {
 	var namesakes []string
 	for _, r := range view.Snapshot.Objects.List() {
 		if r.Name == id.Name {
@@ -126,63 +131,4 @@ func noSuchRelease(view *fleet.Decision, id object.ID) error {
 		advice = "try " + strings.Join(namesakes[:min(len(namesakes), 3)], " or ")
 	}
 	return fmt.Errorf("there is no %s %q in namespace %q: %s", view.Inventory.Say.Kind, id.Name, id.Namespace, advice)
-}
-
-// cutKind takes a kind off the front of a name, and returns its index. In a name of two parts that is
-// kubectl's TYPE/NAME only beside -n, as a namespace may well be called hr.
-func (a *app) cutKind(text string) (index int, rest string) {
-	first, rest, _ := strings.Cut(text, "/")
-	name, _, _ := strings.Cut(strings.ToLower(first), ".")
-	index = slices.IndexFunc(a.kinds, func(k kinds.Kind) bool {
-		return slices.Contains([]string{k.Say.Short, strings.ToLower(k.Say.Kind), k.Say.Resource}, name)
-	})
-	if parts := strings.Count(text, "/") + 1; index < 0 || parts == 1 || parts == 2 && *a.flags.Namespace == "" {
-		return 0, text
-	}
-	return index, rest
-}
-
-func (a *app) parseObject(text string) (kind int, _ object.ID, _ error) {
-	kind, rest := a.cutKind(text)
-	namespace, name, qualified := strings.Cut(rest, "/")
-	if !qualified {
-		name = rest
-		namespace, _, _ = a.flags.ToRawKubeConfigLoader().Namespace() // a broken kubeconfig is reported on connecting
-	}
-	if name == "" || qualified && namespace == "" || strings.Contains(name, "/") {
-		return 0, object.ID{}, usagef("%q does not name a release: write NAMESPACE/NAME, or kustomization/NAMESPACE/NAME", text)
-	}
-	return kind, object.ID{Namespace: namespace, Name: name}, nil
-}
-
-// completionWait keeps a cluster that does not answer from hanging the shell.
-const completionWait = 5 * time.Second
-
-func (a *app) completeRelease(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
-	ctx, cancel := context.WithTimeout(cmd.Context(), completionWait)
-	defer cancel()
-	var names []string
-	kind, typed := 0, ""
-	if first, _, cut := strings.Cut(prefix, "/"); cut {
-		if index, rest := a.cutKind(first + "//"); rest == "/" {
-			kind, typed = index, first+"/"
-		}
-	}
-	client, err := a.connect()
-	if err == nil {
-		client, err = client.For(a.kinds[kind])
-	}
-	if err == nil && len(args) == 0 {
-		_, _ = client.ListObjects(ctx, metav1.ListOptions{ResourceVersion: "0"}, func(r *object.Object) {
-			name := typed + r.String()
-			if *a.flags.Namespace != "" {
-				name = typed + r.Name
-			}
-			if strings.HasPrefix(name, prefix) && cmp.Or(*a.flags.Namespace, r.Namespace) == r.Namespace {
-				names = append(names, name)
-			}
-		})
-	}
-	slices.Sort(names)
-	return names, cobra.ShellCompDirectiveNoFileComp
 }

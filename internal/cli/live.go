@@ -58,8 +58,9 @@ func (r *liveReader) readSourceMetrics(ctx context.Context, view *fleet.Decision
 			continue
 		}
 		readings.Go(func() {
-			var err error
-			if p.Queues, err = r.client.MeasureKinds(ctx, p.Target, sources.Kinds()); err != nil {
+			queues, err := r.client.MeasureKinds(ctx, p.Target, sources.Kinds())
+			p.Queues = queues
+			if err != nil {
 				r.miss(what, err.Error())
 			}
 		})
@@ -139,7 +140,12 @@ func (r *liveReader) readStrays(ctx context.Context, snap *snapshot.Snapshot, al
 }
 
 func resourceOf(kind kinds.Kind) snapshot.Resource {
-	return snapshot.Resource{Kind: kind.Say.Kind, Name: kind.Say.Resource, Group: kind.API.Group, Versions: []string{kind.API.Version}}
+	return snapshot.Resource{
+		Kind:     kind.Say.Kind,
+		Name:     kind.Say.Resource,
+		Group:    kind.API.Group,
+		Versions: []string{kind.API.Version},
+	}
 }
 
 // readWay reads all that could hold one object up.

@@ -18,12 +18,32 @@ import (
 // format is the value of --output. Its zero value is the text for people.
 type format string
 
-const wide format = "wide"
+const (
+	formatText format = ""
+	formatWide format = "wide"
+	formatJSON format = "json"
+	formatYAML format = "yaml"
+)
+
+// clearScreen makes a terminal start again at its top.
+const clearScreen = "\x1b[H\x1b[2J"
 
 // isText reports whether the output is for people.
-func (f format) isText() bool { return f == "" || f == wide }
+func (f format) isText() bool { return f == formatText || f == formatWide }
 
-// formatFlag is a format, and those that a command takes.
+// separator returns what stands between two reports in this format.
+func (f format) separator() string {
+	switch f {
+	case formatJSON:
+		return ""
+	case formatYAML:
+		return "---\n"
+	default:
+		return "\n"
+	}
+}
+
+// formatFlag is --output, with the formats that a command allows.
 type formatFlag struct {
 	value   *format
 	allowed []string
@@ -68,15 +88,18 @@ type finding interface {
 }
 
 func (f format) printFinding(out io.Writer, value finding) error {
-	if err := f.print(out, value); err != nil || value.Failing() == nil {
+	if err := f.print(out, value); err != nil {
 		return err
 	}
-	return exitError{value.Failing(), exitFinding}
+	if err := value.Failing(); err != nil {
+		return withExitCode(exitFinding, err)
+	}
+	return nil
 }
 
 func (f format) print(out io.Writer, value interface{ Text() string }) error {
 	switch f {
-	case "json":
+	case formatJSON:
 		var text strings.Builder
 		enc := json.NewEncoder(&text)
 		enc.SetIndent("", "  ")
@@ -86,11 +109,12 @@ func (f format) print(out io.Writer, value interface{ Text() string }) error {
 		}
 		_, err := io.WriteString(out, report.PrintableJSON(text.String()))
 		return err
-	case "yaml":
+	case formatYAML:
 		text, err := yaml.Marshal(value)
-		if err == nil {
-			_, err = out.Write(text)
+		if err != nil {
+			return err
 		}
+		_, err = out.Write(text)
 		return err
 	default:
 		_, err := io.WriteString(out, value.Text())

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"flux-sharder/internal/clone"
+	"flux-sharder/internal/config"
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/fleet/inventory"
@@ -16,9 +17,15 @@ import (
 	"flux-sharder/internal/snapshot"
 )
 
+// planOptions are the flags of plan.
+type planOptions struct {
+	advise   bool
+	interval time.Duration
+	output   *format
+}
+
 func (a *app) planCommand() *cobra.Command {
-	var advise bool
-	var interval time.Duration
+	var opts planOptions
 	flags := a.settingsFlags()
 	cmd := &cobra.Command{
 		Use:   "plan --shards=N",
@@ -37,56 +44,64 @@ that is short of workers or memory. That needs no count.`,
   flux-sharder plan --advise --interval=5m`,
 		Args: cobra.NoArgs,
 	}
-	output := addOutput(cmd)
+	opts.output = addOutput(cmd)
 	cmd.Flags().SortFlags = false
-	cmd.Flags().BoolVar(&advise, "advise", false, "measure the controllers, and advise on shards, workers and pools")
-	cmd.Flags().DurationVar(&interval, "interval", time.Minute, "with --advise, how long to measure")
-	cmd.Flags().AddFlagSet(flags.set)
+	cmd.Flags().BoolVar(&opts.advise, "advise", false, "measure the controllers, and advise on shards, workers and pools")
+	cmd.Flags().DurationVar(&opts.interval, "interval", time.Minute, "with --advise, how long to measure")
+	cmd.Flags().AddFlagSet(flags.Set())
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if !advise && cmd.Flags().Changed("interval") {
+		if !opts.advise && cmd.Flags().Changed("interval") {
 			return usagef("--interval goes with --advise: add that, or leave it out")
-		} else if err := checkInterval(interval); err != nil {
+		}
+		if err := checkInterval(opts.interval); err != nil {
 			return err
 		}
-		targets, err := a.open(cmd.Context(), flags, *a.flags.Namespace)
-		if err != nil {
-			return err
-		}
-		plans, err := a.plan(cmd.Context(), targets)
-		switch {
-		case err != nil:
-		case advise:
-			err = a.printAdvice(cmd.Context(), targets, interval, plans, flags, *output)
-		case plans == nil:
-			err = errNoCount
-		default:
-			err = output.print(a.Out, plans)
-		}
-		if err == nil && plans != nil && slices.ContainsFunc(plans.All, func(p *report.Plan) bool { return p.Blocked }) {
-			return errBlocked
-		}
-		return err
+		return a.plan(cmd.Context(), flags, opts)
 	}
 	return cmd
 }
 
-func (a *app) printAdvice(ctx context.Context, targets []*target, interval time.Duration, plans *report.Plans, flags *settingsFlags, output format) error {
-	kinds, sources, err := a.advise(ctx, targets, interval)
+func (a *app) plan(ctx context.Context, flags *config.Flags, opts planOptions) error {
+	c, err := a.open(ctx, flags, a.strictly())
 	if err != nil {
 		return err
 	}
-	return output.print(a.Out, report.NewAdvised(plans, kinds, sources, flags.poolValues()))
+	plans, err := a.preview(ctx, c)
+	if err != nil {
+		return err
+	}
+	if err := a.printPlans(ctx, c, plans, opts); err != nil {
+		return err
+	}
+	if plans != nil && slices.ContainsFunc(plans.All, func(p *report.Plan) bool { return p.Blocked }) {
+		return errBlocked
+	}
+	return nil
 }
 
-// plan previews each kind that has a count. It returns nil if none has.
-func (a *app) plan(ctx context.Context, targets []*target) (*report.Plans, error) {
-	counted := slices.DeleteFunc(slices.Clone(targets), func(t *target) bool { return !t.counted })
-	if len(counted) == 0 {
+func (a *app) printPlans(ctx context.Context, c *cluster, plans *report.Plans, opts planOptions) error {
+	if opts.advise {
+		advised, err := a.advise(ctx, c, opts.interval)
+		if err != nil {
+			return err
+		}
+		return opts.output.print(a.Out, report.NewAdvised(plans, advised.kinds, advised.sources, c.config.PoolValues()))
+	}
+	if plans == nil {
+		return errNoCount
+	}
+	return opts.output.print(a.Out, plans)
+}
+
+// preview returns a plan for each sharded kind, or nil if no kind is sharded.
+func (a *app) preview(ctx context.Context, c *cluster) (*report.Plans, error) {
+	sharded := c.only(func(t *target) bool { return t.sharded }).targets
+	if len(sharded) == 0 {
 		return nil, nil
 	}
 	var plans []*report.Plan
 	var snap *snapshot.Snapshot
-	for _, t := range counted {
+	for _, t := range sharded {
 		preview := *t
 		preview.settings.Preview = true
 		view, err := preview.look(ctx)
@@ -97,21 +112,24 @@ func (a *app) plan(ctx context.Context, targets []*target) (*report.Plans, error
 		plans = append(plans, report.NewPlan(view, found))
 		snap = view.Snapshot
 	}
-	live := newLiveReader(counted[0].Client)
-	live.readStrays(ctx, snap, a.kinds, counted)
+	live := newLiveReader(c.client)
+	live.readStrays(ctx, snap, a.kinds, sharded)
 	return report.NewPlans(plans, &live.Live), nil
 }
 
 // poolsWithShards returns the inventories of the pools that are to have a shard.
 func poolsWithShards(view *fleet.Decision) []*inventory.Inventory {
-	return slices.DeleteFunc(slices.Clone(view.Inventory.All()), func(inv *inventory.Inventory) bool { return inv.Template == nil || inv.Count == 0 })
+	return slices.DeleteFunc(slices.Clone(view.Inventory.All()), func(inv *inventory.Inventory) bool {
+		return inv.Template == nil || inv.Count == 0
+	})
 }
 
-func (t *target) checkPolicies(ctx context.Context, view *fleet.Decision) (warnings []events.Event) {
+func (t *target) checkPolicies(ctx context.Context, view *fleet.Decision) []events.Event {
 	pools := poolsWithShards(view)
 	if len(pools) == 0 {
 		return nil
 	}
+	var warnings []events.Event
 	policies, err := t.Policies(ctx)
 	for _, inv := range pools {
 		warnings = events.Distinct(warnings, clone.CheckPolicies(inv.Main, inv.Template, policies))
@@ -127,13 +145,16 @@ func (t *target) checkPolicies(ctx context.Context, view *fleet.Decision) (warni
 	return warnings
 }
 
-// checkPatches asks the API server about each pool that has a patch: whether it takes the shard, and whether its account can work.
-func (t *target) checkPatches(ctx context.Context, view *fleet.Decision) (problems []events.Event) {
+// checkPatches asks the API server about each pool that has a patch:
+// whether it accepts the shard, and whether the shard's service account can work.
+func (t *target) checkPatches(ctx context.Context, view *fleet.Decision) []events.Event {
+	var problems []events.Event
 	for _, inv := range poolsWithShards(view) {
 		if len(inv.Settings.Clone.PodPatch) == 0 {
 			continue
 		}
-		pool, main := inv.Pool().Name(), inv.Main.Deployment
+		pool := inv.Pool().Name()
+		main := inv.Main.Deployment
 		shard := inv.Template.Deployment(inv.Pool().Key(0))
 		if err := t.Invalid(ctx, shard); err != nil {
 			problems = append(problems, inv.Say.BadPodPatch(main, pool, err))

@@ -1,4 +1,4 @@
-// Package cli is the commands, their flags and their output.
+// Package cli has the commands, their own flags and their output.
 package cli
 
 import (
@@ -15,6 +15,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/utils/clock"
 
+	"flux-sharder/internal/config"
 	"flux-sharder/internal/cozystack"
 	"flux-sharder/internal/kinds"
 	"flux-sharder/internal/kinds/helm"
@@ -22,7 +23,7 @@ import (
 	"flux-sharder/internal/report"
 )
 
-// Exit codes.
+// These are the exit codes.
 const (
 	exitFailed = 1
 	exitUsage  = 2
@@ -39,19 +40,42 @@ type exitError struct {
 
 func (e exitError) Unwrap() error { return e.error }
 
+func withExitCode(code int, err error) error { return exitError{error: err, code: code} }
+
 func usagef(format string, args ...any) error {
-	return exitError{fmt.Errorf(format, args...), exitUsage}
+	return withExitCode(exitUsage, fmt.Errorf(format, args...))
 }
+
+func isUsageError(err error) bool {
+	exit, ok := errors.AsType[exitError](err)
+	return ok && exit.code == exitUsage
+}
+
+var (
+	errNoCount = withExitCode(exitUsage, config.ErrNoCount)
+	errBlocked = withExitCode(exitFinding, report.ErrBlocked)
+)
 
 // app is what all commands share.
 type app struct {
 	genericiooptions.IOStreams
 	flags *kubeFlags
-	// kinds are what can be sharded, and clock the only one that tells the time. A bare name is of the first kind.
+	// kinds are the kinds that can be sharded.
 	kinds []kinds.Kind
+	// bareKind is the kind that a name, a flag or a pool refers to when it names no kind.
+	bareKind kinds.Kind
+	// clock is the only source of the time in the program.
 	clock clock.WithTicker
 	// errMu keeps the lines of several goroutines on ErrOut whole.
 	errMu sync.Mutex
+}
+
+func (a *app) settingsFlags() *config.Flags { return config.NewFlags(a.kinds, a.bareKind) }
+
+// addSettingsFlags gives a command the settings flags. Most come from the operator, so the help shows only the named ones.
+func addSettingsFlags(cmd *cobra.Command, flags *config.Flags, shown ...string) {
+	flags.ShowOnly(shown...)
+	cmd.Flags().AddFlagSet(flags.Set())
 }
 
 func (a *app) writef(format string, args ...any) {
@@ -72,9 +96,10 @@ func (a *app) sayf(format string, args ...any) {
 // Main runs the command line args, whose first is the program, and returns the exit code.
 func Main(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
 	root := NewCommand(streams)
-	root.SetArgs(cozystack.Args(args[1:], func(arg string) bool {
+	isCommand := func(arg string) bool {
 		return slices.ContainsFunc(root.Commands(), func(cmd *cobra.Command) bool { return cmd.Name() == arg })
-	}))
+	}
+	root.SetArgs(cozystack.Args(args[1:], isCommand))
 	// kubectl runs `kubectl flux-sharder` as kubectl-flux_sharder, and completes it through kubectl_complete-flux_sharder.
 	switch program := filepath.Base(args[0]); {
 	case strings.HasPrefix(program, "kubectl_complete-"):
@@ -88,15 +113,17 @@ func Main(ctx context.Context, args []string, streams genericiooptions.IOStreams
 	if err == nil {
 		return 0
 	}
-	exit := exitError{code: exitFailed}
-	if !errors.As(err, &exit) && !started {
-		exit.code = exitUsage
+	code := exitFailed
+	if exit, ok := errors.AsType[exitError](err); ok {
+		code = exit.code
+	} else if !started {
+		code = exitUsage
 	}
 	_, _ = fmt.Fprintln(streams.ErrOut, "error:", report.Printable(err.Error()))
-	if exit.code == exitUsage {
+	if code == exitUsage {
 		_, _ = fmt.Fprintf(streams.ErrOut, "See '%s --help'.\n", cmd.CommandPath())
 	}
-	return exit.code
+	return code
 }
 
 func asPlugin(root *cobra.Command) {
@@ -108,7 +135,12 @@ func asPlugin(root *cobra.Command) {
 
 // NewCommand returns the root command.
 func NewCommand(streams genericiooptions.IOStreams) *cobra.Command {
-	a := &app{IOStreams: streams, kinds: []kinds.Kind{helm.Kind, kustomize.Kind}, clock: clock.RealClock{}}
+	a := &app{
+		IOStreams: streams,
+		kinds:     []kinds.Kind{helm.Kind, kustomize.Kind},
+		bareKind:  helm.Kind,
+		clock:     clock.RealClock{},
+	}
 	root := &cobra.Command{
 		Use:   "flux-sharder",
 		Short: "Spread Flux's HelmReleases and Kustomizations over several controllers",
@@ -152,7 +184,8 @@ func shortUsage(root *cobra.Command, usage func(*cobra.Command) error) func(*cob
 		if err := usage(cmd); err != nil {
 			return err
 		}
-		_, err := fmt.Fprintf(cmd.OutOrStderr(), "\nEvery command takes --kubeconfig, --context and the rest of \"%s options\".\n", root.DisplayName())
+		const footer = "\nEvery command takes --kubeconfig, --context and the rest of \"%s options\".\n"
+		_, err := fmt.Fprintf(cmd.OutOrStderr(), footer, root.DisplayName())
 		return err
 	}
 }

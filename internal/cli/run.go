@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"strconv"
+	"strings"
 	"sync"
 
 	"github.com/go-logr/logr"
@@ -15,6 +16,7 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 
+	"flux-sharder/internal/config"
 	"flux-sharder/internal/cozystack"
 	"flux-sharder/internal/kube"
 	"flux-sharder/internal/operator"
@@ -23,12 +25,16 @@ import (
 // libraryLogs guards the loggers that libraries keep for the whole process, and read without a lock.
 var libraryLogs sync.Once
 
+// runOptions are the flags of run.
+type runOptions struct {
+	settings    *config.Flags
+	serving     kube.Serving
+	logLevel    string
+	logEncoding string
+}
+
 func (a *app) runCommand() *cobra.Command {
-	var (
-		serving         kube.Serving
-		level, encoding string
-		flags           = a.settingsFlags()
-	)
+	opts := runOptions{settings: a.settingsFlags()}
 	cmd := &cobra.Command{
 		Use:   "run --shards=N",
 		Short: "Run the operator",
@@ -47,50 +53,73 @@ operator with it runs, as an installed one does.`,
   # Hand every release back to the main controller and remove the shards
   flux-sharder run --shards=0`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			choices, err := flags.choices(cmp.Or(*a.flags.Namespace, ownNamespace(), defaultNamespace))
-			if err == nil {
-				choices, err = counted(choices)
-			}
-			if err != nil {
-				return err
-			}
-			if err := errors.Join(checkAddr("metrics-addr", serving.MetricsAddr, ":8080"), checkAddr("health-addr", serving.HealthAddr, ":9440"),
-				checkAddr("pprof-addr", serving.PprofAddr, "127.0.0.1:6060")); err != nil {
-				return err
-			}
-			log, err := newLogger(a.ErrOut, level, encoding)
-			if err != nil {
-				return err
-			}
-			client, err := a.connect()
-			if err != nil {
-				return err
-			}
-			libraryLogs.Do(func() {
-				ctrllog.SetLogger(log)
-				klog.SetLogger(log)
-			})
-			client.Namespace, serving.Log = choices[0].settings.Namespace, log
-			client.NoPortForward = true
-			log.Info("starting", "version", version(), "namespace", client.Namespace, "shards", flags.kinds[0].shards, "kustomizeShards", flags.kinds[1].shards)
-			for _, warning := range cozystack.IgnoredFlags(cmd.Flags()) {
-				log.Info(warning, "warning", true)
-			}
-			return a.serve(cmd.Context(), client, serving, choices, flags.pools != nil, operator.Shard{Flags: flags.record(), Version: version()})
-		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.runOperator(cmd, opts) },
 	}
 	f := cmd.Flags()
 	f.SortFlags = false
-	f.AddFlagSet(flags.set)
-	f.StringVar(&serving.MetricsAddr, "metrics-addr", ":8080", "address of the metrics endpoint; 0 turns it off")
-	f.StringVar(&serving.HealthAddr, "health-addr", ":9440", "address of /healthz and /readyz; 0 turns them off")
-	f.StringVar(&serving.PprofAddr, "pprof-addr", "0", "address of Go's /debug/pprof/, which has no authentication; 0 turns it off")
-	f.BoolVar(&serving.LeaderElection, "enable-leader-election", false, "elect one replica to work, so that several can run")
-	f.StringVar(&level, "log-level", "info", "trace, debug, info or error")
-	f.StringVar(&encoding, "log-encoding", "json", "json or console")
+	f.AddFlagSet(opts.settings.Set())
+	f.StringVar(&opts.serving.MetricsAddr, "metrics-addr", ":8080", "address of the metrics endpoint; 0 turns it off")
+	f.StringVar(&opts.serving.HealthAddr, "health-addr", ":9440", "address of /healthz and /readyz; 0 turns them off")
+	f.StringVar(&opts.serving.PprofAddr, "pprof-addr", "0",
+		"address of Go's /debug/pprof/, which has no authentication; 0 turns it off")
+	f.BoolVar(&opts.serving.LeaderElection, "enable-leader-election", false, "elect one replica to work, so that several can run")
+	f.StringVar(&opts.logLevel, "log-level", "info", "trace, debug, info or error")
+	f.StringVar(&opts.logEncoding, "log-encoding", "json", "json or console")
 	cozystack.AcceptFlags(f)
 	return cmd
+}
+
+func (a *app) runOperator(cmd *cobra.Command, opts runOptions) error {
+	cfg, err := loadGiven(opts.settings, cmp.Or(a.flags.namespace(), ownNamespace(), config.DefaultNamespace))
+	if err != nil {
+		return err
+	}
+	sharded, err := cfg.Sharded()
+	if err != nil {
+		return withExitCode(exitUsage, err)
+	}
+	if err := checkAddrs(opts.serving); err != nil {
+		return err
+	}
+	log, err := newLogger(a.ErrOut, opts.logLevel, opts.logEncoding)
+	if err != nil {
+		return err
+	}
+	client, err := a.connect()
+	if err != nil {
+		return err
+	}
+	libraryLogs.Do(func() {
+		ctrllog.SetLogger(log)
+		klog.SetLogger(log)
+	})
+	client.Namespace = cfg.Namespace
+	client.NoPortForward = true
+	opts.serving.Log = log
+	logStart(log, cfg)
+	for _, warning := range cozystack.IgnoredFlags(cmd.Flags()) {
+		log.Info(warning, "warning", true)
+	}
+	goal := operator.Shard{Flags: cfg.Stored, Version: version()}
+	return a.serve(cmd.Context(), client, opts.serving, sharded, cfg.HasPoolsFile(), goal)
+}
+
+func logStart(log logr.Logger, cfg *config.Config) {
+	values := []any{"version", version(), "namespace", cfg.Namespace}
+	for _, k := range cfg.Kinds {
+		// The key is the name of the kind's count flag in camel case.
+		key := strings.Replace(k.Kind.Say.Flag("shards"), "-shards", "Shards", 1)
+		values = append(values, key, k.CountFlag)
+	}
+	log.Info("starting", values...)
+}
+
+func checkAddrs(serving kube.Serving) error {
+	return errors.Join(
+		checkAddr("metrics-addr", serving.MetricsAddr, ":8080"),
+		checkAddr("health-addr", serving.HealthAddr, ":9440"),
+		checkAddr("pprof-addr", serving.PprofAddr, "127.0.0.1:6060"),
+	)
 }
 
 func checkAddr(flag, addr, example string) error {
@@ -104,16 +133,26 @@ func checkAddr(flag, addr, example string) error {
 	return nil
 }
 
+var logLevels = map[string]zapcore.Level{
+	"trace": zapcore.DebugLevel - 1,
+	"debug": zapcore.DebugLevel,
+	"info":  zapcore.InfoLevel,
+	"error": zapcore.ErrorLevel,
+}
+
 func newLogger(out io.Writer, level, encoding string) (logr.Logger, error) {
-	threshold, ok := map[string]zapcore.Level{
-		"trace": zapcore.DebugLevel - 1, "debug": zapcore.DebugLevel, "info": zapcore.InfoLevel, "error": zapcore.ErrorLevel,
-	}[cozystack.LevelName(level)]
+	threshold, ok := logLevels[cozystack.LevelName(level)]
 	if !ok {
 		return logr.Logger{}, usagef("--log-level=%q is not a level: use trace, debug, info or error", level)
 	}
 	isoTime := func(c *zapcore.EncoderConfig) { c.EncodeTime = zapcore.ISO8601TimeEncoder }
-	encoder, ok := map[string]zap.Opts{"json": zap.JSONEncoder(isoTime), "console": zap.ConsoleEncoder(isoTime)}[encoding]
-	if !ok {
+	var encoder zap.Opts
+	switch encoding {
+	case "json":
+		encoder = zap.JSONEncoder(isoTime)
+	case "console":
+		encoder = zap.ConsoleEncoder(isoTime)
+	default:
 		return logr.Logger{}, usagef("--log-encoding=%q is not an encoding: use json or console", encoding)
 	}
 	return zap.New(zap.WriteTo(out), zap.Level(threshold), encoder, zap.StacktraceLevel(zapcore.PanicLevel)), nil

@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-logr/logr"
 	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,7 +17,6 @@ import (
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/fleet/inventory"
-	"flux-sharder/internal/kube"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/report"
 	"flux-sharder/internal/usage"
@@ -37,14 +35,14 @@ type sampler struct {
 	view  *fleet.Decision
 	// unread is why the objects or the controllers could not be listed, at some time in this interval.
 	unread error
-	// unlisted means that it could not even begin.
+	// unlisted is true if the objects could not be listed at the start.
 	unlisted bool
 
 	// mu guards what the readings and the watch add to.
 	mu     sync.Mutex
 	meter  usage.Meter
 	window *usage.Window
-	// read means that a controller has answered.
+	// read is true once a controller has answered.
 	read bool
 }
 
@@ -63,17 +61,16 @@ func checkInterval(interval time.Duration) error {
 
 // startSamplers takes a first sample of each kind whose controller is installed, and keeps its objects current until ctx ends.
 // It fails if no controller at all can be read.
-func (a *app) startSamplers(ctx context.Context, targets []*target, interval time.Duration) (*samplers, error) {
-	var all []*sampler
-	deployments, _, err := targets[0].Install(ctx)
+func (a *app) startSamplers(ctx context.Context, c *cluster, interval time.Duration) (*samplers, error) {
+	deployments, _, err := c.client.Install(ctx)
 	if err != nil {
 		return nil, err
 	}
+	var all []*sampler
 	var absent []error
-	for _, t := range targets {
-		if main, problems := t.kind.FindMain(deployments, t.Namespace, t.settings.MainName); main == nil && problems[0].Reason == events.ReasonNoMain &&
-			!slices.ContainsFunc(deployments, func(d appsv1.Deployment) bool { return t.kind.IsShard(&d) }) {
-			absent = append(absent, fmt.Errorf("%s: %s", problems[0].Message, problems[0].Fix))
+	for _, t := range c.targets {
+		if err := t.checkInstalled(deployments); err != nil {
+			absent = append(absent, err)
 			continue
 		}
 		s := &sampler{target: t, window: &usage.Window{}}
@@ -83,16 +80,28 @@ func (a *app) startSamplers(ctx context.Context, targets []*target, interval tim
 	if len(all) == 0 {
 		return nil, errors.Join(absent...)
 	}
-	started := &samplers{kinds: all, sources: newSourceSampler(targets[0])}
+	started := &samplers{kinds: all, sources: newSourceSampler(c.client, a.clock)}
 	started.sample(ctx)
 	if !slices.ContainsFunc(all, func(s *sampler) bool { return s.read }) {
-		return nil, nothingRead(all)
+		return nil, nothingRead(all, c.client.Namespace)
 	}
 	a.sayf("measuring for %s", interval)
 	return started, nil
 }
 
-func nothingRead(all []*sampler) error {
+// checkInstalled returns an error if the kind has neither a main controller nor a shard.
+func (t *target) checkInstalled(deployments []appsv1.Deployment) error {
+	main, problems := t.kind.FindMain(deployments, t.Namespace, t.settings.MainName)
+	if main != nil || problems[0].Reason != events.ReasonNoMain {
+		return nil
+	}
+	if slices.ContainsFunc(deployments, func(d appsv1.Deployment) bool { return t.kind.IsShard(&d) }) {
+		return nil
+	}
+	return fmt.Errorf("%s: %s", problems[0].Message, problems[0].Fix)
+}
+
+func nothingRead(all []*sampler, namespace string) error {
 	var text strings.Builder
 	for _, s := range all {
 		if s.unread != nil {
@@ -102,19 +111,19 @@ func nothingRead(all []*sampler) error {
 			fmt.Fprintf(&text, "\n  %s, %s: %s", s.kind.Say.Program, l.Name, report.Line(l.Unread))
 		}
 	}
-	return fmt.Errorf("no controller's metrics can be read. That needs a running controller, and create on pods/portforward in namespace %s:%s", all[0].Namespace, &text)
+	return fmt.Errorf("no controller's metrics can be read. "+
+		"That needs a running controller, and create on pods/portforward in namespace %s:%s", namespace, &text)
 }
 
 // start lists once by itself, as a watch would keep trying what is forbidden.
 func (s *sampler) start(ctx context.Context) {
-	if _, s.unread = s.ListObjects(ctx, metav1.ListOptions{Limit: 1}, func(*object.Object) {}); s.unread != nil {
+	_, s.unread = s.ListObjects(ctx, metav1.ListOptions{Limit: 1}, func(*object.Object) {})
+	if s.unread != nil {
 		s.unlisted = true
 		return
 	}
-	ctx = logr.NewContext(ctx, logr.Discard())
-	s.WatchObjects(ctx, kube.Watcher{
-		Objects: &s.store, Go: func(task func(context.Context)) { go task(ctx) },
-		ObjectChanged: func(old, o *object.Object) { s.locked(func() { s.window.Observe(old, o) }) },
+	s.watch(ctx, &s.store, func(old, o *object.Object) {
+		s.locked(func() { s.window.Observe(old, o) })
 	})
 }
 
@@ -125,13 +134,13 @@ func (s *sampler) locked(do func()) {
 }
 
 func (all *samplers) sample(ctx context.Context) {
-	var kinds sync.WaitGroup
+	var readings sync.WaitGroup
 	for _, s := range all.kinds {
 		if !s.unlisted {
-			kinds.Go(func() { s.sample(ctx) })
+			readings.Go(func() { s.sample(ctx) })
 		}
 	}
-	kinds.Wait()
+	readings.Wait()
 	if i := slices.IndexFunc(all.kinds, func(s *sampler) bool { return s.view != nil }); i >= 0 {
 		all.sources.sample(ctx, all.kinds[i].view)
 	}
@@ -139,9 +148,13 @@ func (all *samplers) sample(ctx context.Context) {
 
 // sample reads each controller once. They are looked for again each time, as pods come and go.
 func (s *sampler) sample(ctx context.Context) {
-	if view, err := s.lookAt(ctx, &s.store); err == nil {
+	view, err := s.lookAt(ctx, &s.store)
+	if err != nil {
+		s.unread = err
+	} else {
 		s.view = view
-	} else if s.unread = err; s.view == nil {
+	}
+	if s.view == nil {
 		return
 	}
 	controllers := s.view.Inventory.Controllers(s.view.Snapshot)
@@ -150,9 +163,12 @@ func (s *sampler) sample(ctx context.Context) {
 	s.meter.Keep(controllers)
 	s.locked(func() { s.window.Expect(controllers) })
 	for _, c := range controllers {
-		readings.Go(func() error { s.measure(ctx, c); return nil })
+		readings.Go(func() error {
+			s.measure(ctx, c)
+			return nil
+		})
 	}
-	_ = readings.Wait() // none returns an error
+	_ = readings.Wait() // No reading returns an error.
 }
 
 func (s *sampler) measure(ctx context.Context, c inventory.Controller) {
@@ -197,33 +213,42 @@ func (s *sampler) countSerial(ctx context.Context, sample *usage.Sample) int {
 
 // sampleFor takes the samples of one interval, the last at its end. Slow readings make for fewer of them.
 func (a *app) sampleFor(ctx context.Context, all *samplers, interval time.Duration) error {
-	step, end := interval/min(max(interval/leastStep, 1), mostSteps), a.clock.Now().Add(interval)
-	for last := false; !last; {
-		wait := end.Sub(a.clock.Now())
-		if last = wait < step*3/2; !last {
-			wait = step
+	steps := min(max(interval/leastStep, 1), mostSteps)
+	step := interval / steps
+	end := a.clock.Now().Add(interval)
+	for {
+		left := end.Sub(a.clock.Now())
+		if left < step*3/2 {
+			return a.sampleAfter(ctx, all, left)
 		}
-		select {
-		case <-ctx.Done():
-		case <-a.clock.After(wait):
-			all.sample(ctx)
+		if err := a.sampleAfter(ctx, all, step); err != nil {
+			return err
 		}
-		if ctx.Err() != nil {
-			return errors.New("interrupted before the end of the interval")
-		}
+	}
+}
+
+func (a *app) sampleAfter(ctx context.Context, all *samplers, delay time.Duration) error {
+	select {
+	case <-ctx.Done():
+	case <-a.clock.After(delay):
+		all.sample(ctx)
+	}
+	if ctx.Err() != nil {
+		return errors.New("interrupted before the end of the interval")
 	}
 	return nil
 }
 
 // finish ends an interval and begins the next.
 func (s *sampler) finish(by string, limit int) (*usage.Summary, *report.Top) {
-	summary, unread := &usage.Summary{}, []report.Unread(nil)
+	summary := &usage.Summary{}
 	s.locked(func() {
 		if s.view != nil {
 			summary = s.window.Summarize(s.view.Placement.Scope, &s.store)
 		}
 		s.window = &usage.Window{}
 	})
+	var unread []report.Unread
 	if s.unread != nil {
 		unread = append(unread, report.Unread{What: s.kind.Say.Resource, Why: s.unread.Error()})
 	}
@@ -233,18 +258,21 @@ func (s *sampler) finish(by string, limit int) (*usage.Summary, *report.Top) {
 	if !s.unlisted {
 		s.unread = nil
 	}
-	return summary, report.NewTop(s.kind.Say, summary, by, limit, append(unread, s.uncovered(summary)...)...)
+	unread = append(unread, s.uncovered(summary)...)
+	return summary, report.NewTop(s.kind.Say, summary, by, limit, unread...)
 }
 
 // uncovered names the keys whose objects none of the controllers that were found selects.
-func (s *sampler) uncovered(summary *usage.Summary) (all []report.Unread) {
+func (s *sampler) uncovered(summary *usage.Summary) []report.Unread {
 	if s.view == nil {
 		return nil
 	}
+	var all []report.Unread
 	for _, key := range slices.Sorted(maps.Keys(s.view.Survey.Activity)) {
 		if !slices.ContainsFunc(summary.Loads, func(l *usage.Load) bool { return l.Watches(key) }) {
-			all = append(all, report.Unread{What: object.Where(key), Why: s.kind.Say.Sprintf(
-				"no Deployment in namespace %s runs a {program} for its {object}s, of which there are %d", s.Namespace, s.view.Survey.On(key).Objects)})
+			why := s.kind.Say.Sprintf("no Deployment in namespace %s runs a {program} for its {object}s, of which there are %d",
+				s.Namespace, s.view.Survey.On(key).Objects)
+			all = append(all, report.Unread{What: object.Where(key), Why: why})
 		}
 	}
 	return all

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"flux-sharder/internal/config"
 	"flux-sharder/internal/cozystack"
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/kube"
@@ -21,12 +22,12 @@ const parallel = 8
 
 // serve runs a loop for each kind. One that cannot start holds up no other.
 // hasPools means that a file of pools was given, even one with none in it.
-func (a *app) serve(ctx context.Context, client *kube.Client, serving kube.Serving, choices []choice, hasPools bool, goal operator.Shard) error {
+func (a *app) serve(ctx context.Context, client *kube.Client, serving kube.Serving, choices []config.Kind, hasPools bool, goal operator.Shard) error {
 	var all loops
 	var companions []companion
 	finished := make([]atomic.Bool, len(choices))
 	for i, c := range choices {
-		api, err := client.For(c.kind)
+		api, err := client.For(c.Kind)
 		if err != nil {
 			return err
 		}
@@ -34,12 +35,12 @@ func (a *app) serve(ctx context.Context, client *kube.Client, serving kube.Servi
 		if err != nil {
 			return err
 		}
-		counter, log := metrics.New(c.kind.Say), serving.Log
-		if c.settings.Policy.GroupBy.Profile == cozystack.Profile {
-			counter = metrics.New(c.kind.Say, cozystack.Metrics...)
+		counter, log := metrics.New(c.Kind.Say), serving.Log
+		if c.Settings.Policy.GroupBy.Profile == cozystack.Profile {
+			counter = metrics.New(c.Kind.Say, cozystack.Metrics...)
 		}
 		if len(choices) > 1 {
-			log = log.WithValues("kind", c.kind.Say.Kind)
+			log = log.WithValues("kind", c.Kind.Say.Kind)
 		}
 		goal.Finished = func(done bool) bool {
 			finished[i].Store(done)
@@ -48,9 +49,9 @@ func (a *app) serve(ctx context.Context, client *kube.Client, serving kube.Servi
 			}
 			return done
 		}
-		c.settings.Unelected, serving.Metrics = !serving.LeaderElection, append(serving.Metrics, counter)
+		c.Settings.Unelected, serving.Metrics = !serving.LeaderElection, append(serving.Metrics, counter)
 		all = append(all, operator.New(operator.Options{
-			API: api, Clock: a.clock, Settings: c.settings, Pace: c.kind.Pace, Goal: goal, Log: log, Events: record, Counter: counter, Parallel: parallel,
+			API: api, Clock: a.clock, Settings: c.Settings, Pace: c.Kind.Pace, Goal: goal, Log: log, Events: record, Counter: counter, Parallel: parallel,
 		}))
 		companions = append(companions, &operator.Accountant{Loop: all[i], Measure: api.Measure, Publish: counter.Used})
 		if hasPools {
@@ -65,10 +66,10 @@ func (a *app) serve(ctx context.Context, client *kube.Client, serving kube.Servi
 	return client.Serve(ctx, serving)
 }
 
-func poolRules(choices []choice) string {
+func poolRules(choices []config.Kind) string {
 	var kinds []fleet.Settings
 	for _, c := range choices {
-		kinds = append(kinds, c.settings)
+		kinds = append(kinds, c.Settings)
 	}
 	return fleet.PoolRules(kinds)
 }

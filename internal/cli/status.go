@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 
+	"flux-sharder/internal/config"
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/kube"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/operator"
 	"flux-sharder/internal/report"
@@ -19,7 +18,7 @@ import (
 
 func (a *app) statusCommand() *cobra.Command {
 	var watch bool
-	flags := a.describingFlags()
+	flags := a.settingsFlags()
 	cmd := &cobra.Command{
 		Use:   "status [SHARD]",
 		Short: "Show whether all is well, what needs attention and each shard, or who is on one shard",
@@ -39,24 +38,24 @@ when one of them has no live controller.`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeShard(flags),
 	}
-	output := addFormats(cmd, "print wide text, json or yaml", string(wide), "json", "yaml")
+	output := addFormats(cmd, "print wide text, json or yaml", string(formatWide), "json", "yaml")
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "keep showing it as it changes")
-	addInherited(cmd, flags)
+	addSettingsFlags(cmd, flags)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		targets, describe, err := a.openStatus(cmd.Context(), flags, args, *output)
+		subject, err := a.openStatus(cmd.Context(), flags, args, *output)
 		if err != nil {
 			return err
 		}
-		views, unread := lookAtAll(cmd.Context(), targets)
+		views, unread := lookAtAll(cmd.Context(), subject.targets)
 		if unread != nil && (len(views) == 0 || watch) {
 			return unread
 		}
-		status, err := describe(views)
+		status, err := subject.describe(views)
 		switch {
 		case err != nil:
 			return cmp.Or(unread, err)
 		case watch:
-			return a.watchStatus(cmd.Context(), targets, describe, *output)
+			return a.watchStatus(cmd.Context(), subject, *output)
 		default:
 			return cmp.Or(unread, output.printFinding(a.Out, status))
 		}
@@ -70,44 +69,57 @@ type shownStatus interface {
 	Ageless() string
 }
 
-type describer func([]*fleet.Decision) (shownStatus, error)
-
-// openStatus returns the kinds to look at, and what to make of them.
-func (a *app) openStatus(ctx context.Context, flags *settingsFlags, args []string, output format) ([]*target, describer, error) {
-	if len(args) == 0 {
-		targets, err := a.openInUse(ctx, flags, *a.flags.Namespace)
-		describe := func(views []*fleet.Decision) (shownStatus, error) {
-			statuses := a.readStatuses(ctx, targets, views)
-			statuses.Style = report.Style{Wide: output == wide, Colour: wantsColour(a.Out)}
-			return statuses, nil
-		}
-		return targets, describe, err
-	}
-	kind, key, err := a.parseController(args[0])
-	if err != nil {
-		return nil, nil, err
-	}
-	targets, err := a.open(ctx, flags, *a.flags.Namespace)
-	if err != nil {
-		return nil, nil, err
-	}
-	return targets[kind : kind+1], func(views []*fleet.Decision) (shownStatus, error) { return report.NewShard(views[0], key) }, nil
+// statusSubject is the kinds that status looks at, and what it makes of their decisions.
+type statusSubject struct {
+	targets  []*target
+	describe func([]*fleet.Decision) (shownStatus, error)
 }
 
-// readStatuses reads what no snapshot has, and describes all of it. views are those of the targets that could be read.
-func (a *app) readStatuses(ctx context.Context, targets []*target, views []*fleet.Decision) *report.Statuses {
-	live := newLiveReader(targets[0].Client)
-	live.readSources(ctx, views[0])
-	live.readStrays(ctx, views[0].Snapshot, a.kinds, targets)
-	for _, t := range targets {
-		i := slices.IndexFunc(views, func(view *fleet.Decision) bool { return view.Settings.Program == t.kind.Program })
-		if i < 0 {
+func (a *app) openStatus(ctx context.Context, flags *config.Flags, args []string, output format) (*statusSubject, error) {
+	if len(args) > 0 {
+		return a.openControllerStatus(ctx, flags, args[0])
+	}
+	c, err := a.openInUse(ctx, flags, a.leniently())
+	if err != nil {
+		return nil, err
+	}
+	describe := func(views []*fleet.Decision) (shownStatus, error) {
+		statuses := a.readStatuses(ctx, c, views)
+		statuses.Style = report.Style{Wide: output == formatWide, Colour: wantsColour(a.Out)}
+		return statuses, nil
+	}
+	return &statusSubject{targets: c.targets, describe: describe}, nil
+}
+
+func (a *app) openControllerStatus(ctx context.Context, flags *config.Flags, text string) (*statusSubject, error) {
+	name, err := a.parseController(text)
+	if err != nil {
+		return nil, err
+	}
+	t, err := a.openKind(ctx, flags, a.leniently(), name.kind)
+	if err != nil {
+		return nil, err
+	}
+	describe := func(views []*fleet.Decision) (shownStatus, error) {
+		return report.NewShard(viewOf(views, name.kind), name.key)
+	}
+	return &statusSubject{targets: []*target{t}, describe: describe}, nil
+}
+
+// readStatuses reads what no snapshot has, and describes all of it. The views are those of the targets that could be read.
+func (a *app) readStatuses(ctx context.Context, c *cluster, views []*fleet.Decision) *report.Statuses {
+	live := newLiveReader(c.client)
+	live.readSources(ctx, anyView(views))
+	live.readStrays(ctx, anyView(views).Snapshot, a.kinds, c.targets)
+	for _, t := range c.targets {
+		view := viewOf(views, t.kind)
+		if view == nil {
 			live.miss(t.kind.Say.Kind+"s", "see the error")
 			continue
 		}
-		live.readWorkers(ctx, t, views[i], report.Doubtful(views[i]))
+		live.readWorkers(ctx, t, view, report.Doubtful(view))
 	}
-	failed, err := targets[0].PodsWithFailedPreStop(ctx)
+	failed, err := c.client.PodsWithFailedPreStop(ctx)
 	if err != nil {
 		live.miss("events", err.Error())
 	}
@@ -116,50 +128,59 @@ func (a *app) readStatuses(ctx context.Context, targets []*target, views []*flee
 	return statuses
 }
 
-var errBlocked = exitError{report.ErrBlocked, exitFinding}
-
 // watchStatus redraws a terminal. Elsewhere it prints again when more than a Lease's age has changed.
-func (a *app) watchStatus(ctx context.Context, targets []*target, describe describer, output format) error {
+func (a *app) watchStatus(ctx context.Context, subject *statusSubject, output format) error {
 	ctx, cancel := context.WithCancel(logr.NewContext(ctx, logr.Discard()))
 	defer cancel()
-	stores := make([]object.Store, len(targets))
-	for i, t := range targets {
-		t.WatchObjects(ctx, kube.Watcher{Objects: &stores[i], ObjectChanged: func(_, _ *object.Object) {}, Go: func(task func(context.Context)) { go task(ctx) }})
+	stores := make([]object.Store, len(subject.targets))
+	for i, t := range subject.targets {
+		t.watch(ctx, &stores[i], func(_, _ *object.Object) {})
 	}
-	var last, failure string
-	var err error
+	var lastText, lastWarning string
+	var printErr error
 	operator.Every(ctx, a.clock, 2*time.Second, func() bool {
-		views := make([]*fleet.Decision, len(targets))
-		var unread error
-		for i := 0; unread == nil && i < len(targets); i++ {
-			views[i], unread = targets[i].lookAt(ctx, &stores[i])
+		status, err := subject.current(ctx, stores)
+		if err != nil {
+			if ctx.Err() == nil && err.Error() != lastWarning {
+				lastWarning = err.Error()
+				a.sayf("warning: %v", err)
+			}
+			return false
 		}
-		var status shownStatus
-		if unread == nil {
-			status, unread = describe(views)
-		}
-		if unread == nil {
-			last, err = a.showAgain(status, output, last)
-		} else if ctx.Err() == nil && unread.Error() != failure {
-			failure = unread.Error()
-			a.sayf("warning: %v", unread)
-		}
-		return err != nil
+		text := status.Ageless()
+		printErr = a.showAgain(status, output, text, lastText)
+		lastText = text
+		return printErr != nil
 	})
-	return err
+	return printErr
 }
 
-// showAgain prints a status after the one with the text last, and returns its own.
-func (a *app) showAgain(status shownStatus, output format, last string) (string, error) {
-	text, before := status.Ageless(), ""
+// current describes the subject as it is now. There is a store of objects for each target.
+func (s *statusSubject) current(ctx context.Context, stores []object.Store) (shownStatus, error) {
+	var views []*fleet.Decision
+	for i, t := range s.targets {
+		view, err := t.lookAt(ctx, &stores[i])
+		if err != nil {
+			return nil, err
+		}
+		views = append(views, view)
+	}
+	return s.describe(views)
+}
+
+// showAgain prints a status that follows another. The texts are those of the two without their ages.
+func (a *app) showAgain(status shownStatus, output format, text, lastText string) error {
+	separator := ""
 	switch {
 	case output.isText() && isTerminal(a.Out):
-		before = "\x1b[H\x1b[2J"
-	case text == last:
-		return text, nil
-	case last != "":
-		before = map[format]string{"": "\n", wide: "\n", "yaml": "---\n"}[output]
+		separator = clearScreen
+	case text == lastText:
+		return nil
+	case lastText != "":
+		separator = output.separator()
 	}
-	_, err := io.WriteString(a.Out, before)
-	return text, cmp.Or(err, output.print(a.Out, status))
+	if _, err := io.WriteString(a.Out, separator); err != nil {
+		return err
+	}
+	return output.print(a.Out, status)
 }

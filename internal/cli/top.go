@@ -1,21 +1,19 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"flux-sharder/internal/kinds"
 	"flux-sharder/internal/report"
 )
 
-type topFlags struct {
+// topOptions are the flags of top.
+type topOptions struct {
 	interval time.Duration
 	by       string
 	limit    int
@@ -24,8 +22,8 @@ type topFlags struct {
 }
 
 func (a *app) topCommand() *cobra.Command {
-	var top topFlags
-	flags := a.describingFlags()
+	var opts topOptions
+	flags := a.settingsFlags()
 	cmd := &cobra.Command{
 		Use:   "top [helmreleases|kustomizations]",
 		Short: "Show who uses the controllers' workers",
@@ -42,38 +40,54 @@ controller.`,
   flux-sharder top kustomizations --by=object --interval=2m
   flux-sharder top --watch --interval=10s
   flux-sharder top -o json | jq '.rows[0]'`,
-		Args:      cobra.MaximumNArgs(1),
-		ValidArgs: []string{a.kinds[0].Say.Resource, a.kinds[1].Say.Resource},
+		Args: cobra.MaximumNArgs(1),
 	}
-	top.output = addOutput(cmd)
-	cmd.Flags().DurationVar(&top.interval, "interval", 30*time.Second, "how long to measure")
-	cmd.Flags().StringVar(&top.by, "by", "group", "what to rank: group or object")
-	cmd.Flags().IntVar(&top.limit, "limit", 20, "how many rows to show of each kind; 0 shows all")
-	cmd.Flags().BoolVarP(&top.watch, "watch", "w", false, "measure one interval after another")
-	_ = cmd.RegisterFlagCompletionFunc("by", cobra.FixedCompletions([]string{"group", report.ByObject}, cobra.ShellCompDirectiveNoFileComp))
-	addInherited(cmd, flags, "group-by")
+	for _, kind := range a.kinds {
+		cmd.ValidArgs = append(cmd.ValidArgs, kind.Say.Resource)
+	}
+	opts.output = addOutput(cmd)
+	cmd.Flags().DurationVar(&opts.interval, "interval", 30*time.Second, "how long to measure")
+	cmd.Flags().StringVar(&opts.by, "by", "group", "what to rank: group or object")
+	cmd.Flags().IntVar(&opts.limit, "limit", 20, "how many rows to show of each kind; 0 shows all")
+	cmd.Flags().BoolVarP(&opts.watch, "watch", "w", false, "measure one interval after another")
+	rankings := []string{"group", report.ByObject}
+	_ = cmd.RegisterFlagCompletionFunc("by", cobra.FixedCompletions(rankings, cobra.ShellCompDirectiveNoFileComp))
+	addSettingsFlags(cmd, flags, "group-by")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := top.check(a.kinds, args); err != nil {
-			return err
-		}
-		targets, err := a.open(cmd.Context(), flags, *a.flags.Namespace)
+		wanted, err := a.kindFilter(args)
 		if err != nil {
 			return err
 		}
-		return a.top(cmd.Context(), slices.DeleteFunc(targets, func(t *target) bool { return len(args) > 0 && !namesKind(args[0], t.kind) }), top)
+		if err := opts.check(); err != nil {
+			return err
+		}
+		c, err := a.open(cmd.Context(), flags, a.leniently())
+		if err != nil {
+			return err
+		}
+		err = a.top(cmd.Context(), c.only(wanted), opts)
+		if opts.watch && cmd.Context().Err() != nil {
+			return nil //nolint:nilerr // An interrupt is how a watch ends.
+		}
+		return err
 	}
 	return cmd
 }
 
-// namesKind accepts the names that kubectl does.
-func namesKind(word string, kind kinds.Kind) bool {
-	return slices.ContainsFunc([]string{kind.Say.Resource, kind.Say.Kind, kind.Say.Short}, func(name string) bool { return strings.EqualFold(word, name) })
+// kindFilter accepts the kind that the argument names, or every kind if there is no argument.
+func (a *app) kindFilter(args []string) (func(*target) bool, error) {
+	if len(args) == 0 {
+		return func(*target) bool { return true }, nil
+	}
+	kind, ok := a.kindNamed(args[0])
+	if !ok {
+		return nil, usagef("%q is not a kind: write helmreleases or kustomizations, or leave it out", args[0])
+	}
+	return func(t *target) bool { return t.kind.Program == kind.Program }, nil
 }
 
-func (f topFlags) check(all []kinds.Kind, args []string) error {
+func (f topOptions) check() error {
 	switch {
-	case len(args) > 0 && !slices.ContainsFunc(all, func(k kinds.Kind) bool { return namesKind(args[0], k) }):
-		return usagef("%q is not a kind: write helmreleases or kustomizations, or leave it out", args[0])
 	case f.by != "group" && f.by != report.ByObject:
 		return usagef("--by=%q cannot be ranked: use group or object, and --group-by to say what a group is", f.by)
 	case f.limit < 0:
@@ -83,31 +97,37 @@ func (f topFlags) check(all []kinds.Kind, args []string) error {
 	}
 }
 
-func (a *app) top(ctx context.Context, targets []*target, f topFlags) error {
+func (a *app) top(ctx context.Context, c *cluster, opts topOptions) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	samplers, err := a.startSamplers(ctx, targets, f.interval)
-	for between := ""; err == nil; between = map[format]string{"": "\n", "yaml": "---\n"}[*f.output] {
-		if err = a.sampleFor(ctx, samplers, f.interval); err != nil {
-			break
+	samplers, err := a.startSamplers(ctx, c, opts.interval)
+	if err != nil {
+		return err
+	}
+	separator := ""
+	for {
+		if err := a.sampleFor(ctx, samplers, opts.interval); err != nil {
+			return err
 		}
 		tops := make([]*report.Top, len(samplers.kinds))
 		for i, s := range samplers.kinds {
-			_, tops[i] = s.finish(f.by, f.limit)
+			_, tops[i] = s.finish(opts.by, opts.limit)
 		}
-		_, sourceTop := samplers.sources.finish(ctx, f.by, f.limit)
-		if f.watch && *f.output == "" && isTerminal(a.Out) {
-			between = "\x1b[H\x1b[2J"
+		_, sourceTop := samplers.sources.finish(ctx, opts.by, opts.limit)
+		if opts.watch && opts.output.isText() && isTerminal(a.Out) {
+			separator = clearScreen
 		}
-		_, err = io.WriteString(a.Out, between)
-		if err = cmp.Or(err, f.output.print(a.Out, report.NewTops(tops, sourceTop))); !f.watch {
-			return cmp.Or(err, checkMeasured(tops))
+		if _, err := io.WriteString(a.Out, separator); err != nil {
+			return err
 		}
+		if err := opts.output.print(a.Out, report.NewTops(tops, sourceTop)); err != nil {
+			return err
+		}
+		if !opts.watch {
+			return checkMeasured(tops)
+		}
+		separator = opts.output.separator()
 	}
-	if f.watch && ctx.Err() != nil {
-		return nil // an interrupt is how a watch ends
-	}
-	return err
 }
 
 func checkMeasured(tops []*report.Top) error {

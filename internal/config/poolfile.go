@@ -1,20 +1,39 @@
-package cli
+package config
 
 import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kjson "sigs.k8s.io/json"
+
+	"flux-sharder/internal/manifest"
 )
 
 // poolsFile is what --pools names.
 type poolsFile struct {
 	Pools []poolEntry `json:"pools"`
+}
+
+func readPoolsFile(path string) (*poolsFile, error) {
+	file, err := os.Open(path) //nolint:gosec // The user names their own file.
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	pools, err := manifest.ReadOne[poolsFile](file, maxPoolsBytes)
+	if err != nil {
+		return nil, err
+	}
+	if pools.Pools == nil {
+		return nil, errors.New("it has no list of pools")
+	}
+	return pools, nil
 }
 
 type poolEntry struct {
@@ -53,7 +72,7 @@ func (s *scalar) UnmarshalJSON(text []byte) error {
 	}
 }
 
-// wholeNumber is one that people write with quotes or without.
+// wholeNumber is an integer that people write with quotes or without.
 type wholeNumber int
 
 func (n *wholeNumber) UnmarshalJSON(text []byte) error {
@@ -100,7 +119,8 @@ func (s *poolSelector) readMap(text []byte) error {
 	var written metav1.LabelSelector
 	unknown, err := kjson.UnmarshalStrict(text, &written, kjson.DisallowUnknownFields)
 	if err != nil || len(unknown) > 0 {
-		return errors.New("write matchLabels: {team: a}, or matchExpressions with key, operator and values, and put numbers and true or false in quotes")
+		return errors.New("write matchLabels: {team: a}, or matchExpressions with key, operator and values, " +
+			"and put numbers and true or false in quotes")
 	}
 	// The API's type reads a label that has lost its value as one whose value is empty.
 	var values struct{ MatchLabels map[string]scalar }
