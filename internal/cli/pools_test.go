@@ -85,7 +85,7 @@ func TestBadFileOfPoolsIsRefusedBeforeConnecting(t *testing.T) {
 
 func TestFlagThatIsWrongWhateverIsStoredIsRefusedWithoutACluster(t *testing.T) {
 	for _, command := range [][]string{{"plan"}, {"status"}, {"top"}, {"explain", "a/b"}, {"render"}, {"drain", "--all"}, {"pause"}} {
-		args := append(command, "--shard-memory-limit=512")
+		args := slices.Concat(command, []string{"--shard-memory-limit=512"})
 		execute(t.Context(), t, "", args...).want(t, 2, "write the unit")
 		got, _ := contact(t, args...)
 		got.want(t, 2, "write the unit")
