@@ -9,12 +9,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"flux-sharder/internal/config"
+	"flux-sharder/internal/controller"
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/fleet/inventory"
-	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/object"
-	"flux-sharder/internal/operator"
 	"flux-sharder/internal/snapshot"
 )
 
@@ -36,7 +35,8 @@ func (a *app) drainCommand() *cobra.Command {
 the shard empty. With --all, hand everything back to the main controllers
 and delete the shards and their Service. That also cleans up after Flux has gone.
 
-A drain needs no operator. One that runs respects it until --undo.
+A running operator does the work, and respects the drain until --undo.
+Where none leads, the command takes the leader's Lease and does the work itself.
 Interrupting is safe: run the command again to go on. Exits with 3 when the
 install allows no move, or pinned or quarantined objects keep a shard alive, and
 with 4 on timeout.`,
@@ -117,7 +117,7 @@ func unfinished(ctx context.Context, err error) error {
 type drain struct {
 	*app
 	*target
-	operator.Drain
+	controller.Drain
 	// uninstall means that the drain is worth nothing unless it finishes.
 	uninstall bool
 	// first is the decision from before the drain changed anything.
@@ -129,18 +129,18 @@ type drain struct {
 }
 
 func (d *drain) undoCommand() string {
-	if d.Key == "" {
+	if d.All() {
 		return "flux-sharder drain --all --undo"
 	}
 	return "flux-sharder drain " + d.kind.Say.Shard(d.Key) + " --undo"
 }
 
-func (d *drain) shard(view *fleet.Decision) (*shardstate.Shard, error) {
-	sh := view.States.Shard(d.Key)
+func (d *drain) shard(view *fleet.Decision) (*shards.Shard, error) {
+	sh := view.Inventory.Shard(d.Key)
 	switch {
 	case sh == nil || sh.Deployment == nil:
 		return nil, fmt.Errorf("there is no %s in namespace %s: flux-sharder status lists the shards", d.Key, d.settings.Namespace)
-	case sh.Foreign():
+	case !sh.Ours():
 		return nil, fmt.Errorf("%s is run by Deployment %s, which is not ours", d.Key, sh.Deployment.Name)
 	default:
 		return sh, nil
@@ -150,8 +150,8 @@ func (d *drain) shard(view *fleet.Decision) (*shardstate.Shard, error) {
 // checkMain refuses a drain that would wait for ever: nothing moves without a main controller that is known and recent enough.
 func (d *drain) checkMain(view *fleet.Decision) error {
 	supported := view.Inventory.Main != nil && len(view.Inventory.Main.CheckVersion()) == 0
-	usable := supported && !view.Inventory.Yielding && view.Inventory.Mode != inventory.Parked
-	if usable || d.Key == "" && (d.Remains(view).Done() || outlivedMain(view)) {
+	usable := supported && !view.Inventory.Yielding && !view.Inventory.FirstInUse().Parked
+	if usable || d.All() && (d.Remains(view).Done() || outlivedMain(view)) {
 		return nil
 	}
 	for _, n := range view.Events {
@@ -184,7 +184,7 @@ func (d *drain) check(ctx context.Context, view *fleet.Decision) error {
 
 // mark records the drain where an operator finds it.
 func (d *drain) mark(ctx context.Context, view *fleet.Decision) error {
-	if d.Key == "" {
+	if d.All() {
 		return d.WriteRecord(ctx, map[string]string{
 			snapshot.DrainedEntry:   "true",
 			snapshot.UninstallEntry: d.uninstallEntry(view.Snapshot.Record),
@@ -194,9 +194,9 @@ func (d *drain) mark(ctx context.Context, view *fleet.Decision) error {
 	if err != nil {
 		return err
 	}
-	for _, other := range view.States.Of(object.PoolOf(d.Key)).Shards {
-		if other != sh && other.Accepting() {
-			return d.Annotate(ctx, sh.Deployment, inventory.DrainedAnnotation, "true")
+	for _, other := range view.Inventory.Pool(object.PoolOf(d.Key)).Shards {
+		if other != sh && other.TakesWork() {
+			return d.Annotate(ctx, sh.Deployment, shards.DrainedAnnotation, "true")
 		}
 	}
 	return fmt.Errorf("no other shard of its pool can take the %ss of %s: add one, or hand everything back with --all",

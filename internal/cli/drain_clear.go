@@ -9,10 +9,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"flux-sharder/internal/controller"
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/object"
-	"flux-sharder/internal/operator"
 	"flux-sharder/internal/snapshot"
+	"flux-sharder/internal/timing"
 )
 
 // clearAway is the drain of a cluster that has lost the CRD. With no release left to harm, it needs neither the
@@ -46,7 +47,7 @@ func (d *drain) clearAway(ctx context.Context, notServed error) error {
 func (d *drain) awaitNoLeftovers(ctx context.Context) (*fleet.Decision, error) {
 	var view *fleet.Decision
 	var lastErr error
-	done := operator.Every(ctx, d.app.clock, pollEvery, func() bool {
+	done := controller.Poll(ctx, d.app.clock, timing.Step, func() bool {
 		view, lastErr = d.lookAt(ctx, &object.Store{})
 		if lastErr != nil {
 			return false
@@ -67,7 +68,7 @@ func (d *drain) removeLeftovers(ctx context.Context, view *fleet.Decision) error
 		return metav1.ObjectMeta{Namespace: d.settings.Namespace, Name: name}
 	}
 	for _, sh := range view.Inventory.Shards {
-		if sh.Deployment != nil && !sh.Foreign() {
+		if sh.Deployment != nil && sh.Ours() {
 			failures = append(failures, d.Remove(ctx, sh.Deployment))
 		}
 	}

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"flux-sharder/internal/config"
+	"flux-sharder/internal/controller"
 	"flux-sharder/internal/kube"
-	"flux-sharder/internal/operator"
 	"flux-sharder/internal/snapshot"
 )
 
@@ -24,7 +24,7 @@ func (a *app) openDrains(ctx context.Context, flags *config.Flags, shard control
 	}
 	var all drains
 	for _, t := range targets {
-		d := &drain{app: a, target: t, Drain: operator.Drain{Key: shard.key}, uninstall: opts.uninstall}
+		d := &drain{app: a, target: t, Drain: controller.Drain{Key: shard.key}, uninstall: opts.uninstall}
 		d.first, err = t.look(ctx)
 		if errors.Is(err, kube.ErrNotServed) && opts.all {
 			d.unserved = err
@@ -53,7 +53,7 @@ func (a *app) targetsToDrain(ctx context.Context, flags *config.Flags, shard con
 
 // notOursYet reports whether the drain calls off a migration from another operator that has not begun.
 func (d *drain) notOursYet() bool {
-	return d.Key == "" && d.first.Inventory.Yielding && d.first.HoldsNothing()
+	return d.All() && d.first.Inventory.Yielding && d.first.HoldsNothing()
 }
 
 // admit returns the kinds whose drain may begin, and why the others' may not. An uninstall needs them all.
@@ -137,5 +137,5 @@ func (a *app) undoDrains(ctx context.Context, all drains) error {
 
 // callsOffUninstall reports whether an undo of this drain ends an uninstall.
 func (d *drain) callsOffUninstall() bool {
-	return d.Key == "" && d.first.Snapshot.Record.Entries[snapshot.UninstallEntry] == uninstalling
+	return d.All() && d.first.Snapshot.Record.Entries[snapshot.UninstallEntry] == uninstalling
 }

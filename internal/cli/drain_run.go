@@ -4,36 +4,29 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 
 	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/util/uuid"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
+	"flux-sharder/internal/controller"
 	"flux-sharder/internal/fleet"
+	"flux-sharder/internal/kube"
 	"flux-sharder/internal/metrics"
-	"flux-sharder/internal/object"
-	"flux-sharder/internal/operator"
 	"flux-sharder/internal/snapshot"
 )
 
-// run marks the drain, and runs the operator's loop with it as the goal.
+// run marks the drain, and waits until it is done.
 func (d *drain) run(ctx context.Context, first *fleet.Decision) error {
 	if err := d.mark(ctx, first); err != nil {
 		return err
 	}
-	bar := &progress{app: d.app, redraw: isTerminal(d.ErrOut), said: map[string]bool{}}
-	d.Last, d.Progress = first, bar.show
-	ctrllog.SetLogger(logr.Discard())
-	err := operator.New(operator.Options{
-		API: d.Client, Clock: d.app.clock, Settings: d.Settings(first), Pace: d.kind.Pace, Goal: &d.Drain,
-		Log: logr.New(errorSink{d.app}), Events: bar.event, Counter: metrics.New(d.kind.Say), Parallel: parallel,
-	}).Run(ctx)
-	bar.clear()
-	switch left := d.Remains(d.Last); {
-	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return exitError{fmt.Errorf("timed out with %d left to move%s\n%s", len(left.Movable), obstacle(d.Last, left), d.stands()), exitTimeout}
+	err := d.reconcileUntilDone(ctx, first)
+	left := d.Remains(d.Last)
+	switch {
+	case timedOut(ctx):
+		late := fmt.Errorf("timed out with %d left to move%s\n%s", len(left.Movable), obstacle(d.Last, left), d.stands())
+		return withExitCode(exitTimeout, late)
 	case ctx.Err() != nil:
 		return fmt.Errorf("interrupted, which harms no %s\n%s", d.kind.Say.Object, d.stands())
 	case d.Undone:
@@ -45,124 +38,83 @@ func (d *drain) run(ctx context.Context, first *fleet.Decision) error {
 	}
 }
 
+// reconcileUntilDone runs the operator's Reconciler with the drain as its goal.
+func (d *drain) reconcileUntilDone(ctx context.Context, first *fleet.Decision) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	bar := &progress{app: d.app, redraw: isTerminal(d.ErrOut), said: map[string]bool{}}
+	defer bar.clear()
+	d.Name = string(uuid.NewUUID())
+	d.Last = first
+	d.Progress = bar.show
+	d.Done = cancel
+	// The first look has allowed for the API server's clock, which saves watching a dead operator's Lease run out.
+	if elects, leads := first.Snapshot.Leader(first.Now); elects && !leads {
+		d.ExpiredLease = first.Snapshot.Lease(snapshot.LeaderLease).ResourceVersion
+	}
+
+	ctrllog.SetLogger(logr.Discard())
+	// The drain takes the leader's Lease itself, as it must also run while an operator holds that.
+	mgr, err := d.NewManager(kube.ManagerOptions{Log: logr.New(ctrllog.NullLogSink{})})
+	if err != nil {
+		return err
+	}
+	reconciler := controller.New(controller.Options{
+		API:      d.Client,
+		Clock:    d.app.clock,
+		Settings: d.Settings(first),
+		Pace:     d.kind.Pace,
+		Goal:     &d.Drain,
+		Log:      logr.New(errorSink{app: d.app}),
+		Events:   bar.event,
+		Counter:  metrics.New(d.kind.Say),
+		Parallel: parallel,
+	})
+	if err := reconciler.SetupWithManager(mgr); err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
 func (d *drain) stands() string {
 	return "The drain stands: run the command again to go on, or " + d.undoCommand()
 }
 
+// conclude says what has become of a drain that can do no more.
 func (d *drain) conclude(ctx context.Context, first, last *fleet.Decision) error {
-	if d.Key == "" {
+	if d.All() {
 		d.warnOfAdoptedKeys(first)
 		d.warnOfForeignKeys(last)
 	}
 	fixed := d.Remains(last).Fixed
-	if d.sayFixed(last, fixed); keepShardsAlive(last, fixed) {
-		return exitError{fmt.Errorf("%s\n%s", d.kind.Say.Sprintf(keptAlive), d.stands()), exitFinding}
+	d.sayFixed(last, fixed)
+	if keepShardsAlive(last, fixed) {
+		return withExitCode(exitFinding, fmt.Errorf("%s\n%s", d.kind.Say.Sprintf(keptAlive), d.stands()))
 	}
-	message := fmt.Sprintf("%s is empty, and stays so until %s", d.Key, d.undoCommand())
-	if d.Key == "" {
-		message = d.kind.Say.Sprintf(whereabouts(last))
-		// The Leases are read again, as those in the loop's cache are dated by their holders' clocks alone.
-		leases, err := d.Leases(ctx)
-		if err != nil {
-			return err
-		}
-		current := snapshot.Snapshot{Leases: leases}
-		// An operator answers a drain in its memory entry, or at least holds its Lease.
-		if _, leads := current.Leader(d.now()); leads || fleet.Recall(last.Snapshot.Record).Drained {
-			message += "; the operator shards nothing until " + d.undoCommand()
-		} else if err := d.DropRecord(ctx, func(r snapshot.Record) bool { return !d.keepsRecord && unclaimed(r) }); err != nil {
-			return err
-		}
+	if !d.All() {
+		_, err := fmt.Fprintf(d.Out, "%s is empty, and stays so until %s\n", d.Key, d.undoCommand())
+		return err
 	}
-	_, err := fmt.Fprintln(d.Out, message)
-	if d.Key == "" {
-		d.adviseOnSelector(last)
+	return d.concludeAll(ctx, last)
+}
+
+// concludeAll ends a drain of all shards. It deletes the ConfigMap unless an operator or an undo needs it.
+func (d *drain) concludeAll(ctx context.Context, last *fleet.Decision) error {
+	// The Leases are read again, as the drain may have given up the leader's since its last decision.
+	leases, err := d.Leases(ctx)
+	if err != nil {
+		return err
 	}
+	current := snapshot.Snapshot{Leases: leases}
+	_, leads := current.Leader(d.now())
+	message := d.kind.Say.Sprintf(whereabouts(last))
+	// An operator answers a drain in its memory entry, or at least holds its Lease.
+	if leads || fleet.Recall(last.Snapshot.Record).Drained {
+		message += "; the operator shards nothing until " + d.undoCommand()
+	} else if err := d.DropRecord(ctx, func(r snapshot.Record) bool { return !d.keepsRecord && unclaimed(r) }); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(d.Out, message)
+	d.adviseOnSelector(last)
 	return err
-}
-
-// whereabouts says who runs the releases after a drain of all shards.
-func whereabouts(view *fleet.Decision) string {
-	if view.Inventory.MainMissing {
-		return "flux-sharder's shards are gone; there is no main controller, so nothing reconciles the {object}s until Flux is installed again"
-	}
-	return "flux-sharder's shards are gone, and their {object}s are with the main controller"
-}
-
-// adviseOnSelector names the last step of leaving. No object shows a manifest that declares the key which it had
-// anyway, so that key can return at any later apply.
-func (d *drain) adviseOnSelector(view *fleet.Decision) {
-	inv := view.Inventory
-	if inv.MainMissing || inv.Main == nil || inv.MainWatches(object.DefaultPool.Key(0)) {
-		return
-	}
-	d.sayf("%s", d.kind.Say.Sprintf("A manifest that declares a key writes it back at its next apply, and the main {program} then ignores that {object}.\n"+
-		"If you remove flux-sharder, take %s out of that controller's --watch-label-selector afterwards, or check after a full sync that this lists nothing:\n"+
-		"  kubectl get {resource} --all-namespaces --selector=%[1]s", object.KeyLabel))
-}
-
-const keptAlive = "these {object}s keep their shards alive: to end a pin, remove the label " + object.KeyLabel + " where its manager declares it"
-
-// keepShardsAlive reports whether any of the objects has a shard, or would have no controller without one.
-func keepShardsAlive(view *fleet.Decision, fixed []*object.Object) bool {
-	return !view.Inventory.MainMissing && slices.ContainsFunc(fixed, func(o *object.Object) bool {
-		sh := view.States.Shard(o.Key)
-		return sh != nil && sh.Deployment != nil || !view.Inventory.MainWatches(o.Key)
-	})
-}
-
-// sayFixed names the releases that no drain moves.
-func (d *drain) sayFixed(view *fleet.Decision, fixed []*object.Object) {
-	for _, r := range fixed {
-		if view.Placement.Scope.Pinned(r) {
-			d.sayf("%s is pinned to %s by the field manager %q%s", r.ID, r.Key, r.DeclaredBy, lacksController(view, r))
-		} else {
-			d.sayf("%s is quarantined on %s: it would crash the main controller too, so change its spec or suspend it", r.ID, r.Key)
-		}
-	}
-}
-
-func lacksController(view *fleet.Decision, o *object.Object) string {
-	if sh := view.States.Shard(o.Key); sh != nil && sh.Deployment != nil || view.Inventory.MainWatches(o.Key) {
-		return ""
-	}
-	return ", and has no controller"
-}
-
-// unclaimed reports whether a record has no claims. Without them an undo could not bring those releases back.
-func unclaimed(r snapshot.Record) bool { return len(fleet.Recall(r).Claimed) == 0 }
-
-// warnOfForeignKeys names the releases that a drain has left with someone else's shards.
-func (d *drain) warnOfForeignKeys(view *fleet.Decision) {
-	for _, key := range slices.Sorted(maps.Keys(view.Survey.Activity)) {
-		if view.Inventory.Main != nil && view.Placement.Scope.Disowns(key) && !view.Inventory.Main.Watches(key) {
-			d.sayf("warning: %ss with the key %q, which is not ours, were left alone and still need their own controller: %d",
-				d.kind.Say.Object, key, view.Survey.On(key).Objects)
-		}
-	}
-}
-
-// warnOfAdoptedKeys prints a selector under which the main controller also runs the
-// releases with a placeholder key, and none that another controller does.
-func (d *drain) warnOfAdoptedKeys(view *fleet.Decision) {
-	keys := view.Placement.Scope.AdoptKeys
-	if view.Inventory.Main == nil || !slices.ContainsFunc(keys, func(key string) bool { return !view.Inventory.Main.Watches(key) }) {
-		return
-	}
-	others := map[string]bool{object.DefaultPool.Key(0): true}
-	for _, sh := range view.States.Shards {
-		others[sh.Key] = true
-	}
-	for key := range view.Survey.Activity {
-		others[key] = true
-	}
-	maps.DeleteFunc(others, func(key string, _ bool) bool {
-		return key == "" || key == object.EmptyKey || view.Placement.Scope.Adopts(key)
-	})
-	selector := fmt.Sprintf("%s notin (%s)", object.KeyLabel, strings.Join(slices.Sorted(maps.Keys(others)), ","))
-	if rest := view.Placement.Scope.Main.String(); rest != "" {
-		selector += "," + rest
-	}
-	d.sayf("warning: Git or charts will set the key %s again, and without flux-sharder nothing reconciles those %ss.\n"+
-		"Give the main controller this flag, which covers them:\n  --watch-label-selector=%s", strings.Join(keys, " or "), d.kind.Say.Object, selector)
 }

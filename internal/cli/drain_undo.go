@@ -5,20 +5,15 @@ import (
 	"errors"
 	"time"
 
+	"flux-sharder/internal/controller"
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/fleet/inventory"
-	"flux-sharder/internal/operator"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/snapshot"
+	"flux-sharder/internal/timing"
 )
 
-const (
-	// pollEvery is how often a command looks for what it waits for.
-	pollEvery = 500 * time.Millisecond
-	// unelectedWait is how long an operator without a Lease, whose only sign of life is its answer, has to give it.
-	unelectedWait = 10 * pollEvery
-	// undoneUnanswered is all that can be said when no operator has answered.
-	undoneUnanswered = "the drain is undone: a running operator spreads the {object}s again"
-)
+// undoneUnanswered is all that can be said when no operator has answered.
+const undoneUnanswered = "the drain is undone: a running operator spreads the {object}s again"
 
 // undo returns what there is to say, which is nothing if there was no drain.
 func (d *drain) undo(ctx context.Context, view *fleet.Decision) (string, error) {
@@ -29,7 +24,7 @@ func (d *drain) undo(ctx context.Context, view *fleet.Decision) (string, error) 
 	switch {
 	case err != nil:
 		return "", err
-	case d.Key == "" && view.Inventory.Drained:
+	case d.All() && view.Inventory.Drained:
 		return d.awaitUndo(ctx, view)
 	case unmarked:
 		return d.kind.Say.Sprintf(undoneUnanswered), nil
@@ -41,7 +36,7 @@ func (d *drain) undo(ctx context.Context, view *fleet.Decision) (string, error) 
 // unmarkRecord takes a drain of all shards out of the ConfigMap. For one shard it only checks that the undo can go ahead.
 func (d *drain) unmarkRecord(ctx context.Context, view *fleet.Decision) error {
 	switch {
-	case d.Key == "":
+	case d.All():
 		entries := map[string]string{snapshot.DrainedEntry: ""}
 		if view.Snapshot.Record.Entries[snapshot.UninstallEntry] == uninstalling {
 			entries[snapshot.UninstallEntry] = d.callOffEntry()
@@ -58,9 +53,9 @@ func (d *drain) unmarkRecord(ctx context.Context, view *fleet.Decision) error {
 // unmarkShards takes the drain's annotation off its shards, and reports whether any had one.
 func (d *drain) unmarkShards(ctx context.Context, view *fleet.Decision) (bool, error) {
 	unmarked := false
-	for _, sh := range view.States.Shards {
-		if sh.Drained() && (d.Key == "" || d.Key == sh.Key) {
-			if err := d.Annotate(ctx, sh.Deployment, inventory.DrainedAnnotation, ""); err != nil {
+	for _, sh := range view.Inventory.Shards {
+		if sh.Drained() && (d.All() || d.Key == sh.Key) {
+			if err := d.Annotate(ctx, sh.Deployment, shards.DrainedAnnotation, ""); err != nil {
 				return false, err
 			}
 			unmarked = true
@@ -77,7 +72,7 @@ func (d *drain) awaitUndo(ctx context.Context, view *fleet.Decision) (string, er
 	began := d.now()
 	var message string
 	var err error
-	operator.Every(ctx, d.app.clock, pollEvery, func() bool {
+	controller.Poll(ctx, d.app.clock, timing.Step, func() bool {
 		message, err = d.undoOutcome(ctx, began)
 		return message != "" || err != nil
 	})
@@ -99,7 +94,8 @@ func (d *drain) undoOutcome(ctx context.Context, began time.Time) (string, error
 		return "", errors.New("the drain was undone, and someone has begun it again")
 	case !fleet.Recall(snap.Record).Drained:
 		return "the drain is undone, and the operator has taken up its work again", nil
-	case !leads && (elects || d.now().Sub(began) >= unelectedWait):
+	case !leads && (elects || d.now().Sub(began) >= timing.QuickRequest):
+		// An operator without a Lease has no sign of life but its answer, which would have come by now.
 		const absent = "the drain is undone, but no operator has answered: the {object}s stay where they are until one runs"
 		return d.kind.Say.Sprintf(absent), nil
 	default:

@@ -93,7 +93,7 @@ func (t *target) lookAt(ctx context.Context, store *object.Store) (*fleet.Decisi
 	snap.Objects = store
 	settings := t.settings
 	if !t.sharded {
-		settings.Shards = settings.StandingCount(snap.Deployments)
+		settings.Shards = settings.StandingCount(object.DefaultPool, snap.Deployments)
 	}
-	return fleet.NewDecider(settings).Step(t.now(), snap), nil
+	return fleet.Decide(t.now(), &settings, snap, &fleet.Memory{}), nil
 }

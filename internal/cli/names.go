@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,10 +12,8 @@ import (
 	"flux-sharder/internal/config"
 	"flux-sharder/internal/kinds"
 	"flux-sharder/internal/object"
+	"flux-sharder/internal/timing"
 )
-
-// completionWait keeps a cluster that does not answer from hanging the shell.
-const completionWait = 5 * time.Second
 
 // controllerName is a shard or a main controller. The key of a main controller is "".
 type controllerName struct {
@@ -115,7 +112,8 @@ func completeFirst(list func(ctx context.Context, prefix string) []string) cobra
 		if len(args) > 0 {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		ctx, cancel := context.WithTimeout(cmd.Context(), completionWait)
+		// A cluster that does not answer must not hang the shell.
+		ctx, cancel := context.WithTimeout(cmd.Context(), timing.QuickRequest)
 		defer cancel()
 		return list(ctx, prefix), cobra.ShellCompDirectiveNoFileComp
 	}

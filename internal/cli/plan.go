@@ -12,7 +12,7 @@ import (
 	"flux-sharder/internal/config"
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/report"
 	"flux-sharder/internal/snapshot"
 )
@@ -117,10 +117,10 @@ func (a *app) preview(ctx context.Context, c *cluster) (*report.Plans, error) {
 	return report.NewPlans(plans, &live.Live), nil
 }
 
-// poolsWithShards returns the inventories of the pools that are to have a shard.
-func poolsWithShards(view *fleet.Decision) []*inventory.Inventory {
-	return slices.DeleteFunc(slices.Clone(view.Inventory.All()), func(inv *inventory.Inventory) bool {
-		return inv.Template == nil || inv.Count == 0
+// poolsWithShards returns the pools that are to have a shard.
+func poolsWithShards(view *fleet.Decision) []*shards.Pool {
+	return slices.DeleteFunc(slices.Clone(view.Inventory.Pools), func(pool *shards.Pool) bool {
+		return pool.Template == nil || pool.Count == 0
 	})
 }
 
@@ -131,8 +131,8 @@ func (t *target) checkPolicies(ctx context.Context, view *fleet.Decision) []even
 	}
 	var warnings []events.Event
 	policies, err := t.Policies(ctx)
-	for _, inv := range pools {
-		warnings = events.Distinct(warnings, clone.CheckPolicies(inv.Main, inv.Template, policies))
+	for _, pool := range pools {
+		warnings = events.Distinct(warnings, clone.CheckPolicies(view.Inventory.Main, pool.Template, policies))
 	}
 	// What the main controller's pod runs with says more than an autoscaler's recommendation.
 	resized := func(e events.Event) bool { return e.Reason == events.ReasonMainIsResized }
@@ -149,15 +149,16 @@ func (t *target) checkPolicies(ctx context.Context, view *fleet.Decision) []even
 // whether it accepts the shard, and whether the shard's service account can work.
 func (t *target) checkPatches(ctx context.Context, view *fleet.Decision) []events.Event {
 	var problems []events.Event
-	for _, inv := range poolsWithShards(view) {
-		if len(inv.Settings.Clone.PodPatch) == 0 {
+	inv := view.Inventory
+	for _, settings := range view.Settings.AllPools() {
+		pool := inv.Pool(settings.Clone.Pool)
+		if len(settings.Clone.PodPatch) == 0 || !slices.Contains(poolsWithShards(view), pool) {
 			continue
 		}
-		pool := inv.Pool().Name()
 		main := inv.Main.Deployment
-		shard := inv.Template.Deployment(inv.Pool().Key(0))
+		shard := pool.Template.Deployment(pool.Name.Key(0))
 		if err := t.Invalid(ctx, shard); err != nil {
-			problems = append(problems, inv.Say.BadPodPatch(main, pool, err))
+			problems = append(problems, inv.Say.BadPodPatch(main, pool.Name.Name(), err))
 			continue
 		}
 		account := shard.Spec.Template.Spec.ServiceAccountName
@@ -166,7 +167,7 @@ func (t *target) checkPatches(ctx context.Context, view *fleet.Decision) []event
 		}
 		account = cmp.Or(account, "default")
 		if fault := t.AccountFault(ctx, account, inv.Main.AllNamespaces); fault != "" {
-			problems = append(problems, inv.Say.PoolAccount(pool, main.Namespace+"/"+account, fault))
+			problems = append(problems, inv.Say.PoolAccount(pool.Name.Name(), main.Namespace+"/"+account, fault))
 		}
 	}
 	return problems

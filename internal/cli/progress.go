@@ -8,9 +8,9 @@ import (
 	"github.com/go-logr/logr"
 	"golang.org/x/term"
 
+	"flux-sharder/internal/controller"
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/operator"
 	"flux-sharder/internal/report"
 )
 
@@ -23,9 +23,10 @@ type progress struct {
 	said   map[string]bool
 }
 
-func (p *progress) show(view *fleet.Decision, left operator.Remains) {
+func (p *progress) show(view *fleet.Decision, left controller.Remains) {
 	for _, n := range view.Events {
-		if blocks := n.Severity == events.Error || n.Reason == events.ReasonMainNotReady || n.Reason == events.ReasonPaused; blocks && !p.said[n.Message] {
+		blocks := n.Severity == events.Error || n.Reason == events.ReasonMainNotReady || n.Reason == events.ReasonPaused
+		if blocks && !p.said[n.Message] {
 			p.said[n.Message] = true
 			p.sayEvents(n)
 		}
@@ -53,7 +54,7 @@ func (p *progress) event(e events.Event) {
 }
 
 // obstacle ends a sentence with what a drain waits for, if that is known.
-func obstacle(view *fleet.Decision, left operator.Remains) string {
+func obstacle(view *fleet.Decision, left controller.Remains) string {
 	if inv := view.Inventory; inv.MainMissing && !inv.MainGone {
 		return "; waiting to see whether the main controller comes back"
 	}
@@ -61,7 +62,7 @@ func obstacle(view *fleet.Decision, left operator.Remains) string {
 		return "; the shards are stopping"
 	}
 	for _, o := range left.Movable {
-		if what := view.States.View.Classify(o, view.Now).WaitsFor; what != "" {
+		if what := view.View.Classify(o, view.Now).WaitsFor; what != "" {
 			return fmt.Sprintf("; %s waits for %s", o.ID, report.Line(what))
 		}
 	}

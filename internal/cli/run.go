@@ -19,7 +19,6 @@ import (
 	"flux-sharder/internal/config"
 	"flux-sharder/internal/cozystack"
 	"flux-sharder/internal/kube"
-	"flux-sharder/internal/operator"
 )
 
 // libraryLogs guards the loggers that libraries keep for the whole process, and read without a lock.
@@ -28,7 +27,7 @@ var libraryLogs sync.Once
 // runOptions are the flags of run.
 type runOptions struct {
 	settings    *config.Flags
-	serving     kube.Serving
+	serving     kube.ManagerOptions
 	logLevel    string
 	logEncoding string
 }
@@ -100,8 +99,8 @@ func (a *app) runOperator(cmd *cobra.Command, opts runOptions) error {
 	for _, warning := range cozystack.IgnoredFlags(cmd.Flags()) {
 		log.Info(warning, "warning", true)
 	}
-	goal := operator.Shard{Flags: cfg.Stored, Version: version()}
-	return a.serve(cmd.Context(), client, opts.serving, sharded, cfg.HasPoolsFile(), goal)
+	op := &operator{app: a, client: client, options: opts.serving, config: cfg, sharded: sharded}
+	return op.serve(cmd.Context())
 }
 
 func logStart(log logr.Logger, cfg *config.Config) {
@@ -114,7 +113,7 @@ func logStart(log logr.Logger, cfg *config.Config) {
 	log.Info("starting", values...)
 }
 
-func checkAddrs(serving kube.Serving) error {
+func checkAddrs(serving kube.ManagerOptions) error {
 	return errors.Join(
 		checkAddr("metrics-addr", serving.MetricsAddr, ":8080"),
 		checkAddr("health-addr", serving.HealthAddr, ":9440"),

@@ -3,109 +3,139 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/prometheus/client_golang/prometheus"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"flux-sharder/internal/config"
+	"flux-sharder/internal/controller"
 	"flux-sharder/internal/cozystack"
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/kube"
 	"flux-sharder/internal/metrics"
-	"flux-sharder/internal/operator"
 )
 
-// parallel is operator.Options.Parallel.
+// parallel is controller.Options.Parallel.
 const parallel = 8
 
-// serve runs a loop for each kind. One that cannot start holds up no other.
-// hasPools means that a file of pools was given, even one with none in it.
-func (a *app) serve(ctx context.Context, client *kube.Client, serving kube.Serving, choices []config.Kind, hasPools bool, goal operator.Shard) error {
-	var all loops
-	var companions []companion
-	finished := make([]atomic.Bool, len(choices))
-	for i, c := range choices {
-		api, err := client.For(c.Kind)
-		if err != nil {
-			return err
-		}
-		record, err := api.Recorder(ctx)
-		if err != nil {
-			return err
-		}
-		counter, log := metrics.New(c.Kind.Say), serving.Log
-		if c.Settings.Policy.GroupBy.Profile == cozystack.Profile {
-			counter = metrics.New(c.Kind.Say, cozystack.Metrics...)
-		}
-		if len(choices) > 1 {
-			log = log.WithValues("kind", c.Kind.Say.Kind)
-		}
-		goal.Finished = func(done bool) bool {
-			finished[i].Store(done)
-			for j := range finished {
-				done = done && finished[j].Load()
-			}
-			return done
-		}
-		c.Settings.Unelected, serving.Metrics = !serving.LeaderElection, append(serving.Metrics, counter)
-		all = append(all, operator.New(operator.Options{
-			API: api, Clock: a.clock, Settings: c.Settings, Pace: c.Kind.Pace, Goal: goal, Log: log, Events: record, Counter: counter, Parallel: parallel,
-		}))
-		companions = append(companions, &operator.Accountant{Loop: all[i], Measure: api.Measure, Publish: counter.Used})
-		if hasPools {
-			companions = append(companions, &operator.PoolPolicyKeeper{Loop: all[i], API: api, Rules: poolRules(choices)})
-		}
-	}
-	sourceMetrics := &metrics.Sources{}
-	serving.Metrics = append(serving.Metrics, sourceMetrics)
-	companions = append(companions, &operator.SourceWatch{Loop: all[0], Measure: client.MeasureKinds, Publish: sourceMetrics.Publish})
-	serving.Lead = func(ctx context.Context) error { return all.run(ctx, companions) }
-	serving.Preflight, serving.Ready, serving.Live = all.preflight, all.check((*operator.Loop).Ready), all.check((*operator.Loop).Live)
-	return client.Serve(ctx, serving)
+// operator is what the command run puts together: a manager with a Reconciler for each kind that is sharded.
+type operator struct {
+	*app
+	client  *kube.Client
+	options kube.ManagerOptions
+	config  *config.Config
+	sharded []config.Kind
+
+	mgr         manager.Manager
+	reconcilers []*controller.Reconciler
+	collectors  []prometheus.Collector
+
+	mu sync.Mutex
+	// finished says of each kind in sharded whether its shards are all gone.
+	finished []bool
 }
 
-func poolRules(choices []config.Kind) string {
-	var kinds []fleet.Settings
-	for _, c := range choices {
-		kinds = append(kinds, c.Settings)
-	}
-	return fleet.PoolRules(kinds)
-}
-
-// companion works beside a loop until its context ends.
-type companion interface {
-	Run(context.Context)
-}
-
-type loops []*operator.Loop
-
-func (all loops) preflight(ctx context.Context) bool {
-	return !slices.ContainsFunc(all, func(l *operator.Loop) bool { return !l.Preflight(ctx) })
-}
-
-func (all loops) run(ctx context.Context, companions []companion) error {
-	// A loop may finish by itself, and a companion never does.
-	ctx, cancel := context.WithCancel(ctx)
-	var beside sync.WaitGroup
-	defer beside.Wait()
-	defer cancel()
-	for _, c := range companions {
-		beside.Go(func() { c.Run(ctx) })
-	}
-	group, together := errgroup.WithContext(ctx)
-	for _, l := range all {
-		group.Go(func() error { return l.Run(together) })
-	}
-	return group.Wait()
-}
-
-func (all loops) check(one func(*operator.Loop) error) func() error {
-	return func() (err error) {
-		for _, l := range all {
-			err = errors.Join(err, one(l))
-		}
+// serve runs the operator until ctx ends. A kind that cannot start holds up no other.
+func (op *operator) serve(ctx context.Context) error {
+	mgr, err := op.client.NewManager(op.options)
+	if err != nil {
 		return err
 	}
+	op.mgr = mgr
+	op.finished = make([]bool, len(op.sharded))
+	for i, kind := range op.sharded {
+		if err := op.addKind(ctx, i); err != nil {
+			return fmt.Errorf("setting up the controller for %ss: %w", kind.Kind.Say.Kind, err)
+		}
+	}
+
+	sourceMetrics := &metrics.Sources{}
+	sources := &controller.SourceWatch{
+		Reconciler: op.reconcilers[0],
+		Measure:    op.client.MeasureKinds,
+		Publish:    sourceMetrics.Publish,
+	}
+	if err := errors.Join(mgr.Add(sources), controller.AddProbes(mgr, op.reconcilers)); err != nil {
+		return fmt.Errorf("setting up the operator: %w", err)
+	}
+
+	for _, collector := range append(op.collectors, sourceMetrics) {
+		if err := ctrlmetrics.Registry.Register(collector); err != nil {
+			return fmt.Errorf("setting up metrics: %w", err)
+		}
+		defer ctrlmetrics.Registry.Unregister(collector)
+	}
+	return mgr.Start(ctx)
+}
+
+// addKind adds the Reconciler of the kind at an index of sharded, and what works beside it.
+func (op *operator) addKind(ctx context.Context, i int) error {
+	kind := op.sharded[i].Kind
+	settings := op.sharded[i].Settings
+	settings.Unelected = !op.options.LeaderElection
+	api, err := op.client.For(kind)
+	if err != nil {
+		return err
+	}
+	record, err := api.Recorder(ctx)
+	if err != nil {
+		return err
+	}
+	var extraSeries []metrics.Series
+	if settings.Policy.GroupBy.Profile == cozystack.Profile {
+		extraSeries = cozystack.Metrics
+	}
+	counter := metrics.New(kind.Say, extraSeries...)
+	log := op.options.Log
+	if len(op.sharded) > 1 {
+		log = log.WithValues("kind", kind.Say.Kind)
+	}
+
+	reconciler := controller.New(controller.Options{
+		API:      api,
+		Clock:    op.clock,
+		Settings: settings,
+		Pace:     kind.Pace,
+		Goal: controller.Sharding{
+			Flags:    op.config.Stored,
+			Version:  version(),
+			Finished: func(finished bool) bool { return op.allFinished(i, finished) },
+		},
+		Log:      log,
+		Events:   record,
+		Counter:  counter,
+		Parallel: parallel,
+	})
+	op.reconcilers = append(op.reconcilers, reconciler)
+	op.collectors = append(op.collectors, counter)
+	if err := reconciler.SetupWithManager(op.mgr); err != nil {
+		return err
+	}
+	// A file with no pool in it still has rules to store: none.
+	if op.config.HasPoolsFile() {
+		if err := op.mgr.Add(&controller.PoolPolicyKeeper{Reconciler: reconciler, API: api, Rules: poolRules(op.sharded)}); err != nil {
+			return err
+		}
+	}
+	return op.mgr.Add(&controller.Accountant{Reconciler: reconciler, Measure: api.Measure, Publish: counter.Used})
+}
+
+// allFinished notes whether one kind has finished, and reports whether all have.
+func (op *operator) allFinished(i int, finished bool) bool {
+	op.mu.Lock()
+	defer op.mu.Unlock()
+	op.finished[i] = finished
+	return !slices.Contains(op.finished, false)
+}
+
+func poolRules(kinds []config.Kind) string {
+	var settings []fleet.Settings
+	for _, kind := range kinds {
+		settings = append(settings, kind.Settings)
+	}
+	return fleet.PoolRules(settings)
 }

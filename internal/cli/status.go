@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"flux-sharder/internal/config"
+	"flux-sharder/internal/controller"
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/object"
-	"flux-sharder/internal/operator"
 	"flux-sharder/internal/report"
 )
 
@@ -101,7 +101,7 @@ func (a *app) openControllerStatus(ctx context.Context, flags *config.Flags, tex
 		return nil, err
 	}
 	describe := func(views []*fleet.Decision) (shownStatus, error) {
-		return report.NewShard(viewOf(views, name.kind), name.key)
+		return report.NewRoster(viewOf(views, name.kind), name.key)
 	}
 	return &statusSubject{targets: []*target{t}, describe: describe}, nil
 }
@@ -138,7 +138,7 @@ func (a *app) watchStatus(ctx context.Context, subject *statusSubject, output fo
 	}
 	var lastText, lastWarning string
 	var printErr error
-	operator.Every(ctx, a.clock, 2*time.Second, func() bool {
+	controller.Poll(ctx, a.clock, 2*time.Second, func() bool {
 		status, err := subject.current(ctx, stores)
 		if err != nil {
 			if ctx.Err() == nil && err.Error() != lastWarning {

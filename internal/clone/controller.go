@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"flux-sharder/internal/object"
+	"flux-sharder/internal/timing"
 )
 
 // Controller is how one pod spec runs the controller. Flags that are not
@@ -35,17 +36,8 @@ type Controller struct {
 	// LeaderElection says whether the Lease called LeaseName is used at all.
 	LeaderElection bool
 	LeaseName      string
-	Timing         Timing
+	Timing         timing.Lease
 }
-
-// Timing is a controller's leader election settings: how long its Lease lasts, and how often it is renewed.
-type Timing struct{ Duration, Retry time.Duration }
-
-// DefaultTiming is that of Flux's controllers.
-var DefaultTiming = Timing{Duration: 35 * time.Second, Retry: 5 * time.Second}
-
-// DeadAfter is the silence after which the holder has exited by itself: 45 s by default.
-func (t Timing) DeadAfter() time.Duration { return t.Duration + 2*t.Retry }
 
 // Inspect reads how pod runs the controller. It returns nil and no error if
 // no container does, and an error if the arguments cannot be read.
@@ -77,8 +69,8 @@ func (p *Program) Inspect(pod *corev1.PodSpec) (*Controller, error) {
 		_, port, _ := net.SplitHostPort(address)
 		c.MetricsPort = portNumber(port)
 	}
-	c.Timing.Duration = parseFlag(&line, flagLeaseDuration, DefaultTiming.Duration.String(), time.ParseDuration, &errs)
-	c.Timing.Retry = parseFlag(&line, flagRetryPeriod, DefaultTiming.Retry.String(), time.ParseDuration, &errs)
+	c.Timing.Duration = parseFlag(&line, flagLeaseDuration, timing.FluxLease.Duration.String(), time.ParseDuration, &errs)
+	c.Timing.Retry = parseFlag(&line, flagRetryPeriod, timing.FluxLease.Retry.String(), time.ParseDuration, &errs)
 	if len(errs) > 0 {
 		return nil, fmt.Errorf("container %s: %w", container.Name, errors.Join(errs...))
 	}

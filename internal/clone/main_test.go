@@ -6,12 +6,13 @@ import (
 	"testing"
 	"time"
 
-	"flux-sharder/internal/object"
-
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"flux-sharder/internal/object"
+	"flux-sharder/internal/timing"
 )
 
 func deployment(name, image string, args ...string) appsv1.Deployment {
@@ -36,7 +37,7 @@ func TestUnsetFlagsHaveHelmControllersDefaults(t *testing.T) {
 	got.Selector = nil
 	expect(t, &Controller{
 		Container: "manager", Image: program, AllNamespaces: true, Workers: 4, MetricsPort: 8080,
-		LeaseName: helmController.LeaseName(""), Timing: Timing{Duration: 35 * time.Second, Retry: 5 * time.Second},
+		LeaseName: helmController.LeaseName(""), Timing: timing.Lease{Duration: 35 * time.Second, Retry: 5 * time.Second},
 	}, got)
 }
 

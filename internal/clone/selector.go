@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 
 	"flux-sharder/internal/object"
+	"flux-sharder/internal/timing"
 )
 
 // parseSelector goes through metav1.LabelSelector as the controller does,
@@ -132,7 +133,7 @@ func (p *Program) Identify(pod *corev1.PodSpec, lease string, pool object.Pool) 
 				AllNamespaces:  true,
 				LeaderElection: true,
 				LeaseName:      lease,
-				Timing:         DefaultTiming,
+				Timing:         timing.FluxLease,
 			}
 		}
 	}

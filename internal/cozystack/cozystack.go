@@ -65,7 +65,7 @@ func excludes(o *object.Object) placement.Exclusion {
 	switch {
 	case !strings.HasPrefix(o.Namespace, tenantPrefix):
 		return noTenant
-	case o.Key == "":
+	case o.Key == object.MainKey:
 		return noKey
 	default:
 		return ""

@@ -9,7 +9,7 @@ import (
 	"flux-sharder/internal/cozystack"
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/fleet/placement"
-	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/kinds/helm"
 	"flux-sharder/internal/object"
@@ -40,7 +40,7 @@ func (w *world) settle() map[string]int {
 	return counts
 }
 
-func cozystackWorld(t *testing.T, shards int) *world {
+func cozystackWorld(t *testing.T, count int) *world {
 	t.Helper()
 	by, err := placement.ParseGroupBy("cozystack", cozystack.Profile)
 	if err != nil {
@@ -49,8 +49,8 @@ func cozystackWorld(t *testing.T, shards int) *world {
 	s := fleet.Settings{Policy: placement.Policy{GroupBy: by}}
 	cozystack.Adjust(&s)
 	w := &world{placement.Problem{Scope: &placement.Scope{Policy: s.Policy, FluxNamespace: "cozy-fluxcd"}}}
-	for i := range shards {
-		w.Shards = append(w.Shards, placement.Shard{Key: object.DefaultPool.Key(i), Role: shardstate.Open})
+	for i := range count {
+		w.Shards = append(w.Shards, &shards.Shard{Key: object.DefaultPool.Key(i), Status: shards.Status{State: shards.Live}})
 	}
 	return w
 }
@@ -107,7 +107,7 @@ func TestCozystacksScopeIsTenantsReleasesWithAKey(t *testing.T) {
 func TestOnlyGitPinsAKeyInCozystack(t *testing.T) {
 	t.Parallel()
 	w := cozystackWorld(t, 1)
-	w.Shards = append(w.Shards, placement.Shard{Key: "shard1", Role: shardstate.Leaving, Why: handover.Shrink})
+	w.Shards = append(w.Shards, &shards.Shard{Key: "shard1", Status: shards.Status{State: shards.Draining, MoveReason: handover.Shrink}})
 	w.add("tenant-a", "shard1").DeclaredBy = helm.Controller
 	w.add("tenant-b", "shard1").DeclaredBy = git
 	w.settle()

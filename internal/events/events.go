@@ -38,9 +38,9 @@ const (
 	ReasonPoolsUnprotected = "PoolsUnprotected"
 )
 
-// OnlyWatchingShows lists the reasons that one look at a cluster cannot find, or not with every user's permissions,
+// PassedToStatus lists the reasons that one look at a cluster cannot find, or not with every user's permissions,
 // so that the operator passes them on to status.
-var OnlyWatchingShows = []string{
+var PassedToStatus = []string{
 	"WriteRefused", "DownloadsFailing", "AllShardsSaturated", "RolloutWaiting", "ChangesIgnored", ReasonPoolsUnprotected,
 }
 

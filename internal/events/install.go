@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"flux-sharder/internal/object"
+	"flux-sharder/internal/timing"
 )
 
 // NoMain reports that no Deployment, or not the named one, runs the main controller.
@@ -145,7 +146,7 @@ func (w Words) MainIsResized(main deployment, by string, flags []string) Event {
 	}
 	return w.event(Warning, ReasonMainIsResized, main,
 		"%s sizes the pod of %s, but shards get the resources in its template", by, Name(main)).
-		after(time.Minute).
+		after(timing.Persistent).
 		fix("set " + set + ", or the chart's values of those names, or a pool's resources")
 }
 
@@ -234,7 +235,8 @@ func (w Words) MainGone(namespace string) Event {
 
 // MainNotLeading reports that the main controller's pod is Ready and does not hold its Lease, so that it reconciles nothing.
 func (w Words) MainNotLeading(main deployment, why string) Event {
-	return w.event(Error, ReasonNotLeading, main, "%s is Ready and reconciles nothing: %s", Name(main), why).after(time.Minute).
+	return w.event(Error, ReasonNotLeading, main, "%s is Ready and reconciles nothing: %s", Name(main), why).
+		after(timing.Persistent).
 		fix("delete the pod that has the Lease if it is a leftover, and see the logs of the main controller")
 }
 

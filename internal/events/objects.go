@@ -2,9 +2,9 @@ package events
 
 import (
 	"fmt"
-	"time"
 
 	"flux-sharder/internal/object"
+	"flux-sharder/internal/timing"
 )
 
 const unpin = "remove the label " + object.KeyLabel +
@@ -82,7 +82,8 @@ func (w Words) PinInOtherPool(first *object.Object, pins []string) Event {
 
 // PinUnused reports that a --pin names no group and no namespace that is being sharded.
 func (w Words) PinUnused(main deployment, names []string) Event {
-	return w.event(Warning, "PinUnused", main, "no sharded {object} is in the pinned groups %s", Some(names, 5)).after(time.Minute).
+	return w.event(Warning, "PinUnused", main, "no sharded {object} is in the pinned groups %s", Some(names, 5)).
+		after(timing.Persistent).
 		fix(w.Sprintf("correct the names in --{prefix}pin; flux-sharder explain shows the group of a {object}"))
 }
 
@@ -90,7 +91,7 @@ func (w Words) PinUnused(main deployment, names []string) Event {
 func (w Words) PoolMatchesNothing(main deployment, pool, rule string) Event {
 	return w.event(Warning, "PoolMatchesNothing", main,
 		"pool %s takes no {object}: none that is in scope, and in no earlier pool, matches its %s", pool, rule).
-		after(time.Minute).
+		after(timing.Persistent).
 		fix(w.Sprintf("check the labels with kubectl get namespaces --show-labels, and correct them or the pool; " +
 			"flux-sharder explain shows the pool of a {object}"))
 }
@@ -98,7 +99,7 @@ func (w Words) PoolMatchesNothing(main deployment, pool, rule string) Event {
 // KeyContested reports that someone keeps changing a key back or taking it off, and the operator has given way.
 func (w Words) KeyContested(o *object.Object) Event {
 	what := "keeps taking the key off " + o.String() + ": it stays with the main controller, and is tried again in an hour"
-	if o.Key != "" {
+	if o.Key != object.MainKey {
 		what = fmt.Sprintf("(%q) keeps writing the key %s back on %s: it is taken as a pin", o.DeclaredBy, o.Key, o.ID)
 	}
 	return w.event(Warning, "KeyContested", nil, "something %s", what).

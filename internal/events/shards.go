@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"flux-sharder/internal/object"
+	"flux-sharder/internal/timing"
 )
 
 // ShardsResized reports that --shards=auto has changed the count.
@@ -111,7 +112,9 @@ func (w Words) ShardDead(shard deployment, key string, silence time.Duration, fi
 
 // ShardCannotStart reports that a shard has no working pod, and Kubernetes says why.
 func (w Words) ShardCannotStart(shard deployment, key, why, fix string) Event {
-	return w.event(Warning, "ShardCannotStart", shard, "%s has no working pod: %s", key, why).after(10 * time.Second).fix(fix)
+	return w.event(Warning, "ShardCannotStart", shard, "%s has no working pod: %s", key, why).
+		after(timing.FluxLease.ShortTrial()).
+		fix(fix)
 }
 
 // DownloadsFailing reports that a shard's objects cannot be downloaded, and no other controller is known to do better.
@@ -119,7 +122,7 @@ func (w Words) DownloadsFailing(shard deployment, key, address string) Event {
 	return w.event(Warning, "DownloadsFailing", shard,
 		"{object}s on %s cannot get their {artifact}s from %s: they stay unless another controller shows that it can",
 		key, address).
-		after(time.Minute).
+		after(timing.Persistent).
 		fix(w.Sprintf("see source-controller; " +
 			"if it works, flux reconcile of a {object} on another controller shows that the shard is at fault"))
 }

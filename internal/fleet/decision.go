@@ -67,12 +67,12 @@ func (d *Decision) HoldsNothing() bool {
 	return len(d.Placement.Claimed) == 0 && !slices.ContainsFunc(d.Inventory.Shards, owned)
 }
 
-// Halted reports whether the rollout of any pool has.
+// Halted reports whether the rollout of any pool has halted.
 func (d *Decision) Halted() bool {
 	return slices.ContainsFunc(d.Inventory.Pools, func(pool *shards.Pool) bool { return pool.Rollout.Halted != "" })
 }
 
-// FallenBack reports whether any pool has.
+// FallenBack reports whether any pool has given its objects back to the main controller for want of a shard.
 func (d *Decision) FallenBack() bool {
 	return slices.ContainsFunc(d.Inventory.Pools, (*shards.Pool).FallenBack)
 }

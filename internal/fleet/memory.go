@@ -28,7 +28,10 @@ type Memory struct {
 	// yielded means that another operator was at work during the last decision.
 	yielded bool
 
-	pools      []*poolMemory
+	pools []*poolMemory
+	// lateLeases holds, by name, the Leases that would bring a forgotten pool back to be tidied.
+	lateLeases map[string]object.Pool
+
 	inventory  inventory.Memory
 	answers    answers.Memory
 	liveness   liveness.Memory
@@ -58,6 +61,7 @@ type poolMemory struct {
 func (m *Memory) start(now time.Time, settings *Settings, snap *snapshot.Snapshot) {
 	stored := Recall(snap.Record)
 	m.started = true
+	m.lateLeases = map[string]object.Pool{}
 	m.placement = placement.Restored(now, stored.Claimed)
 	m.quarantine.Suspects = map[object.ID]quarantine.Suspect{}
 	for name, suspect := range stored.Suspects {

@@ -36,10 +36,16 @@ func (m *Memory) startPools(settings *Settings, snap *snapshot.Snapshot, stored 
 	}
 }
 
-// keepRemovedPools finds the pools that are not in the settings, and still have a shard or a Service.
+// keepRemovedPools finds the pools that are not in the settings, and still have a shard, a Service or a Lease.
 func (m *Memory) keepRemovedPools(settings *Settings, snap *snapshot.Snapshot) {
 	for _, name := range slices.Concat(settings.StandingPools(snap.Deployments), settings.ServedPools(snap.Services)) {
 		m.keepPool(name)
+	}
+	for i := range snap.Leases {
+		if name, late := m.lateLeases[snap.Leases[i].Name]; late {
+			maps.DeleteFunc(m.lateLeases, func(_ string, of object.Pool) bool { return of == name })
+			m.keepPool(name)
+		}
 	}
 }
 
@@ -56,11 +62,25 @@ func (m *Memory) forgetEmptiedPools(d *Decision) {
 		return
 	}
 	keys := slices.Collect(maps.Keys(d.Survey.Activity))
-	m.pools = slices.DeleteFunc(m.pools, func(p *poolMemory) bool {
+	for _, p := range slices.Clone(m.pools) {
 		pool := d.Inventory.Pool(p.name())
 		tidied := pool.Allows(shards.Delete, "")
-		return p.removed && tidied && !pool.Has((*shards.Shard).Ours) && !slices.ContainsFunc(keys, pool.Name.Has)
-	})
+		if p.removed && tidied && !pool.Has((*shards.Shard).Ours) && !slices.ContainsFunc(keys, pool.Name.Has) {
+			m.forgetPool(p, d.Snapshot)
+		}
+	}
+}
+
+// forgetPool drops a pool, and keeps only the names of its Leases. Such a Lease can
+// still appear, as our cache may lag and a deleted pod can write for a moment.
+func (m *Memory) forgetPool(p *poolMemory, snap *snapshot.Snapshot) {
+	m.pools = slices.DeleteFunc(m.pools, func(other *poolMemory) bool { return other == p })
+	for name := range p.provision.LeaseNames() {
+		// A Lease that was left standing is someone else's.
+		if snap.Lease(name) == nil {
+			m.lateLeases[name] = p.name()
+		}
+	}
 }
 
 func (m *Memory) wantedPools() []inventory.WantedPool {
@@ -76,7 +96,7 @@ func (m *Memory) wantedPools() []inventory.WantedPool {
 	return wanted
 }
 
-// queuedPools returns those whose rollout was waiting for another pool's in the last decision.
+// queuedPools returns the pools whose rollout was waiting for another pool's in the last decision.
 func (m *Memory) queuedPools() map[object.Pool]bool {
 	queued := map[object.Pool]bool{}
 	for _, p := range m.pools {

@@ -16,13 +16,13 @@ import (
 // It holds no age, so that it is written only when something happens.
 type Report struct {
 	Version string `json:"version"`
-	// Troubles are what it cannot see or do.
+	// Troubles are what the operator cannot see or do.
 	Troubles []Trouble `json:"troubles,omitempty"`
 	// Pools are by name.
 	Pools map[string]PoolReport `json:"pools,omitempty"`
-	// Probations are when each ends, by key.
+	// Probations holds when each shard's probation ends, by key.
 	Probations map[string]time.Time `json:"probations,omitempty"`
-	// Moves are the last of each group that has moved lately, first placements aside.
+	// Moves holds the last move of each group that has moved lately. First placements are left out.
 	Moves map[string]LastMove `json:"moves,omitempty"`
 	// Contested maps the objects whose key someone keeps changing back to that key.
 	Contested map[string]string `json:"contested,omitempty"`
@@ -102,7 +102,7 @@ func (d *Decision) Report() Report {
 		r.Contested[o.String()] = o.Key
 	}
 	for _, e := range d.Events {
-		if slices.Contains(events.OnlyWatchingShows, e.Reason) && len(r.Troubles) < mostTroubles {
+		if slices.Contains(events.PassedToStatus, e.Reason) && len(r.Troubles) < mostTroubles {
 			r.Troubles = append(r.Troubles, Trouble{Severity: e.Severity, Text: e.Text})
 		}
 	}

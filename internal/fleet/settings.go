@@ -18,7 +18,7 @@ type Settings struct {
 	Policy placement.Policy
 	// IdleWait is how long a roll waits for a busy shard before emptying it.
 	IdleWait time.Duration
-	// FallbackAfter is the default pool's.
+	// FallbackAfter is the default pool's wait before its objects go back to the main controller.
 	FallbackAfter time.Duration
 	// Named are the pools beside the default one. Policy.Rules says what they take.
 	Named []Pool
@@ -26,7 +26,7 @@ type Settings struct {
 
 // Pool is what the user chose for one set of shards.
 type Pool struct {
-	// Clone.Pool names it.
+	// Clone is how its shards are made. Clone.Pool is the name of the pool.
 	Clone clone.Options
 	// Shards is the count, unless Auto is set.
 	Shards int
@@ -41,7 +41,7 @@ func (s *Settings) AllPools() []Pool {
 	return append([]Pool{first}, s.Named...)
 }
 
-// Webhooks names those of the rivals, if the cluster may have been sharded by one of them.
+// Webhooks names the webhooks of the other operators, if the cluster may have been sharded by one of them.
 func (s *Settings) Webhooks() []string {
 	if !s.AdoptShards && s.Policy.GroupBy.Profile == nil {
 		return nil

@@ -21,7 +21,8 @@ type Stored struct {
 	Fallen map[string]shards.Reason `json:"fallen,omitempty"`
 	// Faults are the shards that cannot fetch artifacts, by key.
 	Faults map[string]shards.DownloadFault `json:"faults,omitempty"`
-	// StoredPool is the default pool's, and Pools has every other, by name. One that is removed stays until it is empty.
+	// StoredPool is the default pool's part, and Pools has that of every other pool, by name.
+	// A pool that is removed stays here until it is empty.
 	StoredPool
 	Pools map[string]StoredPool `json:"pools,omitempty"`
 	// Drained is the operator's answer to a drain.
@@ -51,7 +52,7 @@ func Recall(r snapshot.Record) Stored {
 
 // Entry returns the text to store, which is "" if there is nothing to remember.
 func (s Stored) Entry() string {
-	text, _ := json.Marshal(s) // Strings and numbers always encode
+	text, _ := json.Marshal(s) // Strings and numbers always encode.
 	if string(text) == "{}" {
 		return ""
 	}

@@ -14,16 +14,17 @@ type Answer struct {
 	// Accounted is a time at which the objects in Running held all the workers that were busy.
 	Accounted time.Time
 	Running   []object.ID
-	// Heard is when it last answered.
+	// Heard is when the controller last answered.
 	Heard time.Time
-	// Worked is a time after which it is not known to have finished any reconcile. Until its second answer, that is the time of the first.
+	// Worked is a time after which the controller is not known to have finished any reconcile.
+	// Until its second answer, that is the time of the first.
 	Worked time.Time
 	// Fresh means that Workers is how things are now.
 	Fresh   bool
 	Workers object.Workers
 	// Refusal is why the controller cannot be asked, or "".
 	Refusal string
-	// Started is when its process did, by its node's clock, or zero.
+	// Started is when the controller's process started, by its node's clock, or zero.
 	Started time.Time
 }
 

@@ -14,17 +14,18 @@ type View struct {
 	// Lease is the duration of the controllers' Leases. The guard assumes, as leader election does, that no
 	// controller is further behind than that: in what its cache shows, and in the writes that it has yet to make.
 	Lease time.Duration
-	// Accepting holds the keys that may be given work. "" is the main controller.
+	// Accepting holds the keys that may be given work, the main controller's among them.
 	Accepting map[string]bool
 	// Unwatched reports whether no controller, nor what is left of one, selects a key, and
 	// Uncached means that the API server itself said so. MainWatches may be nil, as Unwatched may.
 	Unwatched, MainWatches func(key string) bool
 	Uncached               bool
 	// Fenced holds the keys whose only controller cannot start, and until when.
+	// The Reconciler fills it in, from the fences that it has written.
 	Fenced map[string]time.Time
-	// Unfenced holds the keys of dead shards. Nothing leaves one until it is fenced,
-	// which is what proves that it is dead.
-	Unfenced map[string]bool
+	// NeedsFence holds the keys of dead shards, fenced or not. Nothing leaves one until
+	// it is in Fenced too, as only the fence proves that it is dead.
+	NeedsFence map[string]bool
 	// Writers holds the keys for which the API server may still take the writes
 	// of a process that has led, and when that shard last showed a sign of life.
 	Writers map[string]time.Time
@@ -40,7 +41,9 @@ func (v *View) Accepts(key string, now time.Time) bool {
 }
 
 // Watched reports whether a controller may select a key.
-func (v *View) Watched(key string) bool { return key == "" || v.Unwatched == nil || !v.Unwatched(key) }
+func (v *View) Watched(key string) bool {
+	return key == object.MainKey || v.Unwatched == nil || !v.Unwatched(key)
+}
 
 // answering reports whether a key has a controller that can be asked.
 func (v *View) answering(key string) bool {
@@ -57,7 +60,7 @@ func (v *View) Check(m Move, now time.Time) Verdict {
 	case verdict.State == Settling && m.NeverRests:
 		// Only the rest of the status is left to write, and a transit key does not hinder that.
 		verdict = v.byAnswer(o, Verdict{Activity: object.Waiting, State: o.State}, now)
-	case verdict.Activity == object.Waiting && m.To == "" && v.sharedWithMain(o):
+	case verdict.Activity == object.Waiting && m.To == object.MainKey && v.sharedWithMain(o):
 		verdict.Proof = ByLock
 		verdict.WaitsFor = ""
 	}
@@ -96,7 +99,7 @@ func (v *View) attended(o *object.Object, now time.Time) Verdict {
 	answer := v.Answers[o.Key]
 	verdict := answer.Classify(o, now)
 	switch {
-	case v.Unfenced[o.Key]:
+	case v.NeedsFence[o.Key]:
 		return Verdict{Activity: object.AtRest, State: Fencing, Proof: ByAbsence, WaitsFor: "its dead shard to be fenced"}
 	case o.InTransit:
 		verdict = Verdict{Activity: object.Waiting, State: InTransit, Proof: ByAnswer}
@@ -147,7 +150,12 @@ func (v *View) silent(o *object.Object, heard time.Time) Verdict {
 	if o.Activity == object.AtRest && !o.InTransit && v.Settled(o, heard) {
 		return Verdict{Activity: object.AtRest, State: o.State, Proof: ByLock}
 	}
-	return Verdict{Activity: object.AtRest, State: Fencing, Proof: ByAbsence, WaitsFor: "the API server to refuse the last pod of its shard"}
+	return Verdict{
+		Activity: object.AtRest,
+		State:    Fencing,
+		Proof:    ByAbsence,
+		WaitsFor: "the API server to refuse the last pod of its shard",
+	}
 }
 
 // unattended judges an object whose key has no process that can write.
@@ -175,5 +183,9 @@ func (v *View) Settled(o *object.Object, now time.Time) bool {
 // key must be put back before another controller starts the same one. One that
 // was in transit has left by an answer, which another process may have had.
 func (v *View) Displaced(old, o *object.Object, now time.Time) bool {
-	return old != nil && !old.InTransit && old.Key != o.Key && o.KeyWritten == 0 && v.Pools.Has(old.Key) && Classify(old, now).Busy() && Classify(o, now).Busy()
+	if old == nil || old.InTransit || !v.Pools.Has(old.Key) {
+		return false
+	}
+	changedByOthers := old.Key != o.Key && o.KeyWritten == 0
+	return changedByOthers && Classify(old, now).Busy() && Classify(o, now).Busy()
 }

@@ -119,7 +119,7 @@ func TestVerdictFollowsWhoCouldBeRunningTheObject(t *testing.T) {
 
 func TestNothingLeavesADeadShardUntilItIsFenced(t *testing.T) {
 	view, now := twoShards(), t0.Add(time.Hour)
-	view.Unfenced = map[string]bool{"shard0": true}
+	view.NeedsFence = map[string]bool{"shard0": true}
 	for _, status := range []object.Status{idle, running} {
 		view.Fenced = nil
 		if v := view.Check(move(on("shard0", status), "shard1"), now); v.State != handover.Fencing || v.Movable() || v.Busy() {

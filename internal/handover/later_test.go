@@ -6,6 +6,7 @@ import (
 
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
+	"flux-sharder/internal/timing"
 )
 
 var database = object.ID{Namespace: "team", Name: "database"}
@@ -101,7 +102,7 @@ func TestChangeThatItsControllerNeverTakesUpDoesNotPutOffAMove(t *testing.T) {
 	edited.HasWork = true
 	m := move(on("shard0", edited), "shard1")
 	m.Unhurried = true
-	if got := answering(handover.Answer{Fresh: true}).BetterLater(m, nobody, t0.Add(handover.Soon), 0); got != "" {
+	if got := answering(handover.Answer{Fresh: true}).BetterLater(m, nobody, t0.Add(timing.Moment), 0); got != "" {
 		t.Errorf("it waits for %s", got)
 	}
 }

@@ -30,7 +30,7 @@ const (
 	PutBack     Reason = "put-back" // it was in transit, and no answer came
 )
 
-// Reasons lists them all.
+// Reasons lists them all, so that the metrics have a series for each from the start.
 var Reasons = []Reason{
 	Place, Regroup, Rebalance, Shrink, NoShard, Unavailable, Rollout, Failover, Suspect, CannotFetch, Isolation,
 	Fallback, Drain, Pin, Retire, Repool, OutOfScope, HandBack, Overlap, Restore, PutBack,
@@ -50,7 +50,7 @@ func (r Reason) Urgent() bool {
 type Move struct {
 	// Object is the version that the move was planned for.
 	Object *object.Object
-	// To is the new key, or "" for the main controller.
+	// To is the new key, which is object.MainKey for the main controller.
 	To     string
 	Reason Reason
 	// Group is the object's, if it moves with one.

@@ -17,7 +17,7 @@ func toLetGo(key string) string {
 // mayReturn reports whether a move could bring an object back to such a reconcile. It cannot if no controller has
 // touched the object. With a placeholder key the object has no controller, so that no wait would do any good.
 func (v *View) mayReturn(o *object.Object) bool {
-	placeholder := o.Key != "" && !v.Pools.Has(o.Key)
+	placeholder := o.Key != object.MainKey && !v.Pools.Has(o.Key)
 	return !o.Untouched() && !placeholder
 }
 

@@ -2,13 +2,11 @@ package kube
 
 import (
 	"context"
-	"time"
 
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/snapshot"
+	"flux-sharder/internal/timing"
 )
-
-const askTimeout = 4 * time.Second
 
 // Ask reads what a controller's metrics say of its workers.
 func (c *Client) Ask(ctx context.Context, target snapshot.Target) (object.Workers, error) {
@@ -22,5 +20,5 @@ func (c *Client) Ask(ctx context.Context, target snapshot.Target) (object.Worker
 }
 
 func (c *Client) workersQuery(target snapshot.Target) query {
-	return query{target: target, kinds: []string{c.kind.Say.Kind}, series: workerSeries, timeout: askTimeout}
+	return query{target: target, kinds: []string{c.kind.Say.Kind}, series: workerSeries, timeout: timing.Scrape}
 }

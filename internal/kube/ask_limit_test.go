@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// The test gives the route a timeout of its own, as a busy machine does not pass this many bytes within askTimeout.
+// The test gives the route a timeout of its own, as a busy machine does not pass this many bytes within timing.Scrape.
 func TestOversizedReplyIsRefused(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = w.Write(make([]byte, replyLimit+1))

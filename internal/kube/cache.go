@@ -1,18 +1,17 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"path"
+	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -34,47 +33,45 @@ type Watcher struct {
 	Go func(func(context.Context))
 }
 
-// Watch starts every watch, and returns once each has listed or ctx has ended.
-func (c *Client) Watch(ctx context.Context, w Watcher) (err error) {
-	observed := *c.http
-	observed.Transport = observer{cmp.Or(c.http.Transport, http.DefaultTransport), w}
-	c.cache, err = cache.New(c.config, cache.Options{
-		HTTPClient: &observed, Mapper: c.RESTMapper(),
-		DefaultNamespaces:            map[string]cache.Config{c.Namespace: {}},
-		DefaultTransform:             cache.TransformStripManagedFields(),
-		DefaultUnsafeDisableDeepCopy: new(true),
-		ByObject:                     map[client.Object]cache.ByObject{&corev1.ConfigMap{}: {Field: fields.OneTermEqualSelector("metadata.name", RecordName)}},
-	})
-	var informer cache.Informer
-	for _, kind := range []client.Object{&appsv1.Deployment{}, &corev1.Pod{}, &coordinationv1.Lease{}, &corev1.Service{}, &corev1.ConfigMap{}, namespaceNamed("")} {
-		if err == nil {
-			informer, err = c.cache.GetInformer(ctx, kind)
+// Watch begins to serve a Watcher, and returns once everything has been listed or ctx has ended. The manager must be running.
+func (c *Client) Watch(ctx context.Context, w Watcher) error {
+	c.observer.add(w)
+	gathered := []client.Object{&appsv1.Deployment{}, &corev1.Pod{}, &coordinationv1.Lease{}, &corev1.Service{}, &corev1.ConfigMap{}}
+	for _, kind := range gathered {
+		if _, err := c.cache.GetInformer(ctx, kind, cache.BlockUntilSynced(false)); err != nil {
+			return fmt.Errorf("setting up the watches: %w", err)
 		}
 	}
-	if err != nil {
-		return fmt.Errorf("setting up the watches: %w", err)
-	}
-	changed := func(ns any) {
-		w.NamespaceChanged(ns.(metav1.Object).GetName(), new(namespaceFacts(ns.(metav1.Object))))
-	}
-	namespaces, err := informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc: changed, UpdateFunc: func(_, ns any) { changed(ns) },
-		DeleteFunc: func(ns any) {
-			name, _ := toolscache.DeletionHandlingMetaNamespaceKeyFunc(ns)
-			w.NamespaceChanged(name, nil)
-		},
-	})
+	namespaces, err := c.watchNamespaces(ctx, w)
 	if err != nil {
 		return fmt.Errorf("setting up the watch on namespaces: %w", err)
 	}
-	w.Go(func(ctx context.Context) { _ = c.cache.Start(ctx) }) // only a second start fails
 	c.WatchObjects(ctx, w)
 	c.cache.WaitForCacheSync(ctx)
 	toolscache.WaitForCacheSync(ctx.Done(), namespaces.HasSynced)
 	return nil
 }
 
-// Cached is Gather from what Watch has seen.
+func (c *Client) watchNamespaces(ctx context.Context, w Watcher) (toolscache.ResourceEventHandlerRegistration, error) {
+	informer, err := c.cache.GetInformer(ctx, namespaceNamed(""), cache.BlockUntilSynced(false))
+	if err != nil {
+		return nil, err
+	}
+	changed := func(item any) {
+		ns := item.(metav1.Object)
+		w.NamespaceChanged(ns.GetName(), new(namespaceFacts(ns)))
+	}
+	return informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
+		AddFunc:    changed,
+		UpdateFunc: func(_, item any) { changed(item) },
+		DeleteFunc: func(item any) {
+			name, _ := toolscache.DeletionHandlingMetaNamespaceKeyFunc(item) // Every namespace has a name.
+			w.NamespaceChanged(name, nil)
+		},
+	})
+}
+
+// Cached is Gather from the manager's cache.
 func (c *Client) Cached(ctx context.Context) (*snapshot.Snapshot, error) {
 	return c.gather(ctx, c.cache)
 }
@@ -86,18 +83,30 @@ func (w Watcher) tried(resource string, watch bool, err error) {
 	}
 }
 
-// observer sees the informers' requests, as they tell of a failure and not of its end.
+// observer tells the Watchers how the cache's requests fare. An informer itself tells of a failure, and not of its end.
 type observer struct {
-	http.RoundTripper
-	Watcher
+	next http.RoundTripper
+
+	mu       sync.Mutex
+	watchers []Watcher
 }
 
-func (o observer) RoundTrip(req *http.Request) (*http.Response, error) {
-	reply, err := o.RoundTripper.RoundTrip(req)
+func (o *observer) add(w Watcher) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.watchers = append(o.watchers, w)
+}
+
+func (o *observer) RoundTrip(req *http.Request) (*http.Response, error) {
+	reply, err := o.next.RoundTrip(req)
 	failure := err
 	if err == nil && reply.StatusCode != http.StatusOK {
 		failure = errors.New("the API server answers " + reply.Status)
 	}
-	o.tried(path.Base(req.URL.Path), req.URL.Query().Get("watch") == "true", failure)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, w := range o.watchers {
+		w.tried(path.Base(req.URL.Path), req.URL.Query().Get("watch") == "true", failure)
+	}
 	return reply, err
 }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"flux-sharder/internal/kube"
@@ -62,6 +63,16 @@ func TestEveryWatchTellsOfItsFailureAndOfItsEnd(t *testing.T) {
 			stop()
 		}
 	}
+	mgr, err := client.NewManager(kube.ManagerOptions{Log: logr.Discard()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	running.Go(func() {
+		if err := mgr.Start(ctx); err != nil {
+			t.Error(err)
+		}
+	})
+	<-mgr.Elected()
 	if err := client.Watch(ctx, kube.Watcher{
 		Objects: &object.Store{}, Failing: failing, NamespaceChanged: func(string, *snapshot.Namespace) {},
 		Go: func(run func(context.Context)) { running.Go(func() { run(ctx) }) },

@@ -36,7 +36,9 @@ type Client struct {
 	http          *http.Client
 	// objects is for the kind's API, whose objects are never decoded whole.
 	objects rest.Interface
-	cache   cache.Cache
+	// cache and observer are set by NewManager.
+	cache    cache.Cache
+	observer *observer
 	// signsKeys is set by SignKeys.
 	signsKeys atomic.Bool
 }
@@ -81,6 +83,8 @@ func (c *Client) For(kind kinds.Kind) (*Client, error) {
 		config:        c.config,
 		http:          c.http,
 		objects:       objects,
+		cache:         c.cache,
+		observer:      c.observer,
 	}, nil
 }
 

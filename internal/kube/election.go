@@ -3,19 +3,12 @@ package kube
 import (
 	"context"
 	"os"
-	"time"
 
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
 	"flux-sharder/internal/snapshot"
-)
-
-// As in Flux's controllers: a short API outage does not cost the leadership.
-const (
-	leaseDuration = 35 * time.Second
-	renewDeadline = 30 * time.Second
-	retryPeriod   = 5 * time.Second
+	"flux-sharder/internal/timing"
 )
 
 // newLeaderLock returns the lock on which the operator's replicas elect one of them.
@@ -25,7 +18,9 @@ func (c *Client) newLeaderLock() (resourcelock.Interface, error) {
 		return nil, err
 	}
 	replica := resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID())}
-	lock, err := resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, c.Namespace, snapshot.LeaderLease, replica, c.config, renewDeadline)
+	lock, err := resourcelock.NewFromKubeconfig(
+		resourcelock.LeasesResourceLock, c.Namespace, snapshot.LeaderLease, replica, c.config, timing.FluxLease.RenewDeadline(),
+	)
 	return &leaderLock{Interface: lock}, err
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"flux-sharder/internal/snapshot"
+	"flux-sharder/internal/timing"
 )
 
 // CountIn returns how many goroutines of a controller are inside a Go function.
@@ -22,7 +23,7 @@ func (c *Client) CountIn(ctx context.Context, target snapshot.Target, function s
 			}
 		}
 		var count int
-		err := r.get(ctx, "/debug/pprof/goroutine?debug=1", askTimeout, func(body io.Reader) error {
+		err := r.get(ctx, "/debug/pprof/goroutine?debug=1", timing.Scrape, func(body io.Reader) error {
 			var err error
 			count, err = countIn(body, function)
 			return err

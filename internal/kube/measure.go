@@ -4,14 +4,11 @@ import (
 	"bytes"
 	"context"
 	"strconv"
-	"time"
 
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/snapshot"
+	"flux-sharder/internal/timing"
 )
-
-// measureTimeout allows for megabytes over a slow link.
-const measureTimeout = 30 * time.Second
 
 // durations is a histogram for each object. A controller adds a reconcile to it at its end, whether it failed or
 // not. It drops the histogram when it has finalized the object, and keeps it when the object moves away.
@@ -25,7 +22,7 @@ func (c *Client) Measure(ctx context.Context, target snapshot.Target) (snapshot.
 
 // MeasureKinds is Measure for a process that has a queue and workers for each of several kinds.
 func (c *Client) MeasureKinds(ctx context.Context, target snapshot.Target, kinds []string) (map[string]snapshot.Usage, error) {
-	q := query{target: target, kinds: kinds, series: usageSeries, perObject: true, timeout: measureTimeout}
+	q := query{target: target, kinds: kinds, series: usageSeries, perObject: true, timeout: timing.Request}
 	return overFirst(c.routes(target), func(r route) (usageByKind, error) { return r.scrape(ctx, q) })
 }
 

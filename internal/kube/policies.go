@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,11 +17,11 @@ import (
 	"k8s.io/client-go/rest"
 
 	"flux-sharder/internal/clone"
+	"flux-sharder/internal/timing"
 )
 
 // These bound one search for policies.
 const (
-	policyTimeout = 20 * time.Second
 	policyReaders = 8
 	policyPage    = "500"
 	// maxOtherKinds is the most kinds to read whose names do not show them to be policies.
@@ -69,7 +68,7 @@ func briefly(err error) string {
 }
 
 func (c *Client) otherPolicies(ctx context.Context) clone.Policies {
-	ctx, cancel := context.WithTimeout(ctx, policyTimeout)
+	ctx, cancel := context.WithTimeout(ctx, timing.Request)
 	defer cancel()
 	config := rest.CopyConfig(c.config)
 	// The warnings would be about deprecated kinds that nobody asked for.
@@ -77,7 +76,7 @@ func (c *Client) otherPolicies(ctx context.Context) clone.Policies {
 	config.WarningHandlerWithContext = rest.NoWarnings{}
 	// Discovery takes no context, so its client needs a timeout.
 	httpClient := *c.http
-	httpClient.Timeout = policyTimeout
+	httpClient.Timeout = timing.Request
 	api, err := discovery.NewDiscoveryClientForConfigAndClient(config, &httpClient)
 	if err != nil {
 		return clone.Policies{Unread: []string{err.Error()}}

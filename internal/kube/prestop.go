@@ -3,18 +3,17 @@ package kube
 import (
 	"context"
 	"fmt"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
-)
 
-// eventsTimeout keeps a slow list of events from holding up a command that can do without them.
-const eventsTimeout = 5 * time.Second
+	"flux-sharder/internal/timing"
+)
 
 // PodsWithFailedPreStop returns the pods in Flux's namespace whose preStop hook has failed, for as long as
 // the API server keeps the kubelet's events. The operator has no permission for this, and does not call it.
 func (c *Client) PodsWithFailedPreStop(ctx context.Context) ([]corev1.ObjectReference, error) {
-	ctx, cancel := context.WithTimeout(ctx, eventsTimeout)
+	// A command can do without these events, so a slow list of them must not hold it up.
+	ctx, cancel := context.WithTimeout(ctx, timing.QuickRequest)
 	defer cancel()
 
 	var list corev1.EventList

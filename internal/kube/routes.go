@@ -15,14 +15,12 @@ import (
 	"time"
 
 	"flux-sharder/internal/snapshot"
+	"flux-sharder/internal/timing"
 )
 
 const (
 	// replyLimit leaves room for a controller that has a histogram for each of 30,000 objects.
 	replyLimit = 64 << 20
-	// startTolerance is how far the start of a process may be from that of its container. Both are
-	// rounded, and a container runtime notes the time only after it has created the process.
-	startTolerance = 5 * time.Second
 )
 
 // podClient goes to a pod itself: through no proxy, with no credentials, and to no other place that a reply names.
@@ -30,7 +28,7 @@ var podClient = &http.Client{
 	Transport: &http.Transport{
 		DisableKeepAlives:  true,
 		DisableCompression: true,
-		DialContext:        (&net.Dialer{Timeout: askTimeout}).DialContext,
+		DialContext:        (&net.Dialer{Timeout: timing.Scrape}).DialContext,
 	},
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
@@ -123,7 +121,7 @@ func (r route) identify(all families, target snapshot.Target) error {
 		return fmt.Errorf("%s, as the status of pod %s shows no running container", doubt, target.Pod)
 	case started == 0:
 		return fmt.Errorf("%s, as it has no usable %s", doubt, processStart)
-	case math.Abs(started-float64(target.Started)) > startTolerance.Seconds():
+	case math.Abs(started-float64(target.Started)) > timing.StartTolerance.Seconds():
 		return fmt.Errorf("%s, as it did not start when the container in pod %s did", doubt, target.Pod)
 	default:
 		return nil

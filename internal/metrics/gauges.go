@@ -2,7 +2,7 @@ package metrics
 
 import (
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/shards"
 )
 
 func single(name, help string, read func(decision) int) Series {
@@ -11,8 +11,8 @@ func single(name, help string, read func(decision) int) Series {
 
 func perShard(name, help string, read func(decision, shard) int) Series {
 	return Labelled("flux_sharder_shard_"+name, help, []string{"shard"}, func(d decision, emit Emit) {
-		for _, sh := range d.States.Shards {
-			if !sh.Foreign() {
+		for _, sh := range d.Inventory.Shards {
+			if sh.Ours() {
 				emit(read(d, sh), sh.Key)
 			}
 		}
@@ -21,7 +21,7 @@ func perShard(name, help string, read func(decision, shard) int) Series {
 
 func perPool(name, help string, read func(decision, pool) int) Series {
 	return Labelled("flux_sharder_pool_"+name, help, []string{"pool"}, func(d decision, emit Emit) {
-		for _, p := range d.Pools {
+		for _, p := range d.Inventory.Pools {
 			emit(read(d, p), p.Name.Name())
 		}
 	})
@@ -36,25 +36,25 @@ func one(yes bool) int {
 
 type (
 	decision = *fleet.Decision
-	shard    = *shardstate.Shard
-	pool     = *fleet.PoolDecision
+	shard    = *shards.Shard
+	pool     = *shards.Pool
 )
 
 var gauges = []Series{
 	perShard("alive", "1 if the shard holds its Lease.",
 		func(_ decision, sh shard) int { return one(sh.Health.Alive) }),
 	perShard("accepting", "1 if the shard is given work.",
-		func(_ decision, sh shard) int { return one(sh.Accepting()) }),
+		func(_ decision, sh shard) int { return one(sh.TakesWork()) }),
 	perShard("releases", "Releases that have the shard's key.",
 		func(d decision, sh shard) int { return d.Survey.On(sh.Key).Objects }),
 	perShard("workers", "The shard's --concurrent.",
-		func(_ decision, sh shard) int { return sh.Workers }),
+		func(_ decision, sh shard) int { return sh.Concurrent }),
 	perShard("busy", "Releases that hold one of the shard's workers.",
-		func(d decision, sh shard) int { return min(d.Survey.On(sh.Key).Busy, sh.Workers) }),
+		func(d decision, sh shard) int { return min(d.Survey.On(sh.Key).Busy, sh.Concurrent) }),
 	perShard("waiting", "Releases with work that no worker has begun, by their status or by the shard's queue.",
 		countWaiting),
 	perShard("saturated", "1 if all of the shard's workers have been held for 5 s.",
-		func(d decision, sh shard) int { return one(d.Pressure.Shards[sh.Key].Saturated) }),
+		func(_ decision, sh shard) int { return one(sh.Pressure.Saturated) }),
 	Labelled("flux_sharder_cannot_ask", "1 if the metrics of a shard, or of main, have been out of reach for 30 s.",
 		[]string{"shard"}, readUnreachable),
 	Labelled("flux_sharder_shard_pool", "1 for a shard and its pool.",
@@ -78,20 +78,20 @@ var gauges = []Series{
 		[]string{"shard", "tenant"}, readPinsInOtherPools),
 
 	perPool("shards_wanted", "The pool's shard count.",
-		func(_ decision, p pool) int { return p.Inventory.Count }),
+		func(_ decision, p pool) int { return p.Count }),
 	perPool("shards_accepting", "The pool's shards that are given work.",
-		func(_ decision, p pool) int { return p.States.Count(shardstate.Open) }),
+		func(_ decision, p pool) int { return p.Live() }),
 	perPool("releases", "Releases that belong to the pool.",
 		func(d decision, p pool) int { return d.Placement.Of(p.Name).Objects }),
 	perPool("rollout_halted", "1 if the pool's rollout has stopped at a shard that does not work.",
 		func(_ decision, p pool) int { return one(p.Rollout.Halted != "") }),
 	perPool("fallback", "1 if the pool's releases go back to the main controller.",
-		func(_ decision, p pool) int { return one(p.States.Fallback) }),
+		func(_ decision, p pool) int { return one(p.FallenBack()) }),
 
 	single("releases_in_transit", "Releases between the two writes of a move by answer.",
 		func(d decision) int { return len(d.Survey.InTransit) }),
 	single("shards_wanted", "The shard count of all pools, as set or as chosen by --shards=auto.",
-		func(d decision) int { return d.Inventory.Count }),
+		func(d decision) int { return d.Inventory.Count() }),
 	single("releases", "Releases in scope.",
 		func(d decision) int { return d.Placement.Objects }),
 	single("releases_without_controller", "Releases that no live controller watches.",
@@ -113,9 +113,9 @@ var gauges = []Series{
 	single("paused", "1 after flux-sharder pause.",
 		func(d decision) int { return one(d.Inventory.Paused) }),
 	single("blocked", "1 if the install cannot be sharded as it is.",
-		func(d decision) int { return one(d.Inventory.Blocked) }),
+		func(d decision) int { return one(d.Inventory.Blocked()) }),
 	single("fallback", "1 if no shard takes work and releases go back to the main controller.",
-		func(d decision) int { return one(d.States.Fallback) }),
+		func(d decision) int { return one(d.FallenBack()) }),
 	Labelled("flux_sharder_quarantined_release", "1 for a release that crashed two shards, and the shard that it stays on.",
 		[]string{"shard", "release"}, readQuarantined),
 }

@@ -21,7 +21,7 @@ var (
 	failed   = counter("flux_sharder_moves_failed_total",
 		"Label writes that failed, other than by losing to a newer version or being told to slow down.")
 	steps = counter("flux_sharder_steps_total",
-		"Steps in which the operator looked at the cluster and decided. The leader makes two a second.")
+		"Steps in which the operator looked at the cluster and decided. The leader makes at least two a second.")
 	plans = PerPlan("flux_sharder_plans_total", "Plans made for the whole fleet.", func(decision) int { return 1 })
 
 	watchesFailing = Series{

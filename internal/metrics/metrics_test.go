@@ -23,8 +23,8 @@ import (
 
 var now = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
-// cluster returns a Decider, and a snapshot with its shards. Only shard0 holds its Lease.
-func cluster(shards int) (*fleet.Decider, *snapshot.Snapshot) {
+// cluster returns a function that decides, and a snapshot with its shards. Only shard0 holds its Lease.
+func cluster(shards int) (func(time.Time) *fleet.Decision, *snapshot.Snapshot) {
 	settings, snap := fleet.Settings{Shards: shards}, &snapshot.Snapshot{Objects: &object.Store{}, ServerClock: true}
 	settings.Program, settings.Namespace = helm.Kind.Program, "flux-system"
 	deploy := func(d *appsv1.Deployment) {
@@ -32,7 +32,7 @@ func cluster(shards int) (*fleet.Decider, *snapshot.Snapshot) {
 		snap.Deployments = append(snap.Deployments, *d)
 	}
 	deploy(fixture.Standard(settings.Namespace))
-	for _, change := range fleet.NewDecider(settings).Step(now, snap).Provision.Changes {
+	for _, change := range fleet.Decide(now, &settings, snap, &fleet.Memory{}).Provision.Changes {
 		deploy(change.To)
 	}
 	snap.Leases = []coordinationv1.Lease{{
@@ -41,7 +41,8 @@ func cluster(shards int) (*fleet.Decider, *snapshot.Snapshot) {
 	}}
 	pod, lease := fixture.LeadingPod(&snap.Deployments[0], helm.Kind.LeaseName("!"+object.KeyLabel), now)
 	snap.Pods, snap.Leases = append(snap.Pods, pod), append(snap.Leases, lease)
-	return fleet.NewDecider(settings), snap
+	memory := &fleet.Memory{}
+	return func(at time.Time) *fleet.Decision { return fleet.Decide(at, &settings, snap, memory) }, snap
 }
 
 // scrape gives each series by its name without the prefix, followed by its labels' values. A histogram is its sum.
@@ -90,7 +91,7 @@ func TestCountersStartAtZeroAndGaugesWaitForADecision(t *testing.T) {
 }
 
 func TestGaugesShowTheLatestDecision(t *testing.T) {
-	decider, snap := cluster(2)
+	decide, snap := cluster(2)
 	put := func(name, key string, status object.Status) {
 		snap.Objects.Put(&object.Object{ID: fixture.ObjectKey(name), Placement: object.Placement{Key: key}, Status: status}, now)
 	}
@@ -99,7 +100,7 @@ func TestGaugesShowTheLatestDecision(t *testing.T) {
 	put("a/new", "", object.Status{Activity: object.AtRest})
 	put("b/stray", "elsewhere", object.Status{Activity: object.AtRest})
 	m := metrics.New(helm.Kind.Say)
-	m.Decided(decider.Step(now, snap))
+	m.Decided(decide(now))
 	wantSeries(t, m, map[string]float64{
 		"shard_alive shard0": 1, "shard_accepting shard0": 1, "shard_alive shard1": 0, "shard_accepting shard1": 0,
 		"shard_releases shard0": 2, "shard_workers shard0": 4, "shard_busy shard0": 1, "shard_waiting shard0": 1, "shard_saturated shard0": 0,
@@ -110,15 +111,15 @@ func TestGaugesShowTheLatestDecision(t *testing.T) {
 	fixture.SetFlag(&snap.Deployments[0], "watch-label-selector", "")
 	snap.Deployments[0].ResourceVersion, snap.Record.Entries = "2", map[string]string{snapshot.PausedEntry: "true"}
 	snap.Leases, snap.Refusals = snap.Leases[:1], []snapshot.Refusal{{Task: "roll shard0", Error: "denied"}}
-	m.Decided(decider.Step(now, snap))
+	m.Decided(decide(now))
 	wantSeries(t, m, map[string]float64{"main_ready": 0, "writes_failing": 1, "main_overlap": 1, "paused": 1, "blocked": 1})
 }
 
 func TestShardThatIsGoneLeavesNoSeries(t *testing.T) {
 	m := metrics.New(helm.Kind.Say)
 	for _, shards := range []int{2, 1} {
-		decider, snap := cluster(shards)
-		m.Decided(decider.Step(now, snap))
+		decide, _ := cluster(shards)
+		m.Decided(decide(now))
 		if _, shown := scrape(t, m)["shard_alive shard1"]; shown != (shards == 2) {
 			t.Errorf("with %d shards, shard1 has a series: %t", shards, shown)
 		}
@@ -127,9 +128,9 @@ func TestShardThatIsGoneLeavesNoSeries(t *testing.T) {
 
 func TestEveryStepIsCountedButNotAsAPlan(t *testing.T) {
 	m := metrics.New(helm.Kind.Say, metrics.PerPlan("more_total", "A profile's.", func(*fleet.Decision) int { return 3 }))
-	decider, snap := cluster(1)
+	decide, _ := cluster(1)
 	for range 3 {
-		m.Decided(decider.Step(now, snap))
+		m.Decided(decide(now))
 	}
 	wantSeries(t, m, map[string]float64{"steps_total": 3, "plans_total": 1, "more_total": 3})
 }
@@ -159,12 +160,12 @@ func TestMovesAreCountedByProofAndAPutBackHasNone(t *testing.T) {
 
 func TestSilentControllerAndStrandedReleaseShowAfterAWhile(t *testing.T) {
 	m := metrics.New(helm.Kind.Say)
-	decider, snap := cluster(1)
+	decide, snap := cluster(1)
 	snap.Objects.Put(&object.Object{ID: fixture.ObjectKey("a/app"), Placement: object.Placement{InTransit: true, KeyWritten: now.Unix()}}, now)
 	for late, after := range []time.Duration{0, 106 * time.Second} {
 		snap.Leases = []coordinationv1.Lease{*snap.Leases[len(snap.Leases)-1].DeepCopy()}
 		snap.Leases[0].Spec.RenewTime.Time = now.Add(after)
-		m.Decided(decider.Step(now.Add(after), snap))
+		m.Decided(decide(now.Add(after)))
 		wantSeries(t, m, map[string]float64{"releases_in_transit": 1, "releases_without_controller": float64(late), "cannot_ask main": float64(late)})
 	}
 }
@@ -177,10 +178,10 @@ func TestBlindOrStalledOperatorShowsWithoutADecision(t *testing.T) {
 
 func TestNoMoreReleasesAreBusyThanThereAreWorkers(t *testing.T) {
 	m := metrics.New(helm.Kind.Say)
-	decider, snap := cluster(1)
+	decide, snap := cluster(1)
 	for name := range strings.FieldsSeq("a b c d e f") {
 		snap.Objects.Put(&object.Object{ID: object.ID{Name: name}, Placement: object.Placement{Key: "shard0"}}, now)
 	}
-	m.Decided(decider.Step(now, snap))
+	m.Decided(decide(now))
 	wantSeries(t, m, map[string]float64{"shard_busy shard0": 4, "shard_releases shard0": 6})
 }

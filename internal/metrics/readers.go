@@ -10,7 +10,7 @@ import (
 
 func countWaiting(d decision, sh shard) int {
 	waiting := d.Survey.On(sh.Key).Waiting
-	if answer := d.States.View.Answers[sh.Key]; answer.Fresh {
+	if answer := d.View.Answers[sh.Key]; answer.Fresh {
 		return max(waiting, answer.Workers.Queued)
 	}
 	return waiting
@@ -18,20 +18,20 @@ func countWaiting(d decision, sh shard) int {
 
 func readUnreachable(d decision, emit Emit) {
 	for key := range d.Answers.Answers {
-		emit(one(d.Answers.Unasked[key] != ""), object.Where(key))
+		emit(one(d.Answers.Unreachable[key] != ""), object.Where(key))
 	}
 }
 
 func readShardPools(d decision, emit Emit) {
-	for _, sh := range d.States.Shards {
-		if !sh.Foreign() {
+	for _, sh := range d.Inventory.Shards {
+		if sh.Ours() {
 			emit(1, sh.Key, object.PoolOf(sh.Key).Name())
 		}
 	}
 }
 
 func readQuarantined(d decision, emit Emit) {
-	for id, suspect := range d.Suspects.All {
+	for id, suspect := range d.Suspects {
 		if suspect.StaysOn != "" {
 			emit(1, suspect.StaysOn, id.String())
 		}
@@ -39,13 +39,13 @@ func readQuarantined(d decision, emit Emit) {
 }
 
 func readStartTimes(d decision, emit Emit) {
-	for _, sh := range d.States.Shards {
+	for _, sh := range d.Inventory.Shards {
 		started := sh.Leader.Started()
 		// A process that ends soon after its start would be seen by few scrapes.
 		if exit := sh.Leader.LastExit(); started.IsZero() && exit != nil {
 			started = exit.StartedAt.Time
 		}
-		if !started.IsZero() && !sh.Foreign() {
+		if !started.IsZero() && sh.Ours() {
 			emit(int(started.Unix()), sh.Key)
 		}
 	}
@@ -70,7 +70,7 @@ func readIgnored(d decision, emit Emit) {
 func readUncontrolled(d decision, emit Emit) {
 	counts := map[string]int{}
 	for key, count := range d.Survey.Uncontrolled {
-		if key == "" || d.States.Shard(key) != nil {
+		if key == object.MainKey || d.Inventory.Shard(key) != nil {
 			counts[object.Where(key)] += count
 		} else {
 			counts[usage.Others] += count

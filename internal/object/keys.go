@@ -74,7 +74,7 @@ func isPlainNumber(text string) bool {
 	return text >= "1" && !strings.ContainsFunc(text, func(r rune) bool { return r < '0' || r > '9' })
 }
 
-// Has reports whether key is that of one of the pool's shards, be there such a shard or not.
+// Has reports whether key is that of one of the pool's shards, which need not exist.
 func (p Pool) Has(key string) bool {
 	_, ok := p.Index(key)
 	return ok

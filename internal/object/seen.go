@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"flux-sharder/internal/timing"
 )
 
 // hasNews reports whether o differs from an earlier version in a fact that a decision rests on.
@@ -40,12 +42,9 @@ func (o *Object) beginsReconcile(old *Object) bool {
 	}
 }
 
-// retryContestedAfter is when a key that was taken off is tried again, as nothing shows that the cause has gone.
-const retryContestedAfter = time.Hour
-
 // followKey notes a change of the key, and takes one that keeps coming back as declared.
 func (o *Object) followKey(old *Object, now time.Time) {
-	if now.Sub(old.Moved) >= retryContestedAfter && (old.Key == "" || !old.Contested()) {
+	if now.Sub(old.Moved) >= timing.ContestedRetry && (old.Key == MainKey || !old.Contested()) {
 		o.Undone = 0
 	}
 	switch {
@@ -64,7 +63,7 @@ func (o *Object) followKey(old *Object, now time.Time) {
 		o.Unfinished = slices.DeleteFunc(slices.Clone(o.Unfinished), func(d Departure) bool { return d.Key == old.Key })
 		o.Unfinished = append(o.Unfinished, Departure{Key: old.Key, At: now})
 	}
-	if o.Contested() && o.Key != "" {
+	if o.Contested() && o.Key != MainKey {
 		o.DeclaredBy = cmp.Or(o.DeclaredBy, o.Writer, "unknown")
 	}
 }
@@ -72,8 +71,8 @@ func (o *Object) followKey(old *Object, now time.Time) {
 // undoes reports whether someone else has taken back our last write of the key.
 func (o *Object) undoes(old *Object) bool {
 	switch {
-	case o.Key == "":
-		return old.Key != "" && old.KeyWritten != 0 && o.Writer != Manager
+	case o.Key == MainKey:
+		return old.Key != MainKey && old.KeyWritten != 0 && o.Writer != Manager
 	case o.KeyWritten != 0:
 		return false
 	case o.Key == old.Key:

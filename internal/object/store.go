@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"flux-sharder/internal/timing"
 )
 
 // Store holds the latest known version of every object. It is safe for
@@ -99,7 +101,7 @@ func (s *Store) Relabelled(o *Object, key, resourceVersion string, now time.Time
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	i, current := s.find(o.ID)
-	if current != nil && current.ResourceVersion == resourceVersion && key == "" && current.Undone > 0 {
+	if current != nil && current.ResourceVersion == resourceVersion && key == MainKey && current.Undone > 0 {
 		// The watch was faster, and a key that is gone does not show who took it off.
 		s.objects[i] = current.withoutUndone()
 	}
@@ -117,7 +119,7 @@ func (s *Store) Relabelled(o *Object, key, resourceVersion string, now time.Time
 		next.InTransit = true
 	}
 	next.Writer = Manager
-	if key != "" {
+	if key != MainKey {
 		next.KeyWritten = now.Unix()
 	}
 	s.put(&next, now)
@@ -149,7 +151,7 @@ func (s *Store) Forgive() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i, o := range s.objects {
-		if o.Key == "" && o.Undone > 0 {
+		if o.Key == MainKey && o.Undone > 0 {
 			s.objects[i] = o.withoutUndone()
 		}
 	}
@@ -160,7 +162,7 @@ func (s *Store) Expire(now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i, o := range s.objects {
-		if o.Undone > 0 && o.Key == "" && now.Sub(o.Moved) >= retryContestedAfter {
+		if o.Undone > 0 && o.Key == MainKey && now.Sub(o.Moved) >= timing.ContestedRetry {
 			s.objects[i] = o.withoutUndone()
 			s.version++
 		}

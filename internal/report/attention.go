@@ -7,7 +7,7 @@ import (
 
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/fleet/survey"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/snapshot"
@@ -34,7 +34,7 @@ func worstFirst(all []events.Event) []events.Event {
 // troubleAhead is what would stop an operator where nothing is sharded yet. One that is
 // stopped so stores no settings, and without a count the install has not been judged.
 func (v view) troubleAhead() []events.Event {
-	if v.Inventory.Count > 0 || v.Inventory.Blocked || v.Inventory.Drained {
+	if v.Inventory.Count() > 0 || v.Inventory.Blocked() || v.Inventory.Drained {
 		return nil
 	}
 	if v.Snapshot.Record.HasOperator() || !v.knowsPlacement() {
@@ -43,8 +43,8 @@ func (v view) troubleAhead() []events.Event {
 	settings := *v.Settings
 	settings.Shards = 1
 	settings.Preview = true
-	preview := fleet.NewDecider(settings).Step(v.Now, v.Snapshot)
-	if !preview.Inventory.Blocked {
+	preview := fleet.Decide(v.Now, &settings, v.Snapshot, &fleet.Memory{})
+	if !preview.Inventory.Blocked() {
 		return nil
 	}
 	// Other warnings may only follow from the count that was assumed.
@@ -55,7 +55,7 @@ func (v view) troubleAhead() []events.Event {
 }
 
 func (v view) attention(more []events.Event) []events.Event {
-	if v.Inventory.Main == nil && len(v.States.Shards) == 0 {
+	if v.Inventory.Main == nil && len(v.Inventory.Shards) == 0 {
 		// Most likely the namespace is wrong, and all else would only follow from that.
 		return v.problems()
 	}
@@ -129,8 +129,8 @@ func (v view) abandoned() bool {
 	if v.lacks(snapshot.UnreadRecord) {
 		return false
 	}
-	return v.operatorIsGone() && slices.ContainsFunc(v.Inventory.Shards, func(sh *inventory.Shard) bool {
-		return sh.Managed() && sh.Ownership == inventory.Owned
+	return v.operatorIsGone() && slices.ContainsFunc(v.Inventory.Shards, func(sh *shards.Shard) bool {
+		return sh.Managed() && sh.Ownership == shards.Owned
 	})
 }
 

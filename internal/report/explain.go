@@ -10,10 +10,10 @@ import (
 
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/fleet/isolation"
 	"flux-sharder/internal/fleet/placement"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
+	"flux-sharder/internal/timing"
 )
 
 // Explanation is where one release runs, why, and what it is waiting for.
@@ -62,7 +62,7 @@ func NewExplanation(d *fleet.Decision, r *object.Object, live *Live) *Explanatio
 		now:        v.Now,
 		say:        v.say,
 	}
-	if sh := v.States.Shard(r.Key); sh != nil {
+	if sh := v.Inventory.Shard(r.Key); sh != nil {
 		e.ShardState = v.state(sh)
 	}
 	e.Wait = v.wait(r)
@@ -80,7 +80,7 @@ func NewExplanation(d *fleet.Decision, r *object.Object, live *Live) *Explanatio
 	}
 	e.Why = v.why(r, e.Group)
 	e.Move = v.move(r)
-	isHome := e.Group != "" && r.Key != "" && v.Placement.Homes[e.Group] == r.Key
+	isHome := e.Group != "" && r.Key != object.MainKey && v.Placement.Homes[e.Group] == r.Key
 	if e.Move == nil && isHome {
 		e.Stays = v.stays(r, e.Group)
 	}
@@ -107,7 +107,7 @@ func (v view) move(r *object.Object) *Move {
 		move.WaitsFor = "flux-sharder resume"
 	case !allowed:
 		move.WaitsFor = "the problems that flux-sharder status shows to be put right"
-	case !v.States.View.Accepting[m.To]:
+	case !v.View.Accepting[m.To]:
 		move.WaitsFor = "the main controller to be Ready"
 	}
 	return &move
@@ -139,8 +139,8 @@ func (v view) stays(r *object.Object, group string) string {
 		return "its group is pinned"
 	case !v.hasPublished:
 		return "unknown: no running operator has said how it weighs the load"
-	case last.Reason == handover.Isolation && v.Now.Sub(last.At) < isolation.RememberFor:
-		until := last.At.Add(isolation.RememberFor).Format(time.RFC3339)
+	case last.Reason == handover.Isolation && v.Now.Sub(last.At) < timing.Cooldown:
+		until := last.At.Add(timing.Cooldown).Format(time.RFC3339)
 		return "it fled a shard whose workers were all held, and is left out of rebalancing until " + until
 	case held != "":
 		return "the load is uneven, but " + held
@@ -150,7 +150,7 @@ func (v view) stays(r *object.Object, group string) string {
 }
 
 func (v view) why(r *object.Object, group string) string {
-	suspect, suspected := v.Suspects.All[r.ID]
+	suspect, suspected := v.Suspects[r.ID]
 	switch {
 	case v.Placement.Scope.Owns(r.Key) && v.Placement.Scope.Pinned(r) && r.Contested():
 		return fmt.Sprintf("the field manager %q keeps writing its key back, which pins it", r.DeclaredBy)
@@ -184,11 +184,11 @@ func (v view) whyExcluded(r *object.Object) string {
 func (v view) whyGroup(r *object.Object, group string) string {
 	home, housed := v.Placement.Homes[group]
 	switch {
-	case v.Inventory.Count == 0:
+	case v.Inventory.Count() == 0:
 		return "no shards are wanted"
-	case v.Inventory.Of(v.Placement.Scope.PoolOf(r)).Count == 0:
+	case v.Inventory.Pool(v.Placement.Scope.PoolOf(r)).Count == 0:
 		return "its pool has no shards, which leaves it to the main controller"
-	case !housed && len(v.Pools) > 1:
+	case !housed && len(v.Inventory.Pools) > 1:
 		return "no shard of its pool can take its group now"
 	case !housed:
 		return "no shard can take its group now"

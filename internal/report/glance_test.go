@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/report"
 	"flux-sharder/internal/snapshot"
@@ -58,7 +58,7 @@ func TestColourChangesNothingButTheColour(t *testing.T) {
 func TestRollIsNoLossOfAControllerUntilTheNewPodIsOverdue(t *testing.T) {
 	for released, controlled := range map[time.Duration]bool{time.Second: true, time.Minute: false} {
 		c := newCluster(unkeyed, 1)
-		c.Deployments[1].Annotations[inventory.TrialAnnotation] = "old"
+		c.Deployments[1].Annotations[shards.TrialAnnotation] = "old"
 		c.Leases[0].Spec.HolderIdentity = new("")
 		c.Leases[0].Spec.RenewTime = &metav1.MicroTime{Time: now.Add(-released)}
 		explanation := c.explain(c.put("a/app", "shard0", idle))

@@ -100,7 +100,7 @@ func (v view) explainGroup(g *Group) {
 	g.Rule = v.rule(o)
 	g.Why = v.whyGroup(o, g.Group)
 	g.LastMove = v.lastMove(o)
-	if sh := v.States.Shard(home); sh != nil {
+	if sh := v.Inventory.Shard(home); sh != nil {
 		g.ShardState = v.state(sh)
 		if o.Key == home {
 			g.Stays = v.stays(o, g.Group)

@@ -54,7 +54,7 @@ func (v view) isOverdue(o *object.Object) bool {
 	if controller == nil || o.Edited == 0 || !survey.AwaitsWorker(o, v.verdict(o)) {
 		return false
 	}
-	if v.Placement.Scope.Unseen(o) || !survey.AtWork(v.Inventory, v.States, o.Key) {
+	if v.Placement.Scope.OfOtherInstall(o) || !v.Inventory.AtWork(o.Key) {
 		return false
 	}
 	since := max(o.Edited, o.KeyWritten, v.Inventory.LeaderOf(o.Key).Started().Unix())
@@ -77,7 +77,7 @@ func (v view) workers(key string) (int, object.Workers) {
 // full reports whether all the workers of a controller are held.
 func (v view) full(key string) bool {
 	count, doing := v.workers(key)
-	return count > 0 && doing.Active >= count && survey.AtWork(v.Inventory, v.States, key)
+	return count > 0 && doing.Active >= count && v.Inventory.AtWork(key)
 }
 
 // idles reports whether a controller has said that it has a worker to spare.

@@ -40,7 +40,7 @@ func (v view) member(o *object.Object, verdict handover.Verdict) Member {
 		State:      verdict.State,
 		object:     o,
 		busy:       verdict.Busy(),
-		Controlled: survey.Controlled(v.Inventory, v.States, o.Key) && !survey.Stranded(v.States, o, v.Now),
+		Controlled: v.Inventory.Controlled(v.Now, o.Key) && !survey.Stranded(o, v.View.Lease, v.Now),
 	}
 	if o.InTransit {
 		m.State = handover.InTransit
@@ -54,7 +54,7 @@ func (v view) member(o *object.Object, verdict handover.Verdict) Member {
 	if scope.Owns(o.Key) && scope.Pinned(o) {
 		m.PinnedBy = o.DeclaredBy
 	}
-	_, m.Suspect = v.Suspects.All[o.ID]
+	_, m.Suspect = v.Suspects[o.ID]
 	return m
 }
 

@@ -6,8 +6,7 @@ import (
 	"strings"
 
 	"flux-sharder/internal/events"
-	"flux-sharder/internal/fleet/inventory"
-	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/snapshot"
 )
@@ -26,16 +25,16 @@ func (v view) allPinned(key string) bool {
 // noController says why nothing reconciles releases with a key, and what to do.
 func (v view) noController(key string, pinned bool) (what, fix string) {
 	move := v.wayOut(key, pinned)
-	switch sh := v.States.Shard(key); {
+	switch sh := v.Inventory.Shard(key); {
 	case slices.ContainsFunc(v.Survey.InTransit, func(o *object.Object) bool { return object.TransitKey(o.Key) == key }):
 		return fmt.Sprintf("a move has got no further than the key %q", key),
 			"a running operator ends it within two Lease durations; " +
 				"without one, run flux-sharder drain --all, or drain the shard that it left and undo that"
-	case key == "" && v.Inventory.Main == nil:
+	case key == object.MainKey && v.Inventory.Main == nil:
 		return "there is no main controller", "install Flux, or pass --flux-namespace"
-	case key == "":
+	case key == object.MainKey:
 		return v.mainTrouble()
-	case sh != nil && (sh.Foreign() || sh.Deployment != nil):
+	case sh != nil && (!sh.Ours() || sh.Deployment != nil):
 		return v.whyShardIsSilent(sh, move)
 	case v.Placement.Scope.Owns(key) || v.Placement.Scope.Adopts(key):
 		return fmt.Sprintf("nothing watches the key %q", key), move
@@ -49,7 +48,7 @@ func (v view) noController(key string, pinned bool) (what, fix string) {
 func (v view) mainTrouble() (what, fix string) {
 	main := v.Inventory.Main
 	switch {
-	case inventory.ScaledToZero(main.Deployment):
+	case shards.ScaledToZero(main.Deployment):
 		return "the main controller is scaled to zero", "scale it up again"
 	case main.Deployment.Status.ReadyReplicas == 0:
 		return strings.TrimSuffix("the main controller is not Ready: "+v.Inventory.MainTrouble, ": "),
@@ -61,13 +60,13 @@ func (v view) mainTrouble() (what, fix string) {
 }
 
 // whyShardIsSilent gives the answer of noController for a shard that has a Deployment, or is someone else's.
-func (v view) whyShardIsSilent(sh *shardstate.Shard, move string) (what, fix string) {
+func (v view) whyShardIsSilent(sh *shards.Shard, move string) (what, fix string) {
 	switch key := sh.Key; {
-	case sh.Foreign() && sh.Deployment == nil:
+	case !sh.Ours() && sh.Deployment == nil:
 		return key + " is run by a pod that is not ours, and shows no sign of life", "see the pods in namespace " + v.Settings.Namespace
-	case sh.Foreign():
+	case !sh.Ours():
 		return key + " is not ours, and shows no sign of life", "see " + events.Describe(sh.Deployment)
-	case sh.State == shardstate.Quarantine:
+	case sh.Reason == shards.ReasonQuarantine:
 		return v.say.Sprintf("%s holds a quarantined {object}, and shows no sign of life", key),
 			v.say.Sprintf("that {object} stays until its spec changes; see %s", events.Describe(sh.Deployment))
 	case sh.Holder() == snapshot.FenceHolder:

@@ -8,8 +8,8 @@ import (
 	"flux-sharder/internal/clone"
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/internal/fleet/placement"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
 )
@@ -59,8 +59,8 @@ func NewPlan(d *fleet.Decision, warnings []events.Event) *Plan {
 	v := newView(d, &Live{})
 	p := &Plan{
 		Main:         v.main(),
-		ShardsWanted: v.Inventory.Count,
-		Blocked:      v.Inventory.Blocked,
+		ShardsWanted: v.Inventory.Count(),
+		Blocked:      v.Inventory.Blocked(),
 		OutOfScope:   v.outOfScope(),
 		say:          v.say,
 		Addresses:    []clone.Address{},
@@ -75,7 +75,7 @@ func NewPlan(d *fleet.Decision, warnings []events.Event) *Plan {
 		r := m.Object
 		gain[r.Key]--
 		gain[m.To]++
-		if m.To != "" && v.Inventory.MainWatches(r.Key) {
+		if m.To != object.MainKey && v.Inventory.MainWatches(r.Key) {
 			leaving[r.Namespace] = true
 		}
 		p.Moves = append(p.Moves, v.describe(m))
@@ -98,9 +98,9 @@ func NewPlan(d *fleet.Decision, warnings []events.Event) *Plan {
 // groupsTooLarge warns of each pool in which one group is so large that no plan is even.
 func (v view) groupsTooLarge() []events.Event {
 	var warnings []events.Event
-	for _, pool := range v.Pools {
+	for _, pool := range v.Inventory.Pools {
 		load := v.Placement.Of(pool.Name)
-		count := pool.Inventory.Count
+		count := pool.Count
 		if count <= 1 || load.LargestSize <= 1 {
 			continue
 		}
@@ -121,8 +121,8 @@ func (v view) staysUneven(pool object.Pool) string {
 
 // addAddresses adds the addresses of each pool, as a pool that needs a Service has its own.
 func (p *Plan) addAddresses(v view) {
-	for _, inv := range v.Inventory.All() {
-		if inv.Template == nil || inv.Count == 0 && v.Inventory.Count > 0 {
+	for _, inv := range v.Inventory.Pools {
+		if inv.Template == nil || inv.Count == 0 && v.Inventory.Count() > 0 {
 			continue
 		}
 		for _, a := range inv.Template.Addresses {
@@ -135,7 +135,7 @@ func (p *Plan) addAddresses(v view) {
 
 // describe asks the guard about a move. A moment's settling is over before anyone could act on it.
 func (v view) describe(m handover.Move) Move {
-	verdict := v.States.View.Check(m, v.Now)
+	verdict := v.View.Check(m, v.Now)
 	if verdict.State == handover.Settling || verdict.State == handover.JustMoved {
 		verdict.WaitsFor = ""
 	}
@@ -156,28 +156,28 @@ func (p *Plan) addLoads(v view, gain map[string]int) {
 	}
 	add("", "")
 	for _, key := range slices.Sorted(maps.Keys(gain)) {
-		if key != "" && v.States.Shard(key) == nil {
+		if key != object.MainKey && v.Inventory.Shard(key) == nil {
 			add(key, "")
 		}
 	}
-	for _, sh := range v.States.Shards {
-		add(sh.Key, deploymentAction(v.Inventory.Of(object.PoolOf(sh.Key)), sh.Shard, v.Survey.On(sh.Key).Objects+gain[sh.Key]))
+	for _, sh := range v.Inventory.Shards {
+		add(sh.Key, deploymentAction(sh, v.Survey.On(sh.Key).Objects+gain[sh.Key]))
 	}
 }
 
 // deploymentAction says in a word what becomes of a shard's Deployment once it has a number of objects, or is "".
-func deploymentAction(inv *inventory.Inventory, sh *inventory.Shard, objects int) string {
+func deploymentAction(sh *shards.Shard, objects int) string {
 	switch {
-	case sh.Foreign():
+	case !sh.Ours():
 		return "leave"
 	case sh.Deployment == nil && sh.Wanted:
 		return "create"
 	case sh.Deployment == nil:
-	case (!sh.Wanted || sh.Ownership == inventory.Retiring) && objects == 0:
+	case (!sh.Wanted || sh.Ownership == shards.Retiring) && objects == 0:
 		return "delete"
-	case sh.Ownership == inventory.Adopting:
+	case sh.Ownership == shards.Adopting:
 		return "adopt"
-	case sh.Ownership == inventory.Owned && inv.Template != nil && !sh.Current:
+	case sh.Ownership == shards.Owned && sh.Pool.Template != nil && !sh.Current:
 		return "roll"
 	}
 	return ""

@@ -7,7 +7,6 @@ import (
 
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet/placement"
-	"flux-sharder/internal/fleet/shardstate"
 	"flux-sharder/internal/object"
 )
 
@@ -25,17 +24,17 @@ type Pool struct {
 }
 
 func (v view) pools() []Pool {
-	if len(v.Pools) < 2 {
+	if len(v.Inventory.Pools) < 2 {
 		return nil
 	}
 	var all []Pool
-	for _, p := range v.Pools {
+	for _, p := range v.Inventory.Pools {
 		load := v.Placement.Of(p.Name)
 		all = append(all, Pool{
 			Name:         p.Name.Name(),
 			Takes:        v.takes(p.Name),
-			ShardsWanted: p.Inventory.Count,
-			Accepting:    p.States.Count(shardstate.Open),
+			ShardsWanted: p.Count,
+			Accepting:    p.Live(),
 			Groups:       load.Groups,
 			Releases:     load.Objects,
 			Rollout:      v.rollout(p),
@@ -47,7 +46,7 @@ func (v view) pools() []Pool {
 
 // rule says why an object is in its pool, if there are several.
 func (v view) rule(o *object.Object) string {
-	if len(v.Pools) < 2 {
+	if len(v.Inventory.Pools) < 2 {
 		return ""
 	}
 	return v.takes(v.Placement.Scope.PoolOf(o))

@@ -56,14 +56,14 @@ func TestStatusOfAShardListsItsGroupsAndObjects(t *testing.T) {
 		"":             {"main Ready", "(not sharded) 1 0 0", "a/cni - Idle"},
 		"shard7":       {"shard7 Absent", "c/stray c Idle no live controller, moves to shard0 (no-shard)"},
 	} {
-		shard, err := report.NewShard(c.decide(), key)
+		shard, err := report.NewRoster(c.decide(), key)
 		if err != nil {
 			t.Fatal(err)
 		}
 		lab.ExpectMentions(t, words(shard.Text()), want...)
 		lab.ExpectEqual(t, "failing", key == "shard7", shard.Failing() != nil)
 	}
-	if _, err := report.NewShard(c.decide(), "shard8"); err == nil {
+	if _, err := report.NewRoster(c.decide(), "shard8"); err == nil {
 		t.Error("a key that nobody has is a shard")
 	}
 }

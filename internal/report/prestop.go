@@ -8,7 +8,7 @@ import (
 
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/shards"
 )
 
 // podNamePrefixLimit is the length to which the API server cuts a pod's generateName.
@@ -26,12 +26,12 @@ func (all *Statuses) WarnOfAbruptStops(decisions []*fleet.Decision, failed []cor
 func abruptStops(d *fleet.Decision, failed []corev1.ObjectReference) []events.Event {
 	var warnings []events.Event
 	var keys []string
-	for _, pool := range d.Pools {
-		for _, shard := range pool.Inventory.Shards {
+	for _, pool := range d.Inventory.Pools {
+		for _, shard := range pool.Shards {
 			switch {
 			case !shard.Managed() || shard.Controller == nil:
-			case pool.Inventory.Template.LacksShell():
-				warnings = append(warnings, d.Inventory.Say.NoShell(pool.Inventory.Template.Image()))
+			case pool.Template.LacksShell():
+				warnings = append(warnings, d.Inventory.Say.NoShell(pool.Template.Image()))
 			case slices.ContainsFunc(failed, func(container corev1.ObjectReference) bool { return isControllerOf(shard, container) }):
 				keys = append(keys, shard.Key)
 			}
@@ -44,7 +44,7 @@ func abruptStops(d *fleet.Decision, failed []corev1.ObjectReference) []events.Ev
 }
 
 // isControllerOf goes by names, as the pod of a failed hook is usually gone.
-func isControllerOf(shard *inventory.Shard, container corev1.ObjectReference) bool {
+func isControllerOf(shard *shards.Shard, container corev1.ObjectReference) bool {
 	prefix := shard.Deployment.Name + "-"
 	prefix = prefix[:min(len(prefix), podNamePrefixLimit)]
 	return strings.HasPrefix(container.Name, prefix) && container.FieldPath == "spec.containers{"+shard.Controller.Container+"}"

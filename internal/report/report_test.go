@@ -78,7 +78,7 @@ func (c *cluster) put(name, key string, status object.Status) *object.Object {
 }
 
 func (c *cluster) decide() *fleet.Decision {
-	return fleet.NewDecider(c.settings).Step(now, &c.Snapshot)
+	return fleet.Decide(now, new(c.settings), &c.Snapshot, &fleet.Memory{})
 }
 
 func (c *cluster) status() *report.Statuses {
@@ -94,7 +94,7 @@ func (c *cluster) explain(o *object.Object) *report.Explanation {
 func (c *cluster) plan(shards int) *report.Plan {
 	settings := c.settings
 	settings.Shards, settings.Preview = shards, true
-	return report.NewPlan(fleet.NewDecider(settings).Step(now, &c.Snapshot), nil)
+	return report.NewPlan(fleet.Decide(now, &settings, &c.Snapshot, &fleet.Memory{}), nil)
 }
 
 func encode(t *testing.T, value any) string {

@@ -14,8 +14,7 @@ import (
 	"flux-sharder/internal/clone"
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/fleet/shardstate"
-	"flux-sharder/internal/fleet/survey"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/snapshot"
@@ -118,8 +117,8 @@ func newStatus(d *fleet.Decision, live *Live) *Status {
 	ahead := v.troubleAhead()
 	s := &Status{
 		Main:              v.main(),
-		ShardsWanted:      v.Inventory.Count,
-		Blocked:           v.Inventory.Blocked || len(ahead) > 0,
+		ShardsWanted:      v.Inventory.Count(),
+		Blocked:           v.Inventory.Blocked() || len(ahead) > 0,
 		Paused:            v.Inventory.Paused,
 		Drained:           v.Inventory.Drained,
 		Releases:          v.Placement.Objects,
@@ -131,7 +130,7 @@ func newStatus(d *fleet.Decision, live *Live) *Status {
 		OutOfScope:        v.outOfScope(),
 		say:               v.say,
 		Operator:          v.operator(),
-		Rollout:           v.rollout(d.Pools[0]),
+		Rollout:           v.rollout(d.Inventory.Pools[0]),
 		Uneven:            v.published.Pools[object.DefaultPool.Name()].Held,
 		Pools:             v.pools(),
 	}
@@ -147,8 +146,8 @@ func newStatus(d *fleet.Decision, live *Live) *Status {
 func (v view) rows() []Row {
 	rows := []Row{}
 	groups := v.groupsByKey()
-	for _, sh := range v.States.Shards {
-		rows = append(rows, v.withHistory(v.row(sh.Key, v.state(sh), sh.Workers, groups[sh.Key]), sh))
+	for _, sh := range v.Inventory.Shards {
+		rows = append(rows, v.withHistory(v.row(sh.Key, v.state(sh), sh.Concurrent, groups[sh.Key]), sh))
 	}
 	if main := v.Inventory.Main; main != nil {
 		state := "NotReady"
@@ -166,7 +165,7 @@ func (v view) row(key, state string, workers, groups int) Row {
 	activity := v.Survey.On(key)
 	// More objects can show an action than there are workers. The rest wait, under the marker of a process that has ended.
 	busy := min(activity.Busy, workers)
-	if !survey.AtWork(v.Inventory, v.States, key) {
+	if !v.Inventory.AtWork(key) {
 		busy = 0
 	}
 	return Row{
@@ -201,7 +200,7 @@ func withoutController(say events.Words, n int) error {
 // ErrBlocked is what a command ends with when the problems that it has shown stop the operator.
 var ErrBlocked = errors.New("the install cannot be sharded as it is")
 
-func (v view) withHistory(r Row, sh *shardstate.Shard) Row {
+func (v view) withHistory(r Row, sh *shards.Shard) Row {
 	r.Pool = object.PoolOf(sh.Key).Name()
 	switch holder := sh.Holder(); {
 	case holder == "" || sh.Lease.Spec.RenewTime == nil:
@@ -230,10 +229,10 @@ func (v view) operator() *Operator {
 }
 
 // rollout goes by the revision that the operator has published, as another version of this program may compute another.
-func (v view) rollout(p *fleet.PoolDecision) *Rollout {
+func (v view) rollout(p *shards.Pool) *Rollout {
 	published := v.published.Pools[p.Name.Name()]
 	r := &Rollout{Revision: published.Revision, Waiting: published.Waiting, Halted: p.Rollout.Halted != ""}
-	for _, sh := range p.States.Shards {
+	for _, sh := range p.Shards {
 		if !sh.Managed() || !sh.Wanted {
 			continue
 		}

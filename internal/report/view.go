@@ -3,7 +3,7 @@ package report
 import (
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/object"
 )
 
@@ -26,9 +26,9 @@ func newView(d *fleet.Decision, live *Live) view {
 }
 
 // state returns a shard's state as the operator sees it.
-func (v view) state(sh *shardstate.Shard) string {
-	if sh.Accepting() && sh.Key == v.published.Pools[object.PoolOf(sh.Key).Name()].Emptying {
-		return string(shardstate.Emptying)
+func (v view) state(sh *shards.Shard) string {
+	if sh.TakesWork() && sh.Key == v.published.Pools[object.PoolOf(sh.Key).Name()].Emptying {
+		return string(shards.ReasonEmptying)
 	}
-	return string(sh.State)
+	return string(sh.Reason)
 }

@@ -12,6 +12,7 @@ import (
 	"flux-sharder/internal/fleet/survey"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/snapshot"
+	"flux-sharder/internal/timing"
 )
 
 // Step is a place on the way from a commit to the cluster. The values are in JSON output and stay as they are.
@@ -115,15 +116,15 @@ func blamesSource(o *object.Object) bool {
 
 func (v view) waitForController(o *object.Object) Wait {
 	var what, fix string
-	switch sh := v.States.Shard(o.Key); {
-	case v.Suspects.All[o.ID].StaysOn != "":
+	switch sh := v.Inventory.Shard(o.Key); {
+	case v.Suspects[o.ID].StaysOn != "":
 		fix = v.say.Sprintf("mend its {inputs}, or raise --{prefix}shard-memory-limit")
 		return Wait{Step: StepOwner, WaitsFor: "a change to its spec", Fix: fix}
 	case o.InTransit:
 		what, fix = v.noController(object.TransitKey(o.Key), false)
-	case sh != nil && sh.BetweenPods:
+	case sh != nil && sh.BetweenPods(v.Now):
 		return Wait{Step: StepController, WaitsFor: "the new pod of " + o.Key + ", which is being rolled"}
-	case !survey.Controlled(v.Inventory, v.States, o.Key):
+	case !v.Inventory.Controlled(v.Now, o.Key):
 		what, fix = v.noController(o.Key, v.Placement.Scope.Pinned(o))
 	default:
 		return Wait{}
@@ -143,7 +144,7 @@ func (v view) waitForAction(o *object.Object, what string) Wait {
 
 // runsLong reports whether the action of an object is old enough to be worth aborting.
 func (v view) runsLong(o *object.Object) bool {
-	return v.Now.Sub(time.Unix(max(o.Reconciling, o.Deleted), 0)) >= time.Minute
+	return v.Now.Sub(time.Unix(max(o.Reconciling, o.Deleted), 0)) >= timing.Persistent
 }
 
 // interrupt says how to end all that a controller runs, or is "" if its pod is not known.
@@ -155,7 +156,7 @@ func (v view) interrupt(key string) string {
 		return ""
 	}
 	command := events.Interrupt(v.Settings.Namespace, pod.Name, controller.Container)
-	if v.Inventory.Of(object.PoolOf(key)).Template.LacksShell() {
+	if v.Inventory.Pool(object.PoolOf(key)).Template.LacksShell() {
 		// Such an image has no kill, and no hook that would wait.
 		command = "kubectl -n " + v.Settings.Namespace + " delete pod " + pod.Name
 	}

@@ -1,4 +1,4 @@
-// Package snapshot is one look at a cluster, as plain values: kube reads it, and the phases decide on it.
+// Package snapshot is one look at a cluster, as plain values: kube reads it, and the rules decide on it.
 package snapshot
 
 import (
@@ -75,7 +75,7 @@ type Refusal struct {
 	Waiting bool
 }
 
-// Refusal returns that of a task, which is zero if there is none.
+// Refusal returns the refusal of a task, which is zero if there is none.
 func (s *Snapshot) Refusal(task string) Refusal {
 	if i := slices.IndexFunc(s.Refusals, func(r Refusal) bool { return r.Task == task }); i >= 0 {
 		return s.Refusals[i]
@@ -122,11 +122,12 @@ type Record struct {
 // The entries of a Record.
 const (
 	SettingsEntry = "settings" // a JSON object of the running operator's flags, by name
-	MemoryEntry   = "memory"   // a fleet.Memory as JSON
+	MemoryEntry   = "memory"   // a fleet.Stored as JSON
 	ReportEntry   = "report"   // a fleet.Report as JSON
 	PausedEntry   = "paused"   // "true" after the command pause
 	DrainedEntry  = "drained"  // "true" after the command drain --all
-	// UninstallEntry is "draining" after drain --all --uninstall. An undo makes it the time of that undo, or of the last retry that was refused since.
+	// UninstallEntry is "draining" after drain --all --uninstall.
+	// An undo makes it the time of that undo, or of the last retry that was refused since.
 	UninstallEntry = "uninstall"
 )
 
@@ -155,7 +156,8 @@ func (s *Snapshot) Leader(now time.Time) (known, alive bool) {
 
 // Operator returns the Deployment that the operator is installed as, or nil.
 func (s *Snapshot) Operator() *appsv1.Deployment {
-	if i := slices.IndexFunc(s.Deployments, func(d appsv1.Deployment) bool { return d.Name == object.Manager && d.DeletionTimestamp == nil }); i >= 0 {
+	isOperator := func(d appsv1.Deployment) bool { return d.Name == object.Manager && d.DeletionTimestamp == nil }
+	if i := slices.IndexFunc(s.Deployments, isOperator); i >= 0 {
 		return &s.Deployments[i]
 	}
 	return nil

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"flux-sharder/internal/object"
+	"flux-sharder/internal/timing"
 )
 
 // Trouble returns Kubernetes' own reason why a Deployment lacks a working pod, or "" if it gives none.
@@ -46,7 +47,8 @@ func podTrouble(pod *corev1.Pod) string {
 		return pod.Status.Reason + ": " + pod.Status.Message
 	}
 	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		waiting, ended := c.State.Waiting, cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
+		waiting := c.State.Waiting
+		ended := cmp.Or(c.State.Terminated, c.LastTerminationState.Terminated)
 		switch {
 		case c.Ready:
 		case ended != nil && ended.ExitCode != 0:
@@ -68,7 +70,8 @@ func (s *Snapshot) UnreadyLeader(now time.Time) string {
 	name, _, _ := strings.Cut(Holder(lease), "_")
 	i := slices.IndexFunc(s.Pods, func(p corev1.Pod) bool { return p.Name == name && p.DeletionTimestamp == nil })
 	if i < 0 || !slices.ContainsFunc(s.Pods[i].Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
-		return c.Name == object.Manager && !c.Ready && c.State.Running != nil && now.Sub(c.State.Running.StartedAt.Time) >= time.Minute
+		running := c.State.Running
+		return c.Name == object.Manager && !c.Ready && running != nil && now.Sub(running.StartedAt.Time) >= timing.Persistent
 	}) {
 		return ""
 	}

@@ -4,7 +4,7 @@ import (
 	"strconv"
 
 	"flux-sharder/internal/events"
-	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/shards"
 )
 
 // These are the settings that were measured for "source-controller" in docs/design.md.
@@ -44,7 +44,7 @@ func (p Process) RestartFix() string {
 
 // StartFix says what to do about a process that is down.
 func (p Process) StartFix() string {
-	if inventory.ScaledToZero(p.Deployment) {
+	if shards.ScaledToZero(p.Deployment) {
 		return "kubectl -n " + p.Deployment.Namespace + " scale deployment/" + p.Deployment.Name + " --replicas=1"
 	}
 	return "see " + events.DescribePods(p.Deployment)

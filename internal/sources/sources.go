@@ -9,6 +9,7 @@ import (
 	"flux-sharder/internal/clone"
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/snapshot"
 )
@@ -101,7 +102,7 @@ func (p Process) Backlogged(kind string) bool {
 
 // Down reports whether the process has no pod that works. The pod of flux-aio is not Ready while any of its containers is not.
 func (p Process) Down() bool {
-	return inventory.ScaledToZero(p.Deployment) || p.Deployment.Status.ReadyReplicas == 0 && !p.Leader.Container().Ready
+	return shards.ScaledToZero(p.Deployment) || p.Deployment.Status.ReadyReplicas == 0 && !p.Leader.Container().Ready
 }
 
 // OutOfMemory reports whether the process's container has been killed for want of memory within the last hour.

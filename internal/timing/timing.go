@@ -59,13 +59,17 @@ func Patience(lease time.Duration) time.Duration { return 10 * lease }
 const (
 	// TokenCache is for how long the API server goes on accepting the token of a pod that is gone.
 	TokenCache = 10 * time.Second
+	// StartTolerance is how far the start of a process may be from that of its container. Both are
+	// rounded, and a container runtime notes the time only after it has created the process.
+	StartTolerance = 5 * time.Second
 	// LongestSkew is how far the operator's clock may be from the API server's.
 	LongestSkew = time.Hour
 )
 
 // These set the pace of the operator's own work.
 const (
-	// Step is the longest time between two reconciles of a kind. Each reads caches only.
+	// Step is the longest time between two reconciles of a kind. A reconcile reads the API server
+	// only after our own writes, while a watch fails, and to prove an absence.
 	Step = 500 * time.Millisecond
 	// Sweep is how often the moves that wait for a time are looked at.
 	Sweep = 100 * time.Millisecond
@@ -75,6 +79,8 @@ const (
 	Refresh = 30 * time.Second
 	// Round is how often worker time is read, as a controller's metrics have thirteen lines for each object.
 	Round = time.Minute
+	// Scrape bounds a reading of a controller's workers. An older one proves little.
+	Scrape = 4 * time.Second
 	// QuickRequest bounds a request whose answer is worth nothing when it is late, and those made at an exit.
 	QuickRequest = 5 * time.Second
 	// KeyWrite bounds the write of a key or of a Deployment's template, as far as anything waits for it to land.
@@ -114,6 +120,8 @@ const (
 	// Lasting is after how long a condition is more than a restart of something: a failing watch, a
 	// missing main controller, unreachable metrics, a stalled download or a saturated shard.
 	Lasting = 30 * time.Second
+	// Persistent is after how long a condition that a start or an upgrade also brings about is worth reporting.
+	Persistent = time.Minute
 )
 
 // These keep placement from going back and forth.
@@ -125,6 +133,8 @@ const (
 	Cooldown = 10 * time.Minute
 	// Averaging is the time constant with which worker time is averaged.
 	Averaging = 15 * time.Minute
+	// ContestedRetry is when a key that someone keeps taking off is tried again, as nothing shows that the cause has gone.
+	ContestedRetry = time.Hour
 	// Forgiven is after how long earlier failures no longer lengthen a probation.
 	Forgiven = 2 * time.Hour
 )

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"flux-sharder/internal/fleet/placement"
-	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/object"
 )
 
@@ -38,7 +38,7 @@ func measurePlan(size int) (time.Duration, float64) {
 		MainWatches: func(key string) bool { return key == "" }, Rebalance: map[object.Pool]bool{object.DefaultPool: true},
 	}
 	for i := range 64 {
-		in.Shards = append(in.Shards, placement.Shard{Key: shardKey(i), Role: shardstate.Open})
+		in.Shards = append(in.Shards, &shards.Shard{Key: shardKey(i), Status: shards.Status{State: shards.Live}})
 	}
 	// The operator's store decides the order in which a plan meets the releases.
 	var store object.Store

@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"flux-sharder/internal/controller"
 	"flux-sharder/internal/object"
-	"flux-sharder/internal/operator"
 	"flux-sharder/internal/snapshot"
 	"flux-sharder/internal/usage"
 )
@@ -16,8 +16,8 @@ func TestWorkerTimeIsBookedToGroupsAndAFailedReadingLosesNone(t *testing.T) {
 	c := sharded(t, 2)
 	var totals map[string]usage.Amount
 	round := 0
-	books := &operator.Accountant{
-		Loop: c.loop, Publish: func(all map[string]usage.Amount, _ map[string]float64) { totals = all },
+	books := &controller.Accountant{
+		Reconciler: c.loop, Publish: func(all map[string]usage.Amount, _ map[string]float64) { totals = all },
 		Measure: func(_ context.Context, target snapshot.Target) (u snapshot.Usage, err error) {
 			if strings.HasPrefix(target.Pod, "shard1") {
 				u.Totals = []snapshot.Total{{ID: object.ParseID(app1), Count: 1 + round, Seconds: float64(500 + 2*round)}}

@@ -11,9 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/object"
-	"flux-sharder/internal/operator"
 	"flux-sharder/internal/snapshot"
 	"flux-sharder/test/fixture"
 )
@@ -23,7 +22,7 @@ const app0, app1 = "tenant-0/app", "tenant-1/app"
 var errUnreachable = errors.New("connection refused")
 
 func (c *cluster) stopped(key string) bool {
-	return inventory.ScaledToZero(c.deployment(fixture.ShardPrefix + key))
+	return shards.ScaledToZero(c.deployment(fixture.ShardPrefix + key))
 }
 
 func (c *cluster) untilKey(name, key string) time.Duration {
@@ -188,7 +187,7 @@ func TestControllersAreAskedSeldomAndOneQuestionAtATime(t *testing.T) {
 	for range time.Minute / tick {
 		c.clock.Step(tick)
 		c.hold("shard0", c.holder("shard0"))
-		c.loop.Step(t.Context())
+		c.reconcile(c.loop)
 	}
 	equal(t, "questions that are open", 2, len(c.tasks))
 }
@@ -198,16 +197,16 @@ func TestControllerThatCannotBeAskedIsReportedOnceAndRememberedUntilItAnswers(t 
 	c.refuse["ask"] = errUnreachable
 	c.run(5 * time.Minute)
 	equal(t, "reports", 2, len(c.told("CannotAsk")))
-	equal(t, "what is remembered", map[string]string{"": "connection refused", "shard0": "connection refused"}, fleet.Recall(c.Record).Unasked)
+	equal(t, "what is remembered", map[string]string{"": "connection refused", "shard0": "connection refused"}, fleet.Recall(c.Record).MetricsUnreachable)
 	clear(c.refuse)
 	c.run(time.Minute)
-	equal(t, "what is remembered", nil, fleet.Recall(c.Record).Unasked)
+	equal(t, "what is remembered", nil, fleet.Recall(c.Record).MetricsUnreachable)
 }
 
 func TestNeighbourLeavesWithin8SecondsIfWorkIsQueuedThatNoObjectShows(t *testing.T) {
 	for _, queued := range []int{0, 1} {
 		c := sharded(t, 2)
-		workers := c.last.Inventory.Shard("shard0").Workers
+		workers := c.last.Inventory.Shard("shard0").Concurrent
 		for i := range workers {
 			c.put(fmt.Sprint("tenant-1/more-", i), "shard1", idle)
 			c.put(fmt.Sprint("noisy/stuck-", i), "shard0", upgrading)
@@ -265,14 +264,14 @@ func TestObjectInTransitReturnsWhenAPauseCallsOffItsMove(t *testing.T) {
 	equal(t, "moves", []string{app1 + " put-back "}, c.moves)
 }
 
-func TestLoopThatEndsPutsBackWhatIsInTransit(t *testing.T) {
+func TestReconcilerThatEndsPutsBackWhatIsInTransit(t *testing.T) {
 	c := shrinking(t, unclear, nil)
 	c.untilKey(app1, "handover-from-shard1")
 	c.loop.Stop(t.Context())
 	equal(t, "its key", "shard1", c.key(app1))
 }
 
-func TestLoopThatEndsPutsBackATransitWriteThatItsWatchHasNotShown(t *testing.T) {
+func TestReconcilerThatEndsPutsBackATransitWriteThatItsWatchHasNotShown(t *testing.T) {
 	c := shrinking(t, unclear, errUnreachable)
 	c.run(5 * time.Second)
 	landed := *c.Object(id(app1))
@@ -315,13 +314,9 @@ func TestDrainBesideAnOperatorMovesEachObjectOnce(t *testing.T) {
 		c := sharded(t, 2)
 		c.put(app0, "shard0", unclear)
 		c.refuse["ask"] = askErr
-		c.mark("shard0", "true")
-		goal, running := &operator.Drain{Key: "shard0", Progress: func(*fleet.Decision, operator.Remains) {}}, c.loop
-		beside := c.client
-		c.startWith(goal.Settings(c.last), goal)
-		c.watching = append(c.watching, beside)
+		running := c.drainBeside("shard0")
 		c.until("the drain is done", func() bool {
-			running.Step(t.Context())
+			c.reconcile(running)
 			running.Sweep()
 			return c.reached
 		})
@@ -378,7 +373,7 @@ func TestTerminatingPodGetsNoWork(t *testing.T) {
 	c.step()
 	c.put("tenant-0/new", "", idle)
 	c.step()
-	equal(t, "its state", "Stopping", c.last.States.Shard("shard0").State)
+	equal(t, "its state", "Stopping", c.last.Inventory.Shard("shard0").Reason)
 	equal(t, "label writes", nil, c.written("key"))
 	c.stale = nil
 	c.untilKey("tenant-0/new", "shard0")

@@ -18,7 +18,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	clocktesting "k8s.io/utils/clock/testing"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"flux-sharder/internal/controller"
 	"flux-sharder/internal/cozystack"
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
@@ -26,7 +28,6 @@ import (
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/kinds/helm"
 	"flux-sharder/internal/object"
-	"flux-sharder/internal/operator"
 	"flux-sharder/test/fixture"
 	"flux-sharder/test/inmemory"
 )
@@ -63,12 +64,12 @@ type cluster struct {
 	requests
 	// client and loop are those of the latest process, and watching are the clients of all that run.
 	client   *inmemory.Client
-	loop     *operator.Loop
+	loop     *controller.Reconciler
 	watching []*inmemory.Client
 	said
 }
 
-// said is what the latest Loop has said.
+// said is what the latest Reconciler has said.
 type said struct {
 	reached bool
 	last    *fleet.Decision
@@ -180,15 +181,15 @@ func (s *said) Checked(failingWatches int, stalled bool) {
 func (*said) Deferred() {}
 func (*said) Failed()   {}
 
-// replaceLoop ends the Loop that runs, as a kill does, and makes a new one.
-func (c *cluster) replaceLoop(settings fleet.Settings, goal operator.Goal) {
+// replaceLoop ends the Reconciler that runs, as a kill does, and makes a new one.
+func (c *cluster) replaceLoop(settings fleet.Settings, goal controller.Goal) {
 	c.tasks = nil
 	c.events = nil
 	c.errors = nil
 	c.reached = false
 	c.watching = nil
 	c.client = &inmemory.Client{Kind: c.Kind, Now: c.clock.Now, Serve: c.serve, Scrape: c.scrape}
-	c.loop = operator.New(operator.Options{
+	c.loop = controller.New(controller.Options{
 		API:      api{Client: c.client, cluster: c},
 		Clock:    c.clock,
 		Settings: settings,
@@ -206,7 +207,7 @@ func (c *cluster) log(_, line string) {
 	}
 }
 
-func (c *cluster) startWith(settings fleet.Settings, goal operator.Goal) {
+func (c *cluster) startWith(settings fleet.Settings, goal controller.Goal) {
 	c.replaceLoop(settings, goal)
 	if err := c.loop.Start(c.t.Context(), func(task func(context.Context)) { c.tasks = append(c.tasks, task) }); err != nil {
 		c.t.Fatal(err)
@@ -215,7 +216,7 @@ func (c *cluster) startWith(settings fleet.Settings, goal operator.Goal) {
 }
 
 // start kills the operator, if one runs, and starts one with the settings as they are now.
-func (c *cluster) start() { c.startWith(c.settings, operator.Shard{Flags: flags}) }
+func (c *cluster) start() { c.startWith(c.settings, controller.Sharding{Flags: flags}) }
 
 func (c *cluster) step() {
 	c.clock.Step(c.stepEvery)
@@ -224,9 +225,22 @@ func (c *cluster) step() {
 		c.renew()
 	}
 	c.hanging = slices.DeleteFunc(c.hanging, func(resume func() bool) bool { return resume() })
-	c.reached = c.reached || c.loop.Step(c.t.Context())
+	if !c.reached {
+		c.reconcile(c.loop)
+	}
 	c.loop.Sweep()
 	c.finishTasks()
+}
+
+// reconcile calls a Reconciler, and again if it has taken the leader's Lease, as the manager's watch would.
+func (c *cluster) reconcile(r *controller.Reconciler) {
+	heldBefore := c.drainLeads()
+	if _, err := r.Reconcile(c.t.Context(), reconcile.Request{}); err != nil {
+		c.t.Error(err)
+	}
+	if !heldBefore && c.drainLeads() {
+		c.reconcile(r)
+	}
 }
 
 func (c *cluster) run(period time.Duration) {
@@ -268,7 +282,7 @@ func (c *cluster) wantEvent(reason string) {
 
 func (c *cluster) wantCount(want int) {
 	c.t.Helper()
-	equal(c.t, fmt.Sprint("the count after ", c.clock.Since(epoch)), want, c.last.Inventory.Count)
+	equal(c.t, fmt.Sprint("the count after ", c.clock.Since(epoch)), want, c.last.Inventory.Count())
 }
 
 func equal[T any](t *testing.T, what string, want, got T) {

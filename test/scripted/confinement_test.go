@@ -13,7 +13,6 @@ import (
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/fleet/autoscale"
-	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/internal/fleet/placement"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
@@ -108,8 +107,9 @@ func TestShardIsNotFencedForASuspectThatItsPoolHasNoPlaceFor(t *testing.T) {
 func TestEmptyDefaultPoolDoesNotSpeakForTheInstall(t *testing.T) {
 	c := standard(t, withPool(fleet.Settings{}, "data", fleet.Pool{Shards: 2}), "data-a")
 	c.setSelector("")
-	if c.run(time.Second); c.last.Inventory.Mode != inventory.Overlapping {
-		t.Errorf("the mode is %v, though the main controller selects the pool's keys", c.last.Inventory.Mode)
+	c.run(time.Second)
+	if pool := c.last.Inventory.FirstInUse(); !pool.Overlapped {
+		t.Errorf("the pool %q speaks for the install, though the main controller selects the keys of the other", pool.Name)
 	}
 }
 
@@ -250,8 +250,8 @@ func TestRemovedPoolIsEmptiedBetweenActionsAndThenDeleted(t *testing.T) {
 		c.put("data-b", "data-shard1", idle)
 		c.run(time.Minute)
 		c.wantMoved("data-b", object.DefaultPool, handover.Shrink)
-		if len(c.Deployments.List()) != 3 || len(c.Leases.List()) != 3 || len(c.last.Pools) != 1 || strings.Contains(c.Record.Entries[snapshot.MemoryEntry], "data") {
-			t.Errorf("there are %d Deployments, %d Leases and %d pools, and the memory is %s", len(c.Deployments.List()), len(c.Leases.List()), len(c.last.Pools), c.Record.Entries[snapshot.MemoryEntry])
+		if len(c.Deployments.List()) != 3 || len(c.Leases.List()) != 3 || len(c.last.Inventory.Pools) != 1 || strings.Contains(c.Record.Entries[snapshot.MemoryEntry], "data") {
+			t.Errorf("there are %d Deployments, %d Leases and %d pools, and the memory is %s", len(c.Deployments.List()), len(c.Leases.List()), len(c.last.Inventory.Pools), c.Record.Entries[snapshot.MemoryEntry])
 		}
 	}
 }

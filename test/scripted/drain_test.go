@@ -6,10 +6,10 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 
+	"flux-sharder/internal/controller"
 	"flux-sharder/internal/cozystack"
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/fleet/inventory"
-	"flux-sharder/internal/operator"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/snapshot"
 	"flux-sharder/test/fixture"
 )
@@ -21,16 +21,25 @@ func (c *cluster) mark(key, value string) {
 		return
 	}
 	c.edit(fixture.ShardPrefix+key, func(d *appsv1.Deployment) {
-		if d.Annotations[inventory.DrainedAnnotation] = value; value == "" {
-			delete(d.Annotations, inventory.DrainedAnnotation)
+		if d.Annotations[shards.DrainedAnnotation] = value; value == "" {
+			delete(d.Annotations, shards.DrainedAnnotation)
 		}
 	})
 }
 
+func (c *cluster) newDrain(key string) *controller.Drain {
+	return &controller.Drain{
+		Key:      key,
+		Name:     "test",
+		Progress: func(*fleet.Decision, controller.Remains) {},
+		Done:     func() { c.reached = true },
+	}
+}
+
 // drain does what the command does, with the operator stopped.
-func (c *cluster) drain(key string) *operator.Drain {
+func (c *cluster) drain(key string) *controller.Drain {
 	c.mark(key, "true")
-	goal := &operator.Drain{Key: key, Progress: func(*fleet.Decision, operator.Remains) {}}
+	goal := c.newDrain(key)
 	c.writes = nil
 	c.startWith(goal.Settings(c.last), goal)
 	return goal
@@ -53,7 +62,7 @@ func TestDrainOfOneShardWaitsForAnActionAndTouchesNothingElse(t *testing.T) {
 
 	c.put("tenant-0/app", "shard0", idle)
 	c.untilReached()
-	equal(t, "writes", []string{"access", "key tenant-0/app"}, c.writes)
+	equal(t, "writes", []string{"access", "key tenant-0/app"}, c.writesBesideTheLead())
 	equal(t, "its key", "shard1", c.key("tenant-0/app"))
 	equal(t, "undone", false, goal.Undone)
 }
@@ -63,22 +72,23 @@ func (c *cluster) leadOperator(holder string) {
 	c.holdLease(snapshot.LeaderLease, holder)
 }
 
-func (c *cluster) remember(m fleet.Memory) {
+func (c *cluster) remember(m fleet.Stored) {
 	c.PatchRecord(map[string]string{snapshot.MemoryEntry: m.Entry()})
 }
 
 func TestDrainBeginsAtOnceAndEndsWhenTheOperatorHasAnsweredOrIsGone(t *testing.T) {
 	for name, end := range map[string]func(*cluster){
-		"it answers":           func(c *cluster) { c.remember(fleet.Memory{Drained: true}) },
+		"it answers":           func(c *cluster) { c.remember(fleet.Stored{Drained: true}) },
 		"its Lease is free":    func(c *cluster) { c.leadOperator("") },
 		"its Lease runs out":   func(c *cluster) { c.clock.Step(time.Minute) },
 		"it has left no trace": func(c *cluster) { c.PatchRecord(map[string]string{snapshot.SettingsEntry: ""}) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := sharded(t, 1)
-			c.leadOperator("replica")
 			goal := c.drain("")
-			equal(t, "the time to the first write", tick, c.until("it writes", func() bool { return len(c.writes) > 0 }))
+			equal(t, "the time to the first write", tick, c.until("it writes", func() bool { return len(c.writesBesideTheLead()) > 0 }))
+			c.untilDrainLetsGo()
+			c.leadOperator("replica")
 			c.run(30 * time.Second)
 			equal(t, "all is done, and it waits", true, goal.Remains(goal.Last).Done() && !c.reached)
 			end(c)
@@ -91,7 +101,8 @@ func TestDrainBeginsAtOnceAndEndsWhenTheOperatorHasAnsweredOrIsGone(t *testing.T
 func TestDrainGivesAnOperatorWithoutALeaseFiveSecondsToAnswer(t *testing.T) {
 	c := sharded(t, 1)
 	c.drain("")
-	equal(t, "the time to its end", 5*time.Second+tick, c.until("it ends", func() bool { return c.reached }))
+	c.untilDrainLetsGo()
+	equal(t, "the time to its end", 5*time.Second, c.until("it ends", func() bool { return c.reached }))
 }
 
 // claiming has an object that is in scope only for the key that it carries.
@@ -116,10 +127,11 @@ func TestDrainMovesNothingWhoseClaimCannotBeStored(t *testing.T) {
 
 func TestDrainLosesNoClaimToAnAnswerThatLacksIt(t *testing.T) {
 	c := claiming(t)
-	c.leadOperator("replica")
 	c.drain("")
+	c.untilDrainLetsGo()
+	c.leadOperator("replica")
 	c.run(20 * time.Second)
-	c.remember(fleet.Memory{Drained: true})
+	c.remember(fleet.Stored{Drained: true})
 	c.untilReached()
 	equal(t, "the claims", []string{"tenant-a/app"}, fleet.Recall(c.Record).Claimed)
 }
@@ -129,7 +141,7 @@ func TestOperatorKeepsAClaimThatADrainStoresBetweenTwoPlans(t *testing.T) {
 	c.mark("", "true")
 	c.put("tenant-a/app", "", idle)
 	c.run(10 * time.Second)
-	c.remember(fleet.Memory{Drained: true, Claimed: []string{"tenant-a/app"}})
+	c.remember(fleet.Stored{Drained: true, Claimed: []string{"tenant-a/app"}})
 	c.run(time.Second)
 	equal(t, "the claims", []string{"tenant-a/app"}, fleet.Recall(c.Record).Claimed)
 	c.mark("", "")
@@ -152,7 +164,7 @@ func TestDrainStoresItsClaimsBeforeItMoves(t *testing.T) {
 	c := claiming(t)
 	c.drain("")
 	c.untilReached()
-	equal(t, "the first writes", []string{"access", "record"}, c.writes[:2])
+	equal(t, "the first writes", []string{"access", "record"}, c.writesBesideTheLead()[:2])
 	equal(t, "the claims", []string{"tenant-a/app"}, fleet.Recall(c.Record).Claimed)
 }
 
@@ -169,6 +181,17 @@ func TestUndoneDrainStopsAndMovesNothingMore(t *testing.T) {
 		c.run(5 * time.Second)
 		equal(t, "its key", "shard0", c.key("tenant-0/app"))
 	}
+}
+
+func TestUndoneDrainPutsBackWhatIsInTransit(t *testing.T) {
+	c := sharded(t, 2)
+	c.put(app0, "shard0", unclear)
+	c.drain("shard0")
+	c.untilKey(app0, "handover-from-shard0")
+	c.mark("shard0", "")
+	c.untilReached()
+	c.loop.Stop(t.Context())
+	equal(t, "its key", "shard0", c.key(app0))
 }
 
 func TestCacheFromBeforeTheMarkIsNotTakenForAnUndo(t *testing.T) {

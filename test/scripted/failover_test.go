@@ -7,8 +7,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/operator"
 	"flux-sharder/internal/snapshot"
+	"flux-sharder/internal/timing"
 )
 
 func TestDeadShardIsEmptiedWithinAMinuteAndThenLetGo(t *testing.T) {
@@ -25,7 +25,7 @@ func TestDeadShardIsEmptiedWithinAMinuteAndThenLetGo(t *testing.T) {
 	for _, name := range []string{"a", "a/marked", "a/deleted"} {
 		c.wantKey(name, "shard1")
 	}
-	c.run(operator.WriteTimeout + 2*time.Second)
+	c.run(timing.KeyWrite + 2*time.Second)
 	if holder := c.last.Inventory.Shard("shard0").Holder(); holder != "" {
 		t.Errorf("the empty shard's Lease is held by %s", holder)
 	}

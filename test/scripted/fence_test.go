@@ -10,8 +10,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/fleet/liveness"
-	"flux-sharder/internal/operator"
+	"flux-sharder/internal/fleet/shards"
+	"flux-sharder/internal/timing"
 	"flux-sharder/test/fixture"
 )
 
@@ -27,10 +27,10 @@ func TestDeadShardIsFencedThenEmptiedThenLetGoOnceNoWriteCanLand(t *testing.T) {
 	c.fence()
 	equal(t, "the spread", map[string]int{"shard1": 2}, c.spread())
 	equal(t, "the Lease's seconds", 60, *c.Leases.Get(leaseName("shard0")).Spec.LeaseDurationSeconds)
-	equal(t, "what is remembered", map[string]liveness.State{"shard0": liveness.Dead}, fleet.Recall(c.Record).Fallen)
+	equal(t, "what is remembered", map[string]shards.Reason{"shard0": shards.ReasonDead}, fleet.Recall(c.Record).Fallen)
 
-	if held := c.until("it is let go", func() bool { return c.holder("shard0") == "" }); held < operator.WriteTimeout || held > operator.WriteTimeout+2*time.Second {
-		t.Errorf("the fence stood for %s after the last write, want just over %s", held, operator.WriteTimeout)
+	if held := c.until("it is let go", func() bool { return c.holder("shard0") == "" }); held < timing.KeyWrite || held > timing.KeyWrite+2*time.Second {
+		t.Errorf("the fence stood for %s after the last write, want just over %s", held, timing.KeyWrite)
 	}
 	c.toldOnce("ShardFenced")
 }
@@ -77,7 +77,7 @@ func TestFenceOfAnEarlierProcessIsGivenUpByTheOperatorAndNotByADrain(t *testing.
 	equal(t, "fenced beside a drain", true, c.fenced("shard0") && !c.reached)
 
 	c.start()
-	if held := c.until("it is let go", func() bool { return !c.fenced("shard0") }); held < operator.WriteTimeout {
+	if held := c.until("it is let go", func() bool { return !c.fenced("shard0") }); held < timing.KeyWrite {
 		t.Errorf("it was let go after %s, when a write could still land", held)
 	}
 }
@@ -164,4 +164,33 @@ func TestMainThatAlreadyLeadsIsNotFenced(t *testing.T) {
 	c := unselecting(t, false)
 	c.run(time.Minute)
 	equal(t, "writes of a Lease", nil, c.written("lease"))
+}
+
+func TestWithdrawnMoveIsNotMadeWhileAFenceIsSlowToBeWritten(t *testing.T) {
+	begin := func() *cluster {
+		c := sharded(t, 3)
+		c.down["shard0"] = true
+		c.refuse["key"] = errDenied
+		c.mark("shard1", "true")
+		return c
+	}
+	rehearsal := begin()
+	untilFenced := rehearsal.until("shard0 is fenced", func() bool { return rehearsal.fenced("shard0") })
+	c := begin()
+	c.run(untilFenced - tick)
+	equal(t, "a move from shard1 was tried", true, len(c.written("key")) > 0)
+
+	c.mark("shard1", "")
+	c.mark("shard2", "true")
+	clear(c.refuse)
+	c.hang["lease"] = true
+	c.wait = func() {
+		clear(c.hang)
+		c.clock.Step(10 * time.Second)
+		c.loop.Sweep()
+		c.finishTasks()
+	}
+	c.step()
+	equal(t, "what still hangs", 0, len(c.hang))
+	equal(t, "its key", "shard1", c.key(app1))
 }

@@ -7,13 +7,15 @@ import (
 	"testing/synctest"
 	"time"
 
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"flux-sharder/internal/controller"
 	"flux-sharder/internal/object"
-	"flux-sharder/internal/operator"
 	"flux-sharder/internal/snapshot"
 	"flux-sharder/test/lab"
 )
 
-// running is a Loop in its own goroutines, over a cache that can fail or hang.
+// running is a Reconciler in its own goroutines, over a cache that can fail or hang.
 type running struct {
 	*cluster
 	cacheErr error
@@ -30,7 +32,7 @@ func (r *running) awaitCache() error {
 
 func (r *running) begin() {
 	r.beforeCached = r.awaitCache
-	r.replaceLoop(r.settings, operator.Shard{Flags: flags})
+	r.replaceLoop(r.settings, controller.Sharding{Flags: flags})
 	r.client.Scrape = func(snapshot.Target) (object.Workers, error) { return object.Workers{}, nil }
 	go func() {
 		if err := r.loop.Run(r.t.Context()); err != nil {
@@ -38,9 +40,17 @@ func (r *running) begin() {
 		}
 	}()
 	synctest.Wait()
+	// This stands for the manager's worker.
+	go controller.Poll(r.t.Context(), r.clock, tick, func() bool {
+		if _, err := r.loop.Reconcile(r.t.Context(), reconcile.Request{}); err != nil {
+			r.t.Error(err)
+		}
+		return false
+	})
+	synctest.Wait()
 }
 
-// pass lets the Loop finish all that each tick sets off.
+// pass lets the Reconciler finish all that each tick sets off.
 func (r *running) pass(period time.Duration) {
 	for range period / tick {
 		r.renew()
@@ -131,7 +141,7 @@ func TestStepThatNeverEndsMakesTheOperatorUnreadyAndThenRestartsIt(t *testing.T)
 
 func TestReplicaThatDoesNotLeadIsReadyAndLive(t *testing.T) {
 	r := &running{cluster: newCluster(t, 1)}
-	r.replaceLoop(r.settings, operator.Shard{})
+	r.replaceLoop(r.settings, controller.Sharding{})
 	r.clock.Step(time.Hour)
 	r.want("after an hour", true, gauges{})
 }

@@ -15,7 +15,9 @@ import (
 
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/placement"
 	"flux-sharder/internal/fleet/provision"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/snapshot"
 	"flux-sharder/test/fixture"
 )
@@ -42,13 +44,12 @@ func TestNothingIsLabelledWhileAnOldPodOfTheMainControllerLacksTheSelector(t *te
 func TestEmptySnapshotChangesNothing(t *testing.T) {
 	c := standard(t, fleet.Settings{Shards: 2}, "a")
 	c.put("new", "", idle)
-	decider := fleet.NewDecider(c.settings)
-	d := decider.Step(c.clock.Now(), &snapshot.Snapshot{Objects: c.client.Watcher.Objects})
+	d := fleet.Decide(c.clock.Now(), &c.settings, &snapshot.Snapshot{Objects: c.client.Watcher.Objects}, &fleet.Memory{})
 	maps.DeleteFunc(d.Provision.Fences, func(_ string, held bool) bool { return !held })
 	if diff := cmp.Diff(&provision.Plan{}, d.Provision, cmpopts.EquateEmpty()); diff != "" || len(d.Placement.Moves) > 0 || d.Finished() {
 		t.Errorf("moves %v, finished is %t, and (-want +got):\n%s", d.Placement.Moves, d.Finished(), diff)
 	}
-	if move, ok := decider.Observe(nil, c.Object(id("new")), c.clock.Now()); ok {
+	if move, ok := d.Admit(c.Object(id("new")), placement.SincePlan{}); ok {
 		t.Errorf("admitted a release to %s", move.To)
 	}
 }
@@ -108,7 +109,7 @@ func (c *cluster) wantStopped(want ...string) {
 	c.t.Helper()
 	var got []string
 	for _, d := range c.Deployments.List() {
-		if inventory.ScaledToZero(&d) {
+		if shards.ScaledToZero(&d) {
 			got = append(got, strings.TrimPrefix(d.Name, fixture.ShardPrefix))
 		}
 	}

@@ -13,11 +13,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"flux-sharder/internal/controller"
 	"flux-sharder/internal/cozystack"
 	"flux-sharder/internal/fleet/autoscale"
 	"flux-sharder/internal/kinds/helm"
 	"flux-sharder/internal/object"
-	"flux-sharder/internal/operator"
 	"flux-sharder/internal/snapshot"
 	"flux-sharder/test/fixture"
 	"flux-sharder/test/lab"
@@ -111,7 +111,7 @@ func (c *cluster) wantRefusal(problems int) string {
 	c.run(time.Minute)
 	equal(c.t, fmt.Sprintf("how many errors are in %q", c.errors), problems, len(c.errors))
 	equal(c.t, "writes", nil, c.writes)
-	equal(c.t, "the Loop has ended", false, c.reached)
+	equal(c.t, "the Reconciler has ended", false, c.reached)
 	return strings.Join(c.errors, "\n")
 }
 
@@ -182,7 +182,7 @@ func TestMissingPermissionStopsTheFirstChangeUntilItIsGranted(t *testing.T) {
 func TestForbiddenReadNamesEveryMissingPermission(t *testing.T) {
 	c := newCluster(t, 1)
 	c.refuse["read"], c.refuse["access"] = errDenied, errors.New("may not list or watch")
-	c.replaceLoop(c.settings, operator.Shard{})
+	c.replaceLoop(c.settings, controller.Sharding{})
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	c.onError = cancel
@@ -245,7 +245,7 @@ func TestDeadShardIsNotRolledOverARenewalThatTheWatchHasNotShown(t *testing.T) {
 	c := sharded(t, 1)
 	c.put("tenant-0/app", "shard0", upgrading)
 	c.down["shard0"] = true
-	c.until("it is down", func() bool { return c.last.States.Shard("shard0").Health.Down })
+	c.until("it is down", func() bool { return c.last.Inventory.Shard("shard0").Health.Down })
 	c.setTag("v1.6.6")
 	c.stale = c.snapshot()
 	c.hold("shard0", "revived")
@@ -334,11 +334,11 @@ func TestAutoAddsAShardForWorkThatWaitsOnSaturatedOnes(t *testing.T) {
 	c.put("noisy/stuck-0", "shard0", upgrading)
 	c.put("noisy/stuck-1", "shard0", upgrading)
 	c.run(time.Minute)
-	equal(t, "shards while nothing waits", 1, c.last.Inventory.Count)
+	equal(t, "shards while nothing waits", 1, c.last.Inventory.Count())
 
 	c.put("neighbour/app", "shard0", edited)
 	c.until("the neighbour has a new shard", func() bool { return c.key("neighbour/app") == "shard1" })
-	equal(t, "shards", 2, c.last.Inventory.Count)
+	equal(t, "shards", 2, c.last.Inventory.Count())
 	equal(t, "the label writes", []string{"key neighbour/app"}, c.written("key"))
 	equal(t, "the spread", map[string]int{"shard0": 2, "shard1": 1}, c.spread())
 	equal(t, "rolls", nil, c.told("ShardRolling"))

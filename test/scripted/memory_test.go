@@ -7,8 +7,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/fleet/liveness"
 	"flux-sharder/internal/fleet/quarantine"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/snapshot"
 )
 
@@ -19,17 +19,19 @@ const storedMemory = `{"claimed":["cozy-system/app"],` +
 	`"faults":{"shard3":{"address":"http://source-controller","revision":"667afd09c4"}},` +
 	`"halted":"shard3","fallback":true,"drained":true,"unasked":{"":"refused","shard0":"timeout"}}`
 
-func recalled(entry string) fleet.Memory {
+func recalled(entry string) fleet.Stored {
 	return fleet.Recall(snapshot.Record{Entries: map[string]string{"memory": entry}})
 }
 
 func TestStoredMemoryOpensWhole(t *testing.T) {
-	want := fleet.Memory{
-		Claimed:    []string{"cozy-system/app"},
-		Suspects:   map[string]quarantine.Suspect{"a/poison": {UID: "u1", Killed: "shard0", StaysOn: "shard1", Generation: 3}},
-		Fallen:     map[string]liveness.State{"shard0": liveness.Recovering, "shard1": liveness.Dead, "shard2": liveness.Flapping},
-		Faults:     map[string]liveness.Fault{"shard3": {Address: "http://source-controller", Revision: "667afd09c4"}},
-		PoolMemory: fleet.PoolMemory{Halted: "shard3", Fallback: true}, Drained: true, Unasked: map[string]string{"": "refused", "shard0": "timeout"},
+	want := fleet.Stored{
+		Claimed:            []string{"cozy-system/app"},
+		Suspects:           map[string]quarantine.Suspect{"a/poison": {UID: "u1", Killed: "shard0", StaysOn: "shard1", Generation: 3}},
+		Fallen:             map[string]shards.Reason{"shard0": shards.ReasonRecovering, "shard1": shards.ReasonDead, "shard2": shards.ReasonFlapping},
+		Faults:             map[string]shards.DownloadFault{"shard3": {Address: "http://source-controller", Revision: "667afd09c4"}},
+		StoredPool:         fleet.StoredPool{Halted: "shard3", Fallback: true},
+		Drained:            true,
+		MetricsUnreachable: map[string]string{"": "refused", "shard0": "timeout"},
 	}
 	if diff := cmp.Diff(want, recalled(storedMemory)); diff != "" {
 		t.Errorf("read (-want +got):\n%s", diff)
@@ -40,7 +42,7 @@ func TestStoredMemoryOpensWhole(t *testing.T) {
 }
 
 func TestMemoryOfALaterVersionKeepsTheFieldsThatWeKnow(t *testing.T) {
-	if diff := cmp.Diff(fleet.Memory{PoolMemory: fleet.PoolMemory{Halted: "shard1"}}, recalled(`{"halted":"shard1","later":{"a":1}}`)); diff != "" {
+	if diff := cmp.Diff(fleet.Stored{StoredPool: fleet.StoredPool{Halted: "shard1"}}, recalled(`{"halted":"shard1","later":{"a":1}}`)); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }

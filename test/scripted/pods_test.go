@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"flux-sharder/internal/clone"
-	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/kinds/helm"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/snapshot"
@@ -139,7 +139,7 @@ func (c *cluster) tendPods() {
 	c.stored = map[string]podSource{}
 	deployments := c.Deployments.List()
 	for i := range deployments {
-		if d := &deployments[i]; !inventory.ScaledToZero(d) {
+		if d := &deployments[i]; !shards.ScaledToZero(d) {
 			c.tendPod(d, before)
 		}
 	}
@@ -206,7 +206,7 @@ func (c *cluster) renew() {
 		d := &deployments[i]
 		key := c.keyOf(d)
 		controller := c.controllerOf(d)
-		if controller == nil || !controller.LeaderElection || c.down[key] || inventory.ScaledToZero(d) {
+		if controller == nil || !controller.LeaderElection || c.down[key] || shards.ScaledToZero(d) {
 			continue
 		}
 		broken := key != "" && d.Spec.Template.Spec.Containers[0].Image == badImage

@@ -178,16 +178,16 @@ func TestShardComesBackForAKeyThatReturnsAfterAShrink(t *testing.T) {
 	c.pin("b", "shard1")
 	c.pin("c", "shard7")
 	c.run(time.Minute)
-	if sh := c.last.States.Shard("shard1"); sh == nil || !sh.Health.Alive {
+	if sh := c.last.Inventory.Shard("shard1"); sh == nil || !sh.Health.Alive {
 		t.Error("nothing runs the key that has returned")
 	}
-	if c.last.States.Shard("shard7") != nil {
+	if c.last.Inventory.Shard("shard7") != nil {
 		t.Error("a pin has ordered a shard that never was")
 	}
 
 	c.put("b", "", idle)
 	c.run(time.Minute)
-	if c.last.States.Shard("shard1") != nil {
+	if c.last.Inventory.Shard("shard1") != nil {
 		t.Error("the shard has outlasted the pin")
 	}
 }

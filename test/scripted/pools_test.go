@@ -18,7 +18,6 @@ import (
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/internal/fleet/placement"
-	"flux-sharder/internal/fleet/shardstate"
 	"flux-sharder/internal/object"
 	"flux-sharder/test/fixture"
 )
@@ -70,9 +69,9 @@ func TestNamesKeysAndLeasesFollowTheProgramAndThePool(t *testing.T) {
 	for _, prefix := range []string{"", "data-"} {
 		for name, key := range map[string]string{prefix + "a": prefix + "shard0", prefix + "b": prefix + "shard1"} {
 			c.wantKey(name, key)
-			sh, selector := c.last.States.Shard(key), "sharding.fluxcd.io/key="+key
+			sh, selector := c.last.Inventory.Shard(key), "sharding.fluxcd.io/key="+key
 			if lease := fmt.Sprintf("widget-lock-%.4x", sha256.Sum256([]byte(selector))); sh.LeaseName != lease || !sh.Health.Alive {
-				t.Errorf("%s is %s by the Lease %s, want Live by %s", key, sh.State, sh.LeaseName, lease)
+				t.Errorf("%s is %s by the Lease %s, want Live by %s", key, sh.Reason, sh.LeaseName, lease)
 			}
 			if args := sh.Deployment.Spec.Template.Spec.Containers[0].Args; !slices.Contains(args, "--watch-label-selector="+selector) {
 				t.Errorf("%s has the arguments %q", key, args)
@@ -140,8 +139,8 @@ func TestPoolNeitherTouchesNorAdoptsTheShardsOfAnother(t *testing.T) {
 				}
 				slices.Sort(want)
 				c.wantChanged(want...)
-				if shards := c.last.States.Of(stays); len(c.last.States.Shards) != 2 || shards.Count(shardstate.Open) != 2 {
-					t.Errorf("%d shards of the pool that stays are open, of %d in all", shards.Count(shardstate.Open), len(c.last.States.Shards))
+				if pool := c.last.Inventory.Pool(stays); len(c.last.Inventory.Shards) != 2 || pool.Name != stays || pool.Live() != 2 {
+					t.Errorf("%d shards of the pool that stays take work, of %d in all", pool.Live(), len(c.last.Inventory.Shards))
 				}
 
 				// Without our marks a shard looks made by hand. Only its own pool may adopt it, and none retires it.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/fleet/liveness"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/object"
 )
 
@@ -23,8 +23,8 @@ func (c *cluster) restartTogether(keys ...string) (flapping []string) {
 			c.down[keys[i]] = false
 		}
 		c.run(time.Second)
-		for _, sh := range c.last.States.Shards {
-			if sh.State == liveness.Flapping && !slices.Contains(flapping, sh.Key) {
+		for _, sh := range c.last.Inventory.Shards {
+			if sh.Reason == shards.ReasonFlapping && !slices.Contains(flapping, sh.Key) {
 				flapping = append(flapping, sh.Key)
 			}
 		}

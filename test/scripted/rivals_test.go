@@ -59,12 +59,13 @@ func TestUnelectedOperatorWaitsThroughAChangeOfLeader(t *testing.T) {
 
 func TestDrainOutlastsTheUninstallOfTheElectedOperator(t *testing.T) {
 	main := standard(t, fleet.Settings{}).Deployments.List()
-	decider := fleet.NewDecider(fleet.Settings{Shards: 2, Settings: inventory.Settings{Program: helm.Kind.Program, Namespace: main[0].Namespace, Unelected: true}})
-	decider.Step(epoch, &snapshot.Snapshot{
+	settings := &fleet.Settings{Shards: 2, Settings: inventory.Settings{Program: helm.Kind.Program, Namespace: main[0].Namespace, Unelected: true}}
+	var memory fleet.Memory
+	fleet.Decide(epoch, settings, &snapshot.Snapshot{
 		Deployments: main, Objects: &object.Store{}, Leases: []coordinationv1.Lease{renewedLease(snapshot.LeaderLease, epoch)},
 		Record: snapshot.Record{Version: "1", Entries: map[string]string{snapshot.DrainedEntry: "true"}},
-	})
-	after := decider.Step(epoch.Add(time.Second), &snapshot.Snapshot{Deployments: main, Objects: &object.Store{}})
+	}, &memory)
+	after := fleet.Decide(epoch.Add(time.Second), settings, &snapshot.Snapshot{Deployments: main, Objects: &object.Store{}}, &memory)
 	if !after.Inventory.Drained || len(after.Provision.Changes) > 0 {
 		t.Errorf("drained is %v, with %d changes to Deployments", after.Inventory.Drained, len(after.Provision.Changes))
 	}

@@ -8,7 +8,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/fleet/shardstate"
 	"flux-sharder/internal/object"
 	"flux-sharder/test/fixture"
 )
@@ -90,8 +89,8 @@ func TestShardWhoseRollIsRefusedKeepsTakingWork(t *testing.T) {
 	c.put("a", "shard0", idle)
 	c.run(2 * (c.settings.IdleWait + time.Minute))
 	c.wantEvent("WriteRefused")
-	if sh := c.last.States.Shard("shard0"); !sh.Accepting() {
-		t.Errorf("it is %s", sh.State)
+	if sh := c.last.Inventory.Shard("shard0"); !sh.TakesWork() {
+		t.Errorf("it is %s", sh.Reason)
 	}
 	c.wantRunning(goodImage, "shard1")
 	clear(c.refuse)
@@ -105,8 +104,8 @@ func TestShardCreatedDuringAHaltedRolloutGetsTheLastGoodTemplate(t *testing.T) {
 	c.start()
 	c.run(time.Minute)
 	c.wantRunning(badImage, "shard0")
-	if sh := c.last.States.Shard("shard3"); !sh.Accepting() || sh.Controller.SelectorText != object.Selector("shard3") {
-		t.Errorf("the new shard is %s, and runs %+v", sh.State, sh.Controller)
+	if sh := c.last.Inventory.Shard("shard3"); !sh.TakesWork() || sh.Controller.SelectorText != object.Selector("shard3") {
+		t.Errorf("the new shard is %s, and runs %+v", sh.Reason, sh.Controller)
 	}
 }
 
@@ -118,7 +117,7 @@ func TestDeletingTheBrokenShardBreaksNoSecondOne(t *testing.T) {
 			t.Fatalf("the bad image is on %q", c.running(badImage))
 		}
 	}
-	if n := c.last.States.Count(shardstate.Open); n != 2 || !c.last.Halted() {
+	if n := c.last.Inventory.Pool(object.DefaultPool).Live(); n != 2 || !c.last.Halted() {
 		t.Errorf("%d shards take work, and halted is %t", n, c.last.Halted())
 	}
 }
@@ -128,8 +127,8 @@ func TestShardRollsToTheOtherTermsOfMainsSelectorWhenIdleAndItsOldLeaseGoes(t *t
 	plain := object.Selector("shard0")
 	want := func(selector string) {
 		t.Helper()
-		if sh := c.last.States.Shard("shard0"); sh.Controller.SelectorText != selector || sh.LeaseName != c.settings.Program.LeaseName(selector) || !sh.Accepting() {
-			t.Fatalf("after %s the shard is %s and selects %q, want %q", c.clock.Since(epoch), sh.State, sh.Controller.SelectorText, selector)
+		if sh := c.last.Inventory.Shard("shard0"); sh.Controller.SelectorText != selector || sh.LeaseName != c.settings.Program.LeaseName(selector) || !sh.TakesWork() {
+			t.Fatalf("after %s the shard is %s and selects %q, want %q", c.clock.Since(epoch), sh.Reason, sh.Controller.SelectorText, selector)
 		}
 	}
 	want(plain) // as earlier versions made it, so that it does not roll

@@ -32,8 +32,8 @@ func TestSingleLookJudgesLeasesByTheAPIServersClock(t *testing.T) {
 				FieldsV1: metav1.NewFieldsV1(`{"f:spec":{"f:renewTime":{}}}`),
 			}}
 		}
-		d := fleet.NewDecider(c.settings).Step(c.clock.Now(), snap)
-		shard := d.Health.Shards["shard0"].Alive
+		d := fleet.Decide(c.clock.Now(), &c.settings, snap, &fleet.Memory{})
+		shard := d.Inventory.Shard("shard0").Health.Alive
 		if shard != tc.alive || d.Inventory.MainReady != tc.alive {
 			t.Errorf("%s: the shard is alive: %t, and the main controller: %t", name, shard, d.Inventory.MainReady)
 		}

@@ -33,7 +33,7 @@ func TestShardThatDoesNothingIsRestartedAndKeepsItsObjects(t *testing.T) {
 	waited := c.until("its pod is deleted", func() bool { return len(c.restartedPods()) > 0 })
 	equal(t, "the pods", []string{pod}, c.restartedPods())
 	equal(t, "its cache was given a Lease to catch up", true, waited > lease)
-	equal(t, "the state", "Stalled", string(c.last.States.Shard("shard0").State))
+	equal(t, "the state", "Stalled", string(c.last.Inventory.Shard("shard0").Reason))
 	equal(t, "the keys", map[string]int{"shard0": 3}, c.spread())
 	c.toldOnce("ChangesIgnored")
 	c.toldOnce("ShardRestarted")

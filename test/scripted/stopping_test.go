@@ -258,12 +258,29 @@ func TestObjectThatLeftDuringItsFirstDownloadReturnsOnlyAfterThat(t *testing.T) 
 func TestDrainOfOneShardLeavesTheTransitsOfOthersToTheOperator(t *testing.T) {
 	c := sharded(t, 3)
 	c.put(app0, "shard0", upgrading)
+	c.leadOperator("replica")
 	c.drain("shard0")
 	c.step()
 	sent := newObject(app1, "shard1", unclear)
 	sent.InTransit = true
 	c.storeObject(sent)
 	c.run(lease)
+	c.loop.Stop(t.Context())
+	equal(t, "its key", "handover-from-shard1", c.key(app1))
+}
+
+func TestDrainOfOneShardBesideTheOperatorOfAnotherKindLeavesTheTransitsOfOthersAlone(t *testing.T) {
+	c := sharded(t, 3)
+	c.put(app0, "shard0", upgrading)
+	c.put("neighbour/app", "shard0", idle)
+	c.leadOperator("replica")
+	c.Record.OtherKind = true
+	c.drain("shard0")
+	c.until("the drain is at work", func() bool { return c.key("neighbour/app") != "shard0" })
+	sent := newObject(app1, "shard1", unclear)
+	sent.InTransit = true
+	c.storeObject(sent)
+	c.run(3 * lease)
 	c.loop.Stop(t.Context())
 	equal(t, "its key", "handover-from-shard1", c.key(app1))
 }

@@ -12,17 +12,17 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/object"
-	"flux-sharder/internal/operator"
 	"flux-sharder/internal/snapshot"
+	"flux-sharder/internal/timing"
 	"flux-sharder/test/inmemory"
 )
 
 // This file is what befalls the operator's requests, and what is checked as its writes land.
 
-// longestDelay keeps a label write within operator.WriteTimeout, although its turn may come a round after it is due.
-const longestDelay = operator.WriteTimeout - round
+// longestDelay keeps a label write within timing.KeyWrite, although its turn may come a round after it is due.
+const longestDelay = timing.KeyWrite - round
 
 // longestAnswer is the time limit of a reading.
 const longestAnswer = 4 * time.Second
@@ -114,7 +114,7 @@ func (w *world) write(sent time.Time, r inmemory.Request, apply func() error) er
 	case 2:
 		w.logf("fault: the write of the %s is held up, and its sender gives up", r)
 		w.inFlight = append(w.inFlight, request{due: sent.Add(w.upTo(longestDelay)), abandoned: true, serve: func() {
-			if !w.during(w.outage) && w.now.Sub(sent) < operator.WriteTimeout {
+			if !w.during(w.outage) && w.now.Sub(sent) < timing.KeyWrite {
 				_ = apply()
 			}
 		}})
@@ -231,6 +231,10 @@ func (w *world) admit(old, next any) {
 }
 
 func (w *world) admitLease(old, next *coordinationv1.Lease) {
+	if cmp.Or(old, next).Name == snapshot.LeaderLease {
+		// Only a drain takes it. The operator here has no election and works on beside that, as one that is slow to notice would.
+		return
+	}
 	s := w.slotOf(cmp.Or(old, next).Name)
 	if next == nil {
 		w.logf("the Lease of %s is deleted", s.key)
@@ -254,7 +258,7 @@ func (w *world) admitDeployment(old, next *appsv1.Deployment) {
 	case imageOf(old) != imageOf(next):
 		w.logf("%s is rolled", key)
 		w.tally.rolls++
-	case inventory.ScaledToZero(next) && !inventory.ScaledToZero(old):
+	case shards.ScaledToZero(next) && !shards.ScaledToZero(old):
 		w.logf("%s is stopped", key)
 		w.tally.stops++
 	default:

@@ -3,7 +3,7 @@ package simulation
 import (
 	"slices"
 
-	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/object"
 )
 
@@ -58,7 +58,7 @@ func (w *world) misplaced(o *item) string {
 		return " is needed to repair the cluster, and is on " + r.Key
 	case r.Key != "" && !p.name.Has(r.Key) && !w.mayStay(o):
 		return " belongs to pool " + p.name.Name() + ", and is on " + r.Key
-	case r.Key == "" && !w.mayStay(o) && !o.essential() && w.operator.last.Of(p.name).Inventory.Count > 0:
+	case r.Key == "" && !w.mayStay(o) && !o.essential() && w.operator.last.Inventory.Pool(p.name).Count > 0:
 		return " is on no shard"
 	default:
 		return ""
@@ -72,7 +72,7 @@ func (w *world) misfit(s *slot) string {
 	switch d := w.deployment(s.name); {
 	case object.PoolOf(s.key) == object.DefaultPool || p.auto:
 		return ""
-	case listed && index < p.shards && (d == nil || inventory.ScaledToZero(d)):
+	case listed && index < p.shards && (d == nil || shards.ScaledToZero(d)):
 		return " does not run"
 	case (!listed || index >= p.shards) && (d != nil || s.listed() || s.lease().version != ""):
 		return " has left a Deployment, pod or Lease"

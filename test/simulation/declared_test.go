@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"flux-sharder/internal/object"
-	"flux-sharder/internal/operator"
+	"flux-sharder/internal/timing"
 	"flux-sharder/test/inmemory"
 )
 
@@ -99,7 +99,7 @@ func TestDrainNeverLeavesADeclaredKeyWithoutItsShard(t *testing.T) {
 		if w.oneIn(2) {
 			w.operator = nil
 			w.operatorDown = never
-			w.run(operator.WriteTimeout, func() {})
+			w.run(timing.KeyWrite, func() {})
 		}
 		goal := w.startDrain(first, "")
 		noise := w.sometimes(12, w.slowAPI, w.flakyAPI)

@@ -1,4 +1,4 @@
-// Package simulation drives the real operator.Loop, with its mover, its fence and the classifiers of
+// Package simulation drives the real controller.Reconciler, with its mover, its fence and the classifiers of
 // both kinds, through seeded random histories. The API server, the kubelet, helm-controller and
 // kustomize-controller are small models in memory, and time is a variable.
 //

@@ -4,10 +4,11 @@ import (
 	"testing"
 	"time"
 
+	"flux-sharder/internal/controller"
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/fleet/inventory"
-	"flux-sharder/internal/operator"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/snapshot"
+	"flux-sharder/internal/timing"
 )
 
 func TestDrainEndsAndRunsNothingTwiceWithOrWithoutTheOperator(t *testing.T) {
@@ -22,7 +23,7 @@ func TestDrainEndsAndRunsNothingTwiceWithOrWithoutTheOperator(t *testing.T) {
 		alone := w.oneIn(2)
 		if alone {
 			w.operator, w.operatorDown = nil, w.now.Add(2*patience)
-			w.run(operator.WriteTimeout, func() {})
+			w.run(timing.KeyWrite, func() {})
 		} else {
 			faults = append(faults, w.restartOperator)
 		}
@@ -47,8 +48,9 @@ func TestDrainEndsAndRunsNothingTwiceWithOrWithoutTheOperator(t *testing.T) {
 }
 
 // startDrain runs the command, which takes its settings from a decision by the operator's.
-func (w *world) startDrain(first *fleet.Decision, key string) *operator.Drain {
-	goal := &operator.Drain{Key: key, Progress: func(*fleet.Decision, operator.Remains) {}}
+func (w *world) startDrain(first *fleet.Decision, key string) *controller.Drain {
+	goal := &controller.Drain{Key: key, Progress: func(*fleet.Decision, controller.Remains) {}}
+	goal.Done = func() { w.drain.done = true }
 	w.markDrain(key, "true")
 	w.drain = w.start("drain", goal.Settings(first), goal)
 	w.drainSkew = w.drain.clock.skew
@@ -63,12 +65,12 @@ func (w *world) awaitDrain() {
 	}
 }
 
-// markDrain does what the command does before it starts its Loop, or for "" what --undo does.
+// markDrain does what the command does before it starts its Reconciler, or for "" what --undo does.
 func (w *world) markDrain(key, value string) {
 	w.logf("user sets the drain of %q to %q", key, value)
 	if w.draining = value != ""; key == "" {
 		w.api.PatchRecord(map[string]string{snapshot.DrainedEntry: value})
-	} else if err := w.server.AnnotateDeployment(w.slot(key).name, inventory.DrainedAnnotation, value); err != nil {
+	} else if err := w.server.AnnotateDeployment(w.slot(key).name, shards.DrainedAnnotation, value); err != nil {
 		w.failf("the Deployment of %s: %v", key, err)
 	}
 }

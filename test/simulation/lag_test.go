@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
-	"flux-sharder/internal/clone"
 	"flux-sharder/internal/object"
+	"flux-sharder/internal/timing"
 )
 
 // The histories in this file aim at moments that random faults seldom hit.
@@ -148,7 +148,7 @@ func TestShardThatIsStuckInItsHookLosesTheNeighboursFirst(t *testing.T) {
 }
 
 func TestThawedShardWritesNothingThatHasLeftIt(t *testing.T) {
-	dead := clone.Timing{Duration: leaseDuration, Retry: round}.DeadAfter()
+	dead := timing.Lease{Duration: leaseDuration, Retry: round}.DeadAfter()
 	total := simulate(t, 20, func(w *world) {
 		w.populate(2)
 		s := w.anyShard()

@@ -8,23 +8,25 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/go-logr/logr/funcr"
 	clocktesting "k8s.io/utils/clock/testing"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"flux-sharder/internal/controller"
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/fleet/liveness"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
-	"flux-sharder/internal/operator"
 	"flux-sharder/test/inmemory"
 )
 
-// sharder is one run of flux-sharder, as the operator or as a drain. It is the Counter of its Loop.
+// sharder is one run of flux-sharder, as the operator or as a drain. It is the Counter of its Reconciler.
 type sharder struct {
 	*world
 	name   string
 	clock  skewedClock
 	client *inmemory.Client
-	loop   *operator.Loop
+	loop   *controller.Reconciler
 	last   *fleet.Decision
+	// done means that it is a drain which has reached its goal.
+	done bool
 	// sent is when the write that is being served was handed to spawn.
 	sent time.Time
 	// pause lets time pass in the task that is being served. It is nil unless answers are late.
@@ -34,7 +36,7 @@ type sharder struct {
 	staleObjects, staleLeases, staleWorkload, staleNamespaces time.Time
 }
 
-// skewedClock follows the world. Its timers never fire: a Loop that is driven in turns waits for nothing.
+// skewedClock follows the world. Its timers never fire: a Reconciler that is driven in turns waits for nothing.
 type skewedClock struct {
 	*clocktesting.FakeClock
 	world *world
@@ -49,7 +51,7 @@ func (c skewedClock) Now() time.Time {
 
 func (c skewedClock) Since(t time.Time) time.Duration { return c.Now().Sub(t) }
 
-func (w *world) start(name string, settings fleet.Settings, goal operator.Goal) *sharder {
+func (w *world) start(name string, settings fleet.Settings, goal controller.Goal) *sharder {
 	s := &sharder{world: w, name: name, clock: skewedClock{clocktesting.NewFakeClock(epoch), w, w.skew()}}
 	w.logf("%s starts, its clock off by %s", name, s.clock.skew)
 	log := logr.Discard()
@@ -57,7 +59,7 @@ func (w *world) start(name string, settings fleet.Settings, goal operator.Goal) 
 		log = funcr.New(func(_, line string) { w.logf("%s says %s", name, line) }, funcr.Options{})
 	}
 	s.client = &inmemory.Client{Kind: w.api, Now: s.clock.Now, Serve: s.serve, Scrape: s.scrape}
-	s.loop = operator.New(operator.Options{API: s.client, Clock: s.clock, Settings: settings, Pace: w.kind.Pace, Goal: goal, Log: log, Counter: s})
+	s.loop = controller.New(controller.Options{API: s.client, Clock: s.clock, Settings: settings, Pace: w.kind.Pace, Goal: goal, Log: log, Counter: s})
 	if err := s.loop.Start(context.Background(), s.spawn); err != nil {
 		w.failf("%s does not start: %v", name, err)
 	}
@@ -95,17 +97,18 @@ func (s *sharder) awaitsAnswer() bool {
 		return false
 	}
 	for key := range s.last.Answers.Targets {
-		if s.last.Idle.Ask[key] {
+		if s.last.WantsMetrics[key] {
 			return true
 		}
 	}
 	return false
 }
 
-// stepLoop reports whether the goal is reached.
-func (s *sharder) stepLoop() bool {
+func (s *sharder) reconcile() {
 	s.deliver()
-	return s.loop.Step(context.Background())
+	if _, err := s.loop.Reconcile(context.Background(), reconcile.Request{}); err != nil {
+		s.failf("%s cannot reconcile: %v", s.name, err)
+	}
 }
 
 func (s *sharder) sweep() {
@@ -125,25 +128,30 @@ func (w *world) operate() {
 		if w.during(w.operatorDown) || w.during(w.outage) {
 			return
 		}
-		w.operator = w.start("operator", w.settings, operator.Shard{Flags: "{}"})
+		w.operator = w.start("operator", w.settings, controller.Sharding{Flags: "{}"})
 	}
-	w.operator.stepLoop()
+	w.operator.reconcile()
 }
 
 // stepDrain is the turn of a drain, if one runs.
 func (w *world) stepDrain() {
-	if w.drain != nil && w.drain.stepLoop() {
+	if w.drain == nil {
+		return
+	}
+	w.drain.reconcile()
+	if w.drain.done {
 		w.logf("drain ends")
+		w.drain.loop.Stop(context.Background())
 		w.drain = nil
 	}
 }
 
 func (s *sharder) Decided(d *fleet.Decision) {
-	for _, sh := range d.States.Shards {
-		if s.trace != nil && (s.last == nil || s.last.States.Shard(sh.Key) == nil || s.last.States.Shard(sh.Key).State != sh.State) {
-			s.logf("%s finds %s %s", s.name, sh.Key, sh.State)
+	for _, sh := range d.Inventory.Shards {
+		if s.trace != nil && (s.last == nil || s.last.Inventory.Shard(sh.Key) == nil || s.last.Inventory.Shard(sh.Key).Reason != sh.Reason) {
+			s.logf("%s finds %s %s", s.name, sh.Key, sh.Reason)
 		}
-		if sh.Health.Fetch == liveness.CannotFetch {
+		if sh.Downloads.Blamed {
 			s.blamed = sh.Key
 		}
 	}

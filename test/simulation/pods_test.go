@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
-	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/snapshot"
 )
@@ -286,7 +286,7 @@ func (s *slot) tendPods() {
 		return
 	}
 	d := s.deployment(s.name)
-	wanted := d != nil && !inventory.ScaledToZero(d)
+	wanted := d != nil && !shards.ScaledToZero(d)
 	outdated := func(p *pod) bool { return p.removed.IsZero() && p.image != imageOf(d) }
 	switch {
 	case s.pod != nil && !wanted:

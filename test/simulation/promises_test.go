@@ -8,9 +8,8 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 
 	"flux-sharder/internal/fleet"
-	"flux-sharder/internal/fleet/liveness"
 	"flux-sharder/internal/fleet/provision"
-	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/snapshot"
@@ -128,13 +127,13 @@ func (w *world) checkTransit() {
 // one mostly costs a step, or is saved by a precondition, so the controllers seldom show it.
 func (w *world) checkDecision(d *fleet.Decision) {
 	for _, sh := range d.Inventory.Shards {
-		switch health := d.Health.Shards[sh.Key]; {
-		case d.States.View.Accepting[sh.Key] && !health.Alive:
-			w.failf("%s is open for work in a step that finds it %s", sh.Key, health.State)
-		case d.Provision.Fences[sh.Key] && (health.State != liveness.Dead || !health.Down):
-			w.failf("%s is to be fenced in a step that finds it %s", sh.Key, health.State)
-		case !sh.Wanted && sh.Managed() && !sh.OnTrial() && d.Settings.Only == "" && d.Survey.Empty(sh.Key) &&
-			!slices.ContainsFunc(d.Provision.Changes, func(c provision.Change) bool { return c.Shard == sh && c.Action == provision.Delete }):
+		switch health := sh.Health; {
+		case d.View.Accepting[sh.Key] && !health.Alive:
+			w.failf("%s is open for work in a step that finds it %s", sh.Key, health.Liveness)
+		case d.Provision.Fences[sh.Key] && (health.Liveness != shards.ReasonDead || !health.Down):
+			w.failf("%s is to be fenced in a step that finds it %s", sh.Key, health.Liveness)
+		case !sh.Wanted && sh.Managed() && !sh.OnTrial() && d.Settings.Only == "" && d.Survey.On(sh.Key).Objects == 0 &&
+			!slices.ContainsFunc(d.Provision.Changes, func(c provision.Change) bool { return c.Shard == sh && c.Action == shards.Delete }):
 			w.failf("%s is kept in a step that finds it surplus and empty", sh.Key)
 		}
 	}
@@ -143,9 +142,9 @@ func (w *world) checkDecision(d *fleet.Decision) {
 
 func (w *world) checkChanges(d *fleet.Decision) {
 	for _, c := range d.Provision.Changes {
-		if key := c.Shard.Key; c.Only == provision.IfEmpty && !d.Survey.Empty(key) || c.Only == provision.IfIdle && !d.Idle.Idle[key] ||
-			c.Only == provision.IfDown && !d.Health.Shards[key].Down {
-			w.failf("the %s of %s is planned in a step that finds it in use", c.Action, key)
+		if key := c.Shard.Key; c.Only == provision.IfEmpty && d.Survey.On(key).Objects > 0 || c.Only == provision.IfIdle && !c.Shard.Stop.Idle ||
+			c.Only == provision.IfDown && !c.Shard.Health.Down {
+			w.failf("the %s of %s is planned in a step that finds it in use", c.Verb(), key)
 		}
 	}
 }
@@ -177,7 +176,7 @@ func (w *world) unsettled() string {
 }
 
 func (w *world) unsettledPart() string {
-	for _, sh := range w.operator.last.States.Shards {
+	for _, sh := range w.operator.last.Inventory.Shards {
 		if why := w.unsettledShard(sh); why != "" {
 			return sh.Key + why
 		}
@@ -199,20 +198,20 @@ func (w *world) unsettledPart() string {
 func (w *world) mustEnd(move handover.Move) bool {
 	index := w.indexOf(move.Object.ID)
 	stays := []handover.Reason{handover.Place, handover.Rebalance, handover.Regroup, handover.Isolation, handover.Repool}
-	if w.operator.last.States.View.Accepting[move.Object.Key] {
+	if w.operator.last.View.Accepting[move.Object.Key] {
 		// A pool that has no shards hands its objects back from shards that stay.
 		stays = append(stays, handover.HandBack)
 	}
 	return index < 0 || !w.mayStay(w.objects[index]) || !slices.Contains(stays, move.Reason)
 }
 
-func (w *world) unsettledShard(sh *shardstate.Shard) string {
+func (w *world) unsettledShard(sh *shards.Shard) string {
 	p, _ := w.layout.pool(sh.Key)
 	switch s := w.slot(sh.Key); {
-	case sh.State == shardstate.Quarantine && w.hostsPoison(sh.Key), sh.State == shardstate.Drained && w.draining:
+	case sh.Reason == shards.ReasonQuarantine && w.hostsPoison(sh.Key), sh.Reason == shards.ReasonDrained && w.draining:
 		return ""
-	case sh.State != liveness.Live:
-		return " is " + string(sh.State)
+	case sh.Reason != shards.ReasonLive:
+		return " is " + string(sh.Reason)
 	case len(s.pods) > 1:
 		return " has a pod that has yet to go"
 	case s.pod == nil || s.pod.image != cmp.Or(p.image, imageOf(w.deployment(w.main.name))):
@@ -227,7 +226,7 @@ func (w *world) unsettledObject(o *item) string {
 	if r == nil {
 		return ""
 	}
-	suspect, suspected := w.operator.last.Suspects.All[r.ID]
+	suspect, suspected := w.operator.last.Suspects[r.ID]
 	switch p := w.slot(r.Key).process(); {
 	case r.InTransit:
 		return " is in transit"

@@ -5,8 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"flux-sharder/internal/fleet/liveness"
-	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/shards"
 )
 
 func TestUnclearReleasesSurviveConstantResizes(t *testing.T) {
@@ -56,7 +55,7 @@ func TestRolloutEndsWhateverTheReleasesShow(t *testing.T) {
 		w.jam()
 		w.run(time.Minute, func() {})
 		// A shard that has seemed unable to fetch must show that it can, or the rollout halts.
-		if slices.ContainsFunc(w.operator.last.States.Shards, func(sh *shardstate.Shard) bool { return sh.Health.Fetch != liveness.Fetches }) {
+		if slices.ContainsFunc(w.operator.last.Inventory.Shards, func(sh *shards.Shard) bool { return sh.Downloads.Blamed || sh.Downloads.Retrying }) {
 			for _, o := range w.objects {
 				o.unfetchable = w.now.Add(5 * time.Minute)
 			}

@@ -8,8 +8,8 @@ import (
 
 	gocmp "github.com/google/go-cmp/cmp"
 
-	"flux-sharder/internal/clone"
 	"flux-sharder/internal/events"
+	"flux-sharder/internal/timing"
 )
 
 // faults returns a function that lets any fault happen, by chance.
@@ -45,7 +45,7 @@ func TestNoReleaseRunsTwiceAndAllRecoverWhateverHappens(t *testing.T) {
 
 // Random faults seldom end at the one moment at which only the fence is in the way.
 func TestShardThatReturnsAsItIsEmptiedRunsNothingTwice(t *testing.T) {
-	dead := clone.Timing{Duration: leaseDuration, Retry: round}.DeadAfter()
+	dead := timing.Lease{Duration: leaseDuration, Retry: round}.DeadAfter()
 	simulate(t, 20, func(w *world) {
 		w.populate(2)
 		s := w.anyShard()
@@ -70,7 +70,7 @@ func TestShardThatReturnsAsItIsEmptiedRunsNothingTwice(t *testing.T) {
 
 // The shard is back and at work by the time it is found dead, or the fence cannot be written.
 func TestShardThatReturnsUnseenKeepsWhatItRuns(t *testing.T) {
-	dead := clone.Timing{Duration: leaseDuration, Retry: round}.DeadAfter()
+	dead := timing.Lease{Duration: leaseDuration, Retry: round}.DeadAfter()
 	simulate(t, 20, func(w *world) {
 		w.populate(2)
 		s := w.anyShard()
@@ -188,7 +188,7 @@ func (w *world) checkOneBadShard() {
 func TestDeadShardIsEmptiedOfAllButSuspectsAtOnce(t *testing.T) {
 	// The defaults leave 15 s between DeadAfter and the promised minute. Four turns
 	// come on top here, each up to a round: hear, judge, send and land.
-	dead := clone.Timing{Duration: leaseDuration, Retry: round}.DeadAfter()
+	dead := timing.Lease{Duration: leaseDuration, Retry: round}.DeadAfter()
 	limit := dead + 4*round
 	// What the shard had not finished with also waits until its pod's token is refused. That takes four
 	// more turns: to see the fence, to delete the pod, to see that it is gone, and to see the time run out.
@@ -219,7 +219,7 @@ func TestDeadShardIsEmptiedOfAllButSuspectsAtOnce(t *testing.T) {
 		}
 		w.run(longest-limit, func() {})
 		for _, o := range w.objects {
-			if r := o.current; r != nil && r.Key == s.key && w.operator.last.Suspects.All[r.ID].Killed == "" && !w.awaitsReturn(o) {
+			if r := o.current; r != nil && r.Key == s.key && w.operator.last.Suspects[r.ID].Killed == "" && !w.awaitsReturn(o) {
 				w.failf("%s is still on %s, %s after that fell silent", r.ID, s.key, longest)
 			}
 		}

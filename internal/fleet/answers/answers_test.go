@@ -29,11 +29,11 @@ var (
 func ledBy(holder string) *inventory.Inventory {
 	d := fixture.Standard("flux-system")
 	d.Status.ReadyReplicas = 1
-	return new(inventory.Taker).Take(epoch, &inventory.Settings{Program: helm.Kind.Program, Namespace: d.Namespace}, &snapshot.Snapshot{
+	return new(inventory.Memory).Take(epoch, &inventory.Settings{Program: helm.Kind.Program, Namespace: d.Namespace}, &snapshot.Snapshot{
 		Deployments: []appsv1.Deployment{*d},
 		Pods:        []corev1.Pod{{ObjectMeta: metav1.ObjectMeta{Name: "pod", UID: "pod", Labels: d.Spec.Template.Labels}, Spec: d.Spec.Template.Spec, Status: corev1.PodStatus{PodIP: first.IP}}},
 		Leases:      []coordinationv1.Lease{{ObjectMeta: metav1.ObjectMeta{Name: first.Lease}, Spec: coordinationv1.LeaseSpec{HolderIdentity: &holder, RenewTime: &metav1.MicroTime{Time: epoch}}}},
-	}, 0)
+	}, []inventory.WantedPool{{}})
 }
 
 // reading was begun at the epoch, and took a second.
@@ -42,11 +42,11 @@ func reading(w object.Workers, failure string) map[string]snapshot.Reading {
 }
 
 func TestZeroValuesProveNothing(t *testing.T) {
-	if diff := cmp.Diff(answers.Result{}, new(answers.Listener).Listen(epoch, &inventory.Inventory{}, reading(object.Workers{}, "")), cmpopts.EquateEmpty()); diff != "" {
+	if diff := cmp.Diff(answers.Result{}, new(answers.Memory).Listen(epoch, &inventory.Inventory{}, reading(object.Workers{}, "")), cmpopts.EquateEmpty()); diff != "" {
 		t.Errorf("a zero inventory (-want +got):\n%s", diff)
 	}
 	want := answers.Result{Answers: map[string]handover.Answer{"": {}}, Targets: map[string]snapshot.Target{"": first}}
-	if diff := cmp.Diff(want, new(answers.Listener).Listen(epoch, ledBy(first.Holder), nil), cmpopts.EquateEmpty()); diff != "" {
+	if diff := cmp.Diff(want, new(answers.Memory).Listen(epoch, ledBy(first.Holder), nil), cmpopts.EquateEmpty()); diff != "" {
 		t.Errorf("no reading (-want +got):\n%s", diff)
 	}
 }
@@ -70,7 +70,7 @@ func TestOneReadingProvesOnlyThatNoWorkerIsBusy(t *testing.T) {
 		if tc.holder == "" {
 			tc.holder = first.Holder
 		}
-		got := new(answers.Listener).Listen(epoch.Add(time.Second+tc.after), ledBy(tc.holder), reading(tc.workers, tc.failure))
+		got := new(answers.Memory).Listen(epoch.Add(time.Second+tc.after), ledBy(tc.holder), reading(tc.workers, tc.failure))
 		if diff := cmp.Diff(tc.want, got.Answers[""], cmpopts.IgnoreFields(handover.Answer{}, "Heard", "Worked")); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
 		}
@@ -79,7 +79,7 @@ func TestOneReadingProvesOnlyThatNoWorkerIsBusy(t *testing.T) {
 
 // twoReadings returns what a reading at the epoch and one a second later prove together.
 func twoReadings(before, after object.Workers, running ...*object.Object) handover.Answer {
-	var l answers.Listener
+	var l answers.Memory
 	second := epoch.Add(time.Second)
 	l.Listen(epoch, ledBy(first.Holder), map[string]snapshot.Reading{"": {Target: first, Asked: epoch, Ended: epoch, Workers: before}})
 	readings := map[string]snapshot.Reading{"": {Target: first, Asked: second, Ended: second, Workers: after, Running: running}}
@@ -125,7 +125,7 @@ func TestWorkersAreAccountedForOnlyByAsManyActionsOfTheSameAges(t *testing.T) {
 }
 
 func TestWhatWasProvedStaysSo(t *testing.T) {
-	var l answers.Listener
+	var l answers.Memory
 	for i, readings := range []map[string]snapshot.Reading{
 		reading(object.Workers{}, ""), reading(object.Workers{Active: 1, Oldest: time.Second}, ""), reading(object.Workers{}, "refused"), nil,
 	} {
@@ -136,24 +136,24 @@ func TestWhatWasProvedStaysSo(t *testing.T) {
 }
 
 func TestSilenceIsReportedAfter30SecondsWithItsFirstReasonUntilAnAnswerComes(t *testing.T) {
-	var l answers.Listener
+	var l answers.Memory
 	for _, step := range []struct {
 		second        time.Duration
 		failure, want string
 	}{{0, "refused", ""}, {29, "refused", ""}, {30, "refused", "refused"}, {31, "timeout", "refused"}, {32, "", ""}, {33, "timeout", ""}, {63, "timeout", "timeout"}} {
 		r := l.Listen(epoch.Add(step.second*time.Second), ledBy(first.Holder), reading(object.Workers{}, step.failure))
-		if told := len(r.Events) == 1 && r.Events[0].Reason == "CannotAsk"; r.Unasked[""] != step.want || told != (step.want != "") {
-			t.Errorf("after %d s: %q with %v, want %q", step.second, r.Unasked[""], r.Events, step.want)
+		if told := len(r.Events) == 1 && r.Events[0].Reason == "CannotAsk"; r.Unreachable[""] != step.want || told != (step.want != "") {
+			t.Errorf("after %d s: %q with %v, want %q", step.second, r.Unreachable[""], r.Events, step.want)
 		}
 	}
 }
 
 func TestStoredReasonHoldsUntilThisProcessHasAsked(t *testing.T) {
-	l := answers.Listener{Unasked: map[string]string{"": "refused", "gone": "refused"}}
-	if r := l.Listen(epoch, ledBy(first.Holder), nil); len(r.Unasked) != 1 || r.Answers[""].Refusal != "refused" || r.Targets[""] != first {
+	l := answers.Memory{Unreachable: map[string]string{"": "refused", "gone": "refused"}}
+	if r := l.Listen(epoch, ledBy(first.Holder), nil); len(r.Unreachable) != 1 || r.Answers[""].Refusal != "refused" || r.Targets[""] != first {
 		t.Errorf("before: %+v", r)
 	}
-	if r := l.Listen(epoch, ledBy(first.Holder), reading(object.Workers{}, "")); len(r.Unasked) > 0 || r.Answers[""].Refusal != "" {
+	if r := l.Listen(epoch, ledBy(first.Holder), reading(object.Workers{}, "")); len(r.Unreachable) > 0 || r.Answers[""].Refusal != "" {
 		t.Errorf("after: %+v", r)
 	}
 }

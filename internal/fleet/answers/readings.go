@@ -47,7 +47,8 @@ func accountedFor(reading snapshot.Reading, since time.Time) bool {
 	}
 	// A reconcile may be a moment older than its first condition.
 	leeway := reading.Ended.Sub(since) + timing.Moment
-	return between(reading.Workers.Oldest, oldest, leeway) && between(reading.Workers.Total, total, leeway*time.Duration(len(reading.Running)))
+	totalLeeway := leeway * time.Duration(len(reading.Running))
+	return between(reading.Workers.Oldest, oldest, leeway) && between(reading.Workers.Total, total, totalLeeway)
 }
 
 func between(value, least, leeway time.Duration) bool { return value >= least && value <= least+leeway }

@@ -8,6 +8,7 @@ import (
 	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet/autoscale"
 	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/shards"
 )
 
 var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -44,12 +45,13 @@ func TestAutoGrowsQuicklyAndShrinksSlowly(t *testing.T) {
 		{name: "under pressure", from: 3, want: 3, periods: []period{{lasts: time.Hour, Demand: autoscale.Demand{Objects: 10, Groups: 9, Pressed: true}}}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			scaler := autoscale.Scaler{Auto: &autoscale.Limits{Min: 2, Max: 8, PerShard: 100, ShrinkAfter: 30 * time.Minute}, Count: tc.from}
+			limits := autoscale.Limits{Min: 2, Max: 8, PerShard: 100, ShrinkAfter: 30 * time.Minute}
+			scaler := autoscale.Memory{Count: tc.from}
 			now := epoch
 			for _, p := range tc.periods {
 				for end := now.Add(p.lasts); !now.After(end); now = now.Add(5 * time.Second) {
 					before := scaler.Count
-					if why := scaler.Next(now, events.Words{}, p.Demand); (why != "") != (scaler.Count != before) {
+					if why := scaler.Next(now, limits, events.Words{}, p.Demand); (why != "") != (scaler.Count != before) {
 						t.Fatalf("going from %d to %d gave the reason %q", before, scaler.Count, why)
 					}
 				}
@@ -62,21 +64,27 @@ func TestAutoGrowsQuicklyAndShrinksSlowly(t *testing.T) {
 }
 
 func TestCountStandsWhileTheOperatorDoesNotShard(t *testing.T) {
-	main, settings := &clone.Main{}, &inventory.Settings{}
+	running := inventory.Inventory{Main: &clone.Main{}, Settings: &inventory.Settings{}}
+	drained := running
+	drained.Drained = true
+	inOrder := shards.Permissions{Possible: shards.Everything, Allowed: shards.Everything}
+	paused := shards.Permissions{Possible: shards.Everything, Allowed: shards.Admit | shards.Fence | shards.Start | shards.Create}
 	for name, tc := range map[string]struct {
-		last inventory.Inventory
+		inv  inventory.Inventory
+		pool shards.Pool
 		want int
 	}{
 		"zero inventory": {want: 3},
-		"blocked":        {inventory.Inventory{Main: main, Settings: settings, Blocked: true}, 3},
-		"paused":         {inventory.Inventory{Main: main, Settings: settings, Paused: true}, 3},
-		"drained":        {inventory.Inventory{Main: main, Settings: settings, Drained: true}, 3},
-		"sharding":       {inventory.Inventory{Main: main, Settings: settings}, 2},
+		"blocked":        {inv: running, pool: shards.Pool{Permissions: inOrder, Blocked: true}, want: 3},
+		"paused":         {inv: running, pool: shards.Pool{Permissions: paused}, want: 3},
+		"drained":        {inv: drained, pool: shards.Pool{Permissions: inOrder}, want: 3},
+		"sharding":       {inv: running, pool: shards.Pool{Permissions: inOrder}, want: 2},
 	} {
-		scaler := autoscale.Scaler{Auto: &autoscale.Defaults, Count: 3}
-		scaler.Choose(epoch, &tc.last, autoscale.Demand{})
-		if got, said := scaler.Choose(epoch.Add(time.Hour), &tc.last, autoscale.Demand{}); got != tc.want || len(said) != 3-tc.want {
-			t.Errorf("%s: %d shards and the events %v, want %d shards", name, got, said, tc.want)
+		scaler := autoscale.Memory{Count: 3}
+		scaler.Choose(epoch, autoscale.Defaults, &tc.inv, &tc.pool, autoscale.Demand{})
+		said := scaler.Choose(epoch.Add(time.Hour), autoscale.Defaults, &tc.inv, &tc.pool, autoscale.Demand{})
+		if scaler.Count != tc.want || len(said) != 3-tc.want {
+			t.Errorf("%s: %d shards and the events %v, want %d shards", name, scaler.Count, said, tc.want)
 		}
 	}
 }

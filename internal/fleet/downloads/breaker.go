@@ -12,7 +12,7 @@ import (
 	"flux-sharder/internal/timing"
 )
 
-// position is that of a controller's breaker.
+// position is the state of a controller's circuit breaker.
 type position uint8
 
 const (
@@ -34,7 +34,7 @@ type circuit struct {
 	revision *string
 	untried  bool
 	routes   [servers]route
-	// failing is since when a route has been. An open breaker keeps it, as the fallback counts from that.
+	// failing is since when any route has been failing. An open breaker keeps it, as the fallback counts from that.
 	failing time.Time
 	// severalGroups means that its objects are not all of one group.
 	severalGroups bool
@@ -160,7 +160,7 @@ func (c *circuit) trip(now time.Time, fault shards.DownloadFault) {
 	c.fault = fault
 }
 
-// tryAgain holds no earlier failure against the shard.
+// tryAgain lets work through to a blamed shard, and forgets its failed downloads.
 func (c *circuit) tryAgain(now time.Time) {
 	c.position = halfOpen
 	c.since = now

@@ -26,7 +26,7 @@ const (
 	servers
 )
 
-// serverOf goes by the source, as the status of an object that got its artifact does not say where from.
+// serverOf returns the server of a source's artifacts. The status of an object that got its artifact does not name one.
 func serverOf(source object.Source) server {
 	if source.External {
 		return sourceWatcher
@@ -36,13 +36,13 @@ func serverOf(source object.Source) server {
 
 // route is one controller's downloads from one server.
 type route struct {
-	// began and ended are of the last reconcile that got its artifact.
+	// began and ended are the times of the last reconcile that got its artifact.
 	began, ended time.Time
-	// fetched is like began, by source. It has only those for which some controller fails elsewhere.
+	// fetched is like began, by source. It has only the sources for which some controller fails at an unknown address.
 	fetched map[string]time.Time
 	// failures are those since ended. They are kept only if there are enough to speak of an outage.
 	failures []shards.DownloadFailure
-	// failing is since when there have been enough, and groupFailing since when each group has been among them.
+	// failing is since when there have been enough failures, and groupFailing is since when each group has had one of them.
 	failing      time.Time
 	groupFailing map[string]time.Time
 	// witnessed is when another controller got what this one does not.
@@ -93,7 +93,8 @@ func (r *route) outdoneBy(other *route) int {
 	return groups.Len()
 }
 
-// hadTimeToRetry reports whether the controller could have tried again since the witness's success. That time grows as its backoff does.
+// hadTimeToRetry reports whether the controller could have tried again since the witness's success.
+// That time grows as its backoff does.
 func (r *route) hadTimeToRetry(now time.Time, lease timing.Lease) bool {
 	wait := min(r.witnessed.Sub(r.failing), lease.LongestRetry())
 	retried := slices.ContainsFunc(r.failures, func(f shards.DownloadFailure) bool { return f.At.After(r.witnessed) })

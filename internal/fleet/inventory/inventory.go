@@ -39,9 +39,12 @@ type Settings struct {
 	Only string
 }
 
+// Concerns reports whether the shard with a key is this process's to look after. A drain of one shard leaves the others alone.
+func (s *Settings) Concerns(key string) bool { return s.Only == "" || s.Only == key }
+
 // WantedPool is a pool to look after.
 type WantedPool struct {
-	// Clone.Pool names it.
+	// Clone is how its shards are made. Clone.Pool is the name of the pool.
 	Clone         clone.Options
 	Count         int
 	FallbackAfter time.Duration
@@ -187,7 +190,7 @@ func (inv *Inventory) Count() int {
 	return count
 }
 
-// Blocked reports whether any pool is.
+// Blocked reports whether any pool cannot be sharded as the install is now.
 func (inv *Inventory) Blocked() bool {
 	return slices.ContainsFunc(inv.Pools, func(pool *shards.Pool) bool { return pool.Blocked })
 }
@@ -203,7 +206,7 @@ func (inv *Inventory) Timing() timing.Lease {
 	if inv.Main == nil {
 		return timing.FluxLease
 	}
-	return timing.Lease(inv.Main.Timing)
+	return inv.Main.Timing
 }
 
 // LongestLease returns the longest Lease duration of any controller. They differ while a change of it is rolled out.
@@ -217,7 +220,7 @@ func (inv *Inventory) LongestLease() time.Duration {
 	return longest
 }
 
-// MainDeployment returns the main controller's, or nil.
+// MainDeployment returns the main controller's Deployment, or nil.
 func (inv *Inventory) MainDeployment() *appsv1.Deployment {
 	if inv.Main == nil {
 		return nil

@@ -12,6 +12,7 @@ import (
 
 	"flux-sharder/internal/clone"
 	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/kinds/helm"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/snapshot"
@@ -22,6 +23,29 @@ var epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
 func settings() *inventory.Settings {
 	return &inventory.Settings{Program: helm.Kind.Program, Namespace: "flux-system", Pools: object.Pools{"data-"}}
+}
+
+// wanted has a default pool of so many shards, and a named one of none.
+func wanted(count int) []inventory.WantedPool {
+	return []inventory.WantedPool{{Count: count}, {Clone: clone.Options{Pool: "data-"}}}
+}
+
+// These are what each state of the install must leave room for.
+const (
+	nothing         shards.Actions = 0
+	whileParked                    = shards.Fence | shards.Stop
+	whileOverlapped                = shards.Fence | shards.Stop | shards.Start | shards.Rescue | shards.HandBack
+	withoutTemplate                = shards.Fence | shards.Stop | shards.Start | shards.Admit | shards.Place | shards.Move | shards.Rescue
+)
+
+func wantPossible(t *testing.T, name string, pool *shards.Pool, want shards.Actions) {
+	t.Helper()
+	if pool.Possible != want || pool.Allowed != want {
+		t.Errorf("%s: %012b is possible and %012b allowed, want %012b", name, pool.Possible, pool.Allowed, want)
+	}
+	if pool.Parked != (want == whileParked) || pool.Overlapped != (want == whileOverlapped) {
+		t.Errorf("%s: parked is %t, and overlapped is %t", name, pool.Parked, pool.Overlapped)
+	}
 }
 
 // controller returns a Ready Deployment whose selector is the key label and then this text.
@@ -48,41 +72,41 @@ func leading(snap *snapshot.Snapshot, i int, selector string) *snapshot.Snapshot
 const unkeyed = "!" + object.KeyLabel
 
 func TestZeroValuesAllowNothing(t *testing.T) {
-	if inv := (inventory.Inventory{}); inv.Mode != inventory.Frozen || inv.MainWatches("") {
+	if inv := (inventory.Inventory{}); (shards.Pool{}).Allows(shards.Everything, "") || inv.MainWatches("") {
 		t.Errorf("a zero inventory is %+v", inv)
 	}
-	if sh := (inventory.Shard{Deployment: &appsv1.Deployment{}}); !sh.Foreign() || sh.Managed() {
+	if sh := (shards.Workload{Deployment: &appsv1.Deployment{}}); sh.Ours() || sh.Managed() {
 		t.Error("a Deployment of unknown ownership is ours")
 	}
-	if inv := new(inventory.Taker).Take(epoch, settings(), &snapshot.Snapshot{}, 2); inv.Mode != inventory.Frozen || !inv.Blocked || inv.MainReady {
+	inv := new(inventory.Memory).Take(epoch, settings(), &snapshot.Snapshot{}, wanted(2))
+	wantPossible(t, "an empty snapshot", inv.Pools[0], nothing)
+	if !inv.Blocked() || inv.MainReady {
 		t.Errorf("an empty snapshot gives %+v", inv)
 	}
 }
 
-func TestModeFollowsTheMainController(t *testing.T) {
+func TestPermissionsFollowTheMainController(t *testing.T) {
 	for name, tc := range map[string]struct {
 		change func(*appsv1.Deployment)
-		want   inventory.Mode
+		want   shards.Actions
 	}{
-		"in order":    {func(*appsv1.Deployment) {}, inventory.Normal},
-		"no selector": {func(d *appsv1.Deployment) { fixture.SetFlag(d, "watch-label-selector", "") }, inventory.Overlapping},
-		"no replicas": {func(d *appsv1.Deployment) { d.Spec.Replicas = new(int32(0)) }, inventory.Parked},
-		"deleted":     {func(d *appsv1.Deployment) { d.DeletionTimestamp = &metav1.Time{} }, inventory.NoTemplate},
-		"too old":     {func(d *appsv1.Deployment) { fixture.HelmContainer(d).Image = "helm-controller:v0.37.0" }, inventory.Frozen},
+		"in order":    {func(*appsv1.Deployment) {}, shards.Everything},
+		"no selector": {func(d *appsv1.Deployment) { fixture.SetFlag(d, "watch-label-selector", "") }, whileOverlapped},
+		"no replicas": {func(d *appsv1.Deployment) { d.Spec.Replicas = new(int32(0)) }, whileParked},
+		"deleted":     {func(d *appsv1.Deployment) { d.DeletionTimestamp = &metav1.Time{} }, withoutTemplate},
+		"too old":     {func(d *appsv1.Deployment) { fixture.HelmContainer(d).Image = "helm-controller:v0.37.0" }, nothing},
 	} {
-		var taker inventory.Taker
-		taker.Take(epoch, settings(), with(), 1)
+		var memory inventory.Memory
+		memory.Take(epoch, settings(), with(), wanted(1))
 		snap := with()
 		snap.Deployments[0].ResourceVersion = "2"
 		tc.change(&snap.Deployments[0])
-		if inv := taker.Take(epoch, settings(), snap, 1); inv.Mode != tc.want {
-			t.Errorf("%s: the mode is %d, want %d: %v", name, inv.Mode, tc.want, inv.Events)
-		}
+		wantPossible(t, name, memory.Take(epoch, settings(), snap, wanted(1)).Pools[0], tc.want)
 	}
 }
 
 func TestDeploymentIsOursOnlyIfWeMadeItOrMayAdoptIt(t *testing.T) {
-	type owners = map[string]inventory.Ownership
+	type owners = map[string]shards.Ownership
 	ours, declared := controller("helm-controller-shard0", "=shard0"), controller("theirs", "=shard0")
 	ours.Labels[clone.ManagedByLabel], declared.Labels["kustomize.toolkit.fluxcd.io/name"] = object.Manager, "infra"
 	for name, tc := range map[string]struct {
@@ -90,20 +114,20 @@ func TestDeploymentIsOursOnlyIfWeMadeItOrMayAdoptIt(t *testing.T) {
 		adopt bool
 		want  owners
 	}{
-		"ours":                     {with(ours), false, owners{"shard0": inventory.Owned}},
-		"made by hand":             {with(controller("theirs", "=shard0")), false, owners{"shard0": inventory.Foreign}},
-		"adopted":                  {with(controller("theirs", "=shard0")), true, owners{"shard0": inventory.Adopting}},
-		"other keys":               {with(controller("theirs", " in (a,b)")), true, owners{"a": inventory.Retiring, "b": inventory.Retiring}},
-		"the legacy shard":         {with(controller("legacy", "=a")), false, owners{"a": inventory.Retiring}},
-		"still in Git":             {with(declared), true, owners{"shard0": inventory.Foreign}},
-		"two for one key":          {with(ours, controller("theirs", "=shard0")), true, owners{"shard0": inventory.Foreign}},
-		"our name and not our key": {with(controller("helm-controller-shard0", "=a")), false, owners{"shard0": inventory.Foreign}},
+		"ours":                     {with(ours), false, owners{"shard0": shards.Owned}},
+		"made by hand":             {with(controller("theirs", "=shard0")), false, owners{"shard0": shards.NotOurs}},
+		"adopted":                  {with(controller("theirs", "=shard0")), true, owners{"shard0": shards.Adopting}},
+		"other keys":               {with(controller("theirs", " in (a,b)")), true, owners{"a": shards.Retiring, "b": shards.Retiring}},
+		"the legacy shard":         {with(controller("legacy", "=a")), false, owners{"a": shards.Retiring}},
+		"still in Git":             {with(declared), true, owners{"shard0": shards.NotOurs}},
+		"two for one key":          {with(ours, controller("theirs", "=shard0")), true, owners{"shard0": shards.NotOurs}},
+		"our name and not our key": {with(controller("helm-controller-shard0", "=a")), false, owners{"shard0": shards.NotOurs}},
 		"another pool's":           {with(controller("theirs", "=data-shard0")), true, owners{}},
-		"ours and another pool's":  {with(controller("theirs", " in (shard0,data-shard0)")), true, owners{"shard0": inventory.Foreign}},
+		"ours and another pool's":  {with(controller("theirs", " in (shard0,data-shard0)")), true, owners{"shard0": shards.NotOurs}},
 	} {
 		s, got := settings(), owners{}
 		s.AdoptShards, s.LegacyShard = tc.adopt, "legacy"
-		for _, sh := range new(inventory.Taker).Take(epoch, s, tc.snap, 1).Shards {
+		for _, sh := range new(inventory.Memory).Take(epoch, s, tc.snap, wanted(1)).Pools[0].Shards {
 			if sh.Deployment != nil {
 				got[sh.Key] = sh.Ownership
 			}
@@ -115,7 +139,7 @@ func TestDeploymentIsOursOnlyIfWeMadeItOrMayAdoptIt(t *testing.T) {
 }
 
 func TestRivalFreezesEverythingUntilItsLeaseHasRunOutTwice(t *testing.T) {
-	var taker inventory.Taker
+	var memory inventory.Memory
 	s, snap := settings(), with()
 	s.Rivals = []inventory.Rival{{Lease: "rival"}}
 	snap.Leases = []coordinationv1.Lease{{
@@ -123,9 +147,32 @@ func TestRivalFreezesEverythingUntilItsLeaseHasRunOutTwice(t *testing.T) {
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("theirs"), RenewTime: &metav1.MicroTime{Time: epoch.Add(-time.Minute)}},
 	}}
 	for _, after := range []time.Duration{0, 29 * time.Second, 30 * time.Second} {
-		inv, want := taker.Take(epoch.Add(after), s, snap, 1), after < 30*time.Second
-		if inv.Yielding != want || (inv.Mode == inventory.Frozen) != want {
-			t.Errorf("after %s yielding is %t in mode %d", after, inv.Yielding, inv.Mode)
+		inv, want := memory.Take(epoch.Add(after), s, snap, wanted(1)), after < 30*time.Second
+		if inv.Yielding != want || (inv.Pools[0].Possible == nothing) != want {
+			t.Errorf("after %s yielding is %t with %+v", after, inv.Yielding, inv.Pools[0].Permissions)
+		}
+	}
+}
+
+func TestPauseAndDrainsTakePermissionsAway(t *testing.T) {
+	const allButRoll = shards.Everything &^ shards.Roll
+	for name, tc := range map[string]struct {
+		entry, only string
+		want        shards.Permissions
+	}{
+		"paused": {
+			entry: snapshot.PausedEntry,
+			want:  shards.Permissions{Possible: shards.Everything, Allowed: shards.Admit | shards.Fence | shards.Start | shards.Create},
+		},
+		"drained":            {entry: snapshot.DrainedEntry, want: shards.Permissions{Possible: allButRoll, Allowed: allButRoll}},
+		"draining one shard": {only: "shard1", want: shards.Permissions{Possible: allButRoll, Allowed: allButRoll, Only: "shard1"}},
+	} {
+		s := settings()
+		s.Only = tc.only
+		snap := with()
+		snap.Record = snapshot.Record{Version: "1", Entries: map[string]string{tc.entry: "true"}}
+		if got := new(inventory.Memory).Take(epoch, s, snap, wanted(2)).Pools[0].Permissions; got != tc.want {
+			t.Errorf("%s: got %+v, want %+v", name, got, tc.want)
 		}
 	}
 }

@@ -121,7 +121,7 @@ func (inv *Inventory) leader(holder string, runs func(process) bool) shards.Lead
 	return found[0]
 }
 
-// Leaders returns, by key, those of the main controller and of our shards that are at work.
+// Leaders returns, by key, the leading pods of the main controller and of our shards, as far as those are at work.
 func (inv *Inventory) Leaders() map[string]shards.Leader {
 	all := map[string]shards.Leader{}
 	if inv.MainReady {

@@ -14,6 +14,7 @@ import (
 
 	"flux-sharder/internal/clone"
 	"flux-sharder/internal/fleet/inventory"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/kinds/helm"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/snapshot"
@@ -44,7 +45,7 @@ func flag(name, value string) func(*appsv1.Deployment) {
 }
 
 func take(snap *snapshot.Snapshot) *inventory.Inventory {
-	return new(inventory.Taker).Take(epoch, settings(), snap, 1)
+	return new(inventory.Memory).Take(epoch, settings(), snap, wanted(1))
 }
 
 func TestOnlyThePodThatIsKnownToLeadIsAsked(t *testing.T) {
@@ -98,7 +99,7 @@ func TestLeadersAreOurOwnControllersThatAreAtWork(t *testing.T) {
 }
 
 func TestLeaderIsJudgedByTheControllersContainerAndNoOther(t *testing.T) {
-	if got := (inventory.Leader{}).Started(); !got.IsZero() {
+	if got := (shards.Leader{}).Started(); !got.IsZero() {
 		t.Errorf("a zero Leader started at %s", got)
 	}
 	snap := led("a_1", asItIs, "a")
@@ -123,7 +124,7 @@ func TestStoppedShardIsAbsentOnlyOnceNoPodIsLeftOrToCome(t *testing.T) {
 		"a person scaled it": {change: func(d *appsv1.Deployment) { d.Annotations = nil }},
 	} {
 		inv := take(led("", func(d *appsv1.Deployment) {
-			d.Spec.Replicas, d.Annotations = new(int32(0)), map[string]string{inventory.ParkedAnnotation: "true"}
+			d.Spec.Replicas, d.Annotations = new(int32(0)), map[string]string{shards.ParkedAnnotation: "true"}
 			tc.change(d)
 		}, tc.pods...))
 		if got := inv.Unwatched("shard0"); got != (name == "absent") {

@@ -12,7 +12,6 @@ import (
 	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/object"
 	"flux-sharder/internal/snapshot"
-	"flux-sharder/internal/timing"
 )
 
 // Leased returns the shards, and the main controller as one if it has a Lease.
@@ -127,7 +126,7 @@ func attach(sh *shards.Shard, w workload, ownership shards.Ownership) {
 	hasRevision := template != nil && w.Annotations[clone.RevisionAnnotation] == template.Revision
 	sh.Current = hasRevision && ownership == shards.Owned && !sh.Drifted
 	if w.watches(sh.Key) && !w.unknown() {
-		sh.Timing = timing.Lease(w.controller.Timing)
+		sh.Timing = w.controller.Timing
 		sh.Concurrent = w.controller.Workers
 		sh.LeaseName = w.controller.LeaseName
 		sh.Leaseless = !w.controller.LeaderElection || ownership == shards.Retiring

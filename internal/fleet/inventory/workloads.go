@@ -42,10 +42,10 @@ type reading struct {
 	pods                    labels.Selector
 }
 
-// watches reports whether it selects a key.
+// watches reports whether the Deployment or pod runs a controller that selects a key.
 func (r reading) watches(key string) bool { return r.controller != nil && r.controller.Watches(key) }
 
-// unknown reports whether nothing is known of its selector.
+// unknown reports whether the Deployment or pod runs a controller whose selector is not known.
 func (r reading) unknown() bool { return r.controller != nil && r.controller.Selector == nil }
 
 type workloads struct {
@@ -54,7 +54,7 @@ type workloads struct {
 	readings    map[types.UID]reading
 }
 
-// read works out anew only what has changed since w. pools are the named ones.
+// read returns the workloads of a snapshot, and parses only those that have changed since w. pools are the named pools.
 func (w workloads) read(program *clone.Program, pools object.Pools, snap *snapshot.Snapshot) workloads {
 	next := workloads{readings: make(map[types.UID]reading, len(w.readings))}
 	for i := range snap.Deployments {

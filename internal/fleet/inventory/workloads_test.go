@@ -58,9 +58,9 @@ func TestKeysThatAnotherControllerMayRunAreLeftAlone(t *testing.T) {
 	} {
 		s, foreign := settings(), []string(nil)
 		s.MainName = "helm-controller"
-		inv := new(inventory.Taker).Take(epoch, s, tc.snap, 2)
+		inv := new(inventory.Memory).Take(epoch, s, tc.snap, wanted(2))
 		for _, sh := range inv.Shards {
-			if sh.Foreign() {
+			if !sh.Ours() {
 				foreign = append(foreign, sh.Key)
 			}
 		}

@@ -49,7 +49,7 @@ func (m *Memory) observeGroups(now time.Time, work map[string]survey.Work) map[s
 	return conduct
 }
 
-// observe is given the weight that the time since the last look has in the average.
+// observe records the share of workers that a group holds. weight is what the time since the last look counts in the average.
 func (h *groupHistory) observe(now time.Time, held, weight float64) {
 	h.share += (h.held - h.share) * weight
 	h.held = min(held, 1)

@@ -86,7 +86,8 @@ func useOf(sh *shards.Shard) workerUse {
 
 // workerHistory is how one shard's workers have been used.
 type workerHistory struct {
-	// fullSince is zero unless all are busy now. lastFull is when they last were, and lastBlocked when that had last been so for long.
+	// fullSince is zero unless all workers are busy now. lastFull is when they
+	// last were, and lastBlocked is when they had last been so for long.
 	fullSince, lastFull, lastBlocked time.Time
 	// backlog is as of the last look, and shortened is when it last fell.
 	backlog   int

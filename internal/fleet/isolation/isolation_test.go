@@ -7,13 +7,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"flux-sharder/internal/clone"
-	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/internal/fleet/isolation"
-	"flux-sharder/internal/fleet/liveness"
-	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/fleet/survey"
-	"flux-sharder/internal/object"
 )
 
 // period is a time during which the group "team" holds some of shard0's four workers.
@@ -24,20 +20,32 @@ type period struct {
 	fled bool
 }
 
+// liveShard returns shard0 with so many workers.
+func liveShard(workers int, activity shards.Activity) *shards.Shard {
+	return &shards.Shard{
+		Key:      "shard0",
+		Workload: shards.Workload{Ownership: shards.Owned, Concurrent: workers},
+		Health:   shards.Health{Alive: true},
+		Activity: activity,
+		Status:   shards.Status{State: shards.Live},
+	}
+}
+
 // observe looks once a second, and at both ends of each period.
-func observe(periods []period) (pressure isolation.Pressure, conduct isolation.Conduct) {
-	var m isolation.Monitor
+func observe(periods []period) (pressure shards.Pressure, conduct isolation.Conduct) {
+	var m isolation.Memory
 	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	m.Observe(now, nil, nil)
+	m.Measure(now, nil, nil)
 	for _, p := range periods {
 		if p.fled {
-			m.Fled(now, "team")
+			m.Moved(now, "team")
 		}
-		shards := []isolation.Shard{{Key: "shard0", Workers: 4, Busy: p.busy}}
+		all := []*shards.Shard{liveShard(4, shards.Activity{Busy: p.busy, Stuck: p.busy})}
 		work := map[string]survey.Work{"team": {Held: float64(p.busy) / 4, Active: p.busy > 0}}
 		for at := time.Duration(0); at <= p.lasts; at += time.Second {
-			pressures, conducts := m.Observe(now.Add(at), shards, work)
-			pressure, conduct = pressures["shard0"], conducts["team"]
+			r := m.Measure(now.Add(at), all, work)
+			pressure = r.Pressure["shard0"]
+			conduct = r.Groups["team"]
 		}
 		now = now.Add(p.lasts)
 	}
@@ -49,19 +57,19 @@ func TestPressureGrowsWithHowLongAllWorkersAreHeld(t *testing.T) {
 	for _, tc := range []struct {
 		name    string
 		periods []period
-		want    isolation.Pressure
+		want    shards.Pressure
 	}{
 		{name: "one worker free", periods: []period{{lasts: time.Hour, busy: 3}}},
-		{name: "a burst", periods: []period{{lasts: 4 * time.Second, busy: 4}}, want: isolation.Pressure{Full: true}},
+		{name: "a burst", periods: []period{{lasts: 4 * time.Second, busy: 4}}, want: shards.Pressure{Full: true}},
 		{
-			name: "bursts do not add up", want: isolation.Pressure{Full: true},
+			name: "bursts do not add up", want: shards.Pressure{Full: true},
 			periods: []period{{lasts: 4 * time.Second, busy: 4}, {busy: 3}, {lasts: 4 * time.Second, busy: 4}},
 		},
-		{name: "saturated", periods: []period{{lasts: 5 * time.Second, busy: 4}}, want: isolation.Pressure{Full: true, Avoid: true, Saturated: true}},
+		{name: "saturated", periods: []period{{lasts: 5 * time.Second, busy: 4}}, want: shards.Pressure{Full: true, Avoid: true, Saturated: true}},
 		{name: "saturated and over", periods: []period{{lasts: 29 * time.Second, busy: 4}, {}}},
-		{name: "choked", periods: []period{choke}, want: isolation.Pressure{Full: true, Avoid: true, Saturated: true, Choked: true}},
-		{name: "between two retries", periods: []period{choke, {lasts: 59 * time.Second}}, want: isolation.Pressure{Full: true, Avoid: true}},
-		{name: "choked lately", periods: []period{choke, {lasts: 9 * time.Minute}}, want: isolation.Pressure{Avoid: true}},
+		{name: "choked", periods: []period{choke}, want: shards.Pressure{Full: true, Avoid: true, Saturated: true, Blocked: true}},
+		{name: "between two retries", periods: []period{choke, {lasts: 59 * time.Second}}, want: shards.Pressure{Full: true, Avoid: true}},
+		{name: "choked lately", periods: []period{choke, {lasts: 9 * time.Minute}}, want: shards.Pressure{Avoid: true}},
 		{name: "choked long ago", periods: []period{choke, {lasts: 10 * time.Minute}}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
@@ -122,21 +130,22 @@ func TestShareFollowsLastingUseOfWorkers(t *testing.T) {
 }
 
 func TestZeroSurveyHealthOrWorkersPressNoShard(t *testing.T) {
-	for name, zero := range map[string]func(*shardstate.Shard, *survey.Survey){
-		"nothing": func(*shardstate.Shard, *survey.Survey) {},
-		"survey":  func(_ *shardstate.Shard, s *survey.Survey) { *s = survey.Survey{} },
-		"health":  func(sh *shardstate.Shard, _ *survey.Survey) { sh.Health = liveness.Status{} },
-		"workers": func(sh *shardstate.Shard, _ *survey.Survey) { sh.Workers = 0 },
+	for name, zero := range map[string]func(*shards.Shard){
+		"nothing": func(*shards.Shard) {},
+		"survey":  func(sh *shards.Shard) { sh.Activity = shards.Activity{} },
+		"health":  func(sh *shards.Shard) { sh.Health = shards.Health{} },
+		"workers": func(sh *shards.Shard) { sh.Concurrent = 0 },
 	} {
-		sh := &shardstate.Shard{Shard: &inventory.Shard{Key: "shard0", Ownership: inventory.Owned, Workers: 4}, Health: liveness.Status{Alive: true}, Role: shardstate.Open}
-		surveyed := &survey.Survey{Activity: map[string]*survey.Activity{"shard0": {Busy: 4, Stuck: 4}}}
-		zero(sh, surveyed)
-		var m isolation.Monitor
-		inv, states, now := &inventory.Inventory{Settings: &inventory.Settings{}, Main: &clone.Main{}}, &shardstate.States{Shards: []*shardstate.Shard{sh}}, time.Unix(1e9, 0)
-		m.Measure(now, inv, states, surveyed)
-		r, want := m.Measure(now.Add(time.Hour), inv, states, surveyed), name == "nothing"
-		if p := r.Shards["shard0"]; p.Saturated != want || p.Choked != want || r.Saturated[object.DefaultPool] != want {
-			t.Errorf("with zero %s: %+v", name, r)
+		sh := liveShard(4, shards.Activity{Busy: 4, Stuck: 4})
+		zero(sh)
+		var m isolation.Memory
+		pool := shards.Pool{Shards: []*shards.Shard{sh}}
+		now := time.Unix(1e9, 0)
+		m.Measure(now, pool.Shards, nil)
+		sh.Pressure = m.Measure(now.Add(time.Hour), pool.Shards, nil).Pressure["shard0"]
+		want := name == "nothing"
+		if p := sh.Pressure; p.Saturated != want || p.Blocked != want || pool.Saturated() != want {
+			t.Errorf("with zero %s: %+v", name, p)
 		}
 	}
 }

@@ -4,17 +4,14 @@ import (
 	"testing"
 	"time"
 
-	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/internal/fleet/isolation"
-	"flux-sharder/internal/fleet/liveness"
-	"flux-sharder/internal/fleet/shardstate"
-	"flux-sharder/internal/fleet/survey"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
 )
 
 // A new commit does not show on a Kustomization, so nobody can tell whose work is queued.
-func TestQueueThatNoObjectShowsChokesASaturatedShardAtOnce(t *testing.T) {
+func TestQueueThatNoObjectShowsBlocksASaturatedShardAtOnce(t *testing.T) {
 	const held = 6 * time.Second
 	for name, tc := range map[string]struct {
 		workers object.Workers
@@ -26,15 +23,13 @@ func TestQueueThatNoObjectShowsChokesASaturatedShardAtOnce(t *testing.T) {
 		"an object shows the work":   {object.Workers{Active: 2, Queued: 1, Total: 2 * held}, 1, false},
 		"the queue is being drained": {object.Workers{Active: 2, Queued: 50, Total: time.Second}, 0, false},
 	} {
-		states := &shardstate.States{
-			Shards: []*shardstate.Shard{{Shard: &inventory.Shard{Key: "shard0", Ownership: inventory.Owned, Workers: 2}, Health: liveness.Status{Alive: true}}},
-			View:   handover.View{Answers: map[string]handover.Answer{"shard0": {Fresh: true, Workers: tc.workers}}},
-		}
-		surveyed := &survey.Survey{Activity: map[string]*survey.Activity{"shard0": {Waiting: tc.shown}}}
-		var m isolation.Monitor
-		now, inv := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), &inventory.Inventory{Settings: &inventory.Settings{}}
-		m.Measure(now, inv, states, surveyed)
-		if p := m.Measure(now.Add(held), inv, states, surveyed).Shards["shard0"]; !p.Saturated || p.Choked != tc.want {
+		sh := liveShard(2, shards.Activity{Waiting: tc.shown})
+		sh.Answer = &handover.Answer{Fresh: true, Workers: tc.workers}
+		all := []*shards.Shard{sh}
+		var m isolation.Memory
+		now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+		m.Measure(now, all, nil)
+		if p := m.Measure(now.Add(held), all, nil).Pressure["shard0"]; !p.Saturated || p.Blocked != tc.want {
 			t.Errorf("%s: got %+v", name, p)
 		}
 	}
@@ -42,15 +37,16 @@ func TestQueueThatNoObjectShowsChokesASaturatedShardAtOnce(t *testing.T) {
 
 func TestQueueThatIsBeingWorkedOffDoesNotEmptyItsShard(t *testing.T) {
 	const workedOff = 120
-	var m isolation.Monitor
+	var m isolation.Memory
 	start := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	for second := range workedOff + 11 {
 		backlog := 200 - min(second, workedOff)/2
-		pressure, _ := m.Observe(start.Add(time.Duration(second)*time.Second), []isolation.Shard{
-			{Key: "shard0", Workers: 4, Busy: 4, Queued: backlog, Backlog: backlog, Churning: true, Hidden: true},
-		}, nil)
-		if choked, want := pressure["shard0"].Choked, second == workedOff+10; choked != want {
-			t.Fatalf("after %d s, with %d queued, choked is %t", second, backlog, choked)
+		// No object shows the queue, and every busy one has only just begun.
+		sh := liveShard(4, shards.Activity{Busy: 4})
+		sh.Answer = &handover.Answer{Fresh: true, Workers: object.Workers{Active: 4, Queued: backlog, Total: time.Minute}}
+		pressure := m.Measure(start.Add(time.Duration(second)*time.Second), []*shards.Shard{sh}, nil).Pressure
+		if blocked, want := pressure["shard0"].Blocked, second == workedOff+10; blocked != want {
+			t.Fatalf("after %d s, with %d queued, blocked is %t", second, backlog, blocked)
 		}
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"flux-sharder/internal/fleet/liveness"
+	"flux-sharder/internal/fleet/shards"
 )
 
 // wantLiveFor fails if the shard is taken for dead at any look within a period.
@@ -12,7 +12,7 @@ func (w *watch) wantLiveFor(t *testing.T, seconds int, heard who) {
 	t.Helper()
 	for range seconds {
 		w.pass(1, heard)
-		if w.status.State != liveness.Live || w.status.Vacant || w.status.Down || w.status.Crashed {
+		if w.status.Liveness != shards.ReasonLive || w.status.Vacant || w.status.Down || w.status.JustCrashed {
 			t.Fatalf("after %s: %+v", w.now.Sub(epoch), w.status)
 		}
 	}
@@ -61,7 +61,7 @@ func TestCrashAfterTheClockWasSetBackIsProvedAtOnce(t *testing.T) {
 
 func TestRefutedEndDatesNoCrash(t *testing.T) {
 	w := newWatch().pass(60, both).finished(time.Hour).pass(64, both).heldBy("pod0_b").pass(1, both)
-	if !w.status.Crashed || !w.status.CrashedAt.IsZero() {
+	if !w.status.JustCrashed || !w.status.CrashedAt.IsZero() {
 		t.Errorf("got %+v", w.status)
 	}
 }

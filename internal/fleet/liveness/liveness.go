@@ -62,17 +62,20 @@ func (r *run) witnessed(since, now time.Time, gap time.Duration) (proven, total 
 	return r.last.Sub(since), now.Sub(since)
 }
 
+// record is what is remembered of one shard.
 type record struct {
-	holder       string
-	renewed      time.Time
+	// holder and renewed are from the Lease at the last look.
+	holder  string
+	renewed time.Time
+	// first is when the shard was first looked at, and heard when it last showed a sign of life.
 	first, heard time.Time
-	// lastHolder is the last one heard, and heldSince when it was first.
+	// lastHolder is the holder that was heard last, and heldSince is when that holder was first heard.
 	lastHolder string
 	heldSince  time.Time
-	// fallen is Dead, Recovering or Flapping, until the probation is served.
+	// fallen is Dead, Recovering or Flapping from a failure until the probation is served, and otherwise "".
 	fallen    shards.Reason
 	probation shards.Probation
-	// restarts are the recent ones, whatever caused them.
+	// restarts are the times of the recent restarts, whatever caused them.
 	restarts []time.Time
 	// lastCrash is the last restart that no outage explains.
 	lastCrash time.Time
@@ -82,11 +85,11 @@ type record struct {
 	alive     bool
 	crashed   bool
 	crashedAt time.Time
-	// deceased is the last holder that its pod's status showed to have crashed, until another is heard.
+	// deceased names the holder of the Lease whose process has ended by its pod's status. The next renewal clears it.
 	deceased string
 	// finished is the last end of a process that the pod's status has shown, and finishedAtFirst the one at the first look.
 	finished, finishedAtFirst time.Time
-	// outlived is an end that was known before a renewal was heard, and so is not the holder's.
+	// outlived is the end of a process that was known before the last renewal, and so was not the present holder's.
 	outlived time.Time
 }
 
@@ -238,7 +241,7 @@ func (m *Memory) judge(now time.Time, s Sign, status shards.Health) shards.Healt
 		rec.fall(now, shards.ReasonFlapping)
 	}
 	status.Liveness = rec.state(s, status)
-	status.Crashed = rec.crashed
+	status.JustCrashed = rec.crashed
 	status.CrashedAt = rec.crashedAt
 	if status.Alive && rec.fallen != "" {
 		status.ProbationEnds = rec.heldSince.Add(rec.probation.Length(s.Timing.Probation()))

@@ -4,24 +4,25 @@ import (
 	"testing"
 	"time"
 
-	"flux-sharder/internal/clone"
 	"flux-sharder/internal/fleet/liveness"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/snapshot"
+	"flux-sharder/internal/timing"
 )
 
 var (
-	epoch  = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	timing = clone.Timing{Duration: 35 * time.Second, Retry: 5 * time.Second}
+	epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	lease = timing.Lease{Duration: 35 * time.Second, Retry: 5 * time.Second}
 )
 
-// watch shows a Tracker two shards, one look a second. The first is under test.
+// watch shows a Memory two shards, one look a second. The first is under test.
 type watch struct {
-	tracker     liveness.Tracker
+	memory      liveness.Memory
 	now         time.Time
 	shard, peer liveness.Sign
 	// skew is that of the clock in the first shard's Lease.
 	skew    time.Duration
-	status  liveness.Status
+	status  shards.Health
 	crashes int
 }
 
@@ -38,19 +39,19 @@ var (
 func newWatch() *watch {
 	return &watch{
 		now:   epoch,
-		shard: liveness.Sign{Key: "shard0", Timing: timing, Holder: "pod0_a", Renewed: epoch},
-		peer:  liveness.Sign{Key: "shard1", Timing: timing, Holder: "pod1_a", Renewed: epoch},
+		shard: liveness.Sign{Key: "shard0", Timing: lease, Holder: "pod0_a", Renewed: epoch},
+		peer:  liveness.Sign{Key: "shard1", Timing: lease, Holder: "pod1_a", Renewed: epoch},
 	}
 }
 
 func (w *watch) pass(seconds int, heard who) *watch {
 	for range seconds {
 		w.now = w.now.Add(time.Second)
-		if w.now.Sub(epoch)%timing.Retry == 0 {
+		if w.now.Sub(epoch)%lease.Retry == 0 {
 			w.renew(heard)
 		}
-		w.status = w.tracker.Observe(w.now, []liveness.Sign{w.shard, w.peer})[0]
-		if w.status.Crashed {
+		w.status = w.memory.Observe(w.now, []liveness.Sign{w.shard, w.peer})[0]
+		if w.status.JustCrashed {
 			w.crashes++
 		}
 	}
@@ -65,7 +66,7 @@ func (w *watch) renew(heard who) {
 		w.peer.Renewed = w.now
 	}
 	if heard.probe {
-		w.tracker.Answered(w.now, timing)
+		w.memory.Answered(w.now, lease)
 	}
 }
 
@@ -84,10 +85,10 @@ func (w *watch) skewed(skew time.Duration) *watch {
 	return w
 }
 
-func (w *watch) want(t *testing.T, state liveness.State) {
+func (w *watch) want(t *testing.T, state shards.Reason) {
 	t.Helper()
-	if w.status.State != state {
-		t.Fatalf("after %s the shard is %s, want %s", w.now.Sub(epoch), w.status.State, state)
+	if w.status.Liveness != state {
+		t.Fatalf("after %s the shard is %s, want %s", w.now.Sub(epoch), w.status.Liveness, state)
 	}
 }
 
@@ -95,46 +96,46 @@ func TestShardIsDeadOnlyIfItCouldHaveRenewed(t *testing.T) {
 	for _, tc := range []struct {
 		name    string
 		history func(*watch)
-		want    liveness.State
+		want    shards.Reason
 		crashes int
 	}{
-		{name: "renewing", want: liveness.Live, history: func(w *watch) { w.pass(600, both) }},
-		{name: "two renewals missed", want: liveness.Live, history: func(w *watch) { w.pass(15, peerOnly) }},
-		{name: "silent for 44 s", want: liveness.Silent, history: func(w *watch) { w.pass(44, peerOnly) }},
-		{name: "silent for 45 s", want: liveness.Dead, crashes: 1, history: func(w *watch) { w.pass(45, peerOnly) }},
-		{name: "dead for long", want: liveness.Dead, crashes: 1, history: func(w *watch) { w.pass(600, peerOnly) }},
-		{name: "outage", want: liveness.Silent, history: func(w *watch) { w.patient(time.Minute).pass(3600, nobody) }},
-		{name: "last back from an outage", want: liveness.Silent, history: func(w *watch) { w.pass(600, nobody).pass(345, peerOnly) }},
-		{name: "never back from an outage", want: liveness.Dead, crashes: 1, history: func(w *watch) { w.pass(600, nobody).pass(350, peerOnly) }},
-		{name: "never back from a short outage", want: liveness.Dead, crashes: 1, history: func(w *watch) { w.pass(30, nobody).pass(85, peerOnly) }},
-		{name: "restarted by an outage", want: liveness.Live, history: func(w *watch) {
+		{name: "renewing", want: shards.ReasonLive, history: func(w *watch) { w.pass(600, both) }},
+		{name: "two renewals missed", want: shards.ReasonLive, history: func(w *watch) { w.pass(15, peerOnly) }},
+		{name: "silent for 44 s", want: shards.ReasonSilent, history: func(w *watch) { w.pass(44, peerOnly) }},
+		{name: "silent for 45 s", want: shards.ReasonDead, crashes: 1, history: func(w *watch) { w.pass(45, peerOnly) }},
+		{name: "dead for long", want: shards.ReasonDead, crashes: 1, history: func(w *watch) { w.pass(600, peerOnly) }},
+		{name: "outage", want: shards.ReasonSilent, history: func(w *watch) { w.patient(time.Minute).pass(3600, nobody) }},
+		{name: "last back from an outage", want: shards.ReasonSilent, history: func(w *watch) { w.pass(600, nobody).pass(345, peerOnly) }},
+		{name: "never back from an outage", want: shards.ReasonDead, crashes: 1, history: func(w *watch) { w.pass(600, nobody).pass(350, peerOnly) }},
+		{name: "never back from a short outage", want: shards.ReasonDead, crashes: 1, history: func(w *watch) { w.pass(30, nobody).pass(85, peerOnly) }},
+		{name: "restarted by an outage", want: shards.ReasonLive, history: func(w *watch) {
 			w.pass(60, nobody).pass(30, peerOnly).heldBy("pod0_b").pass(5, both)
 		}},
-		{name: "API server that answers now and then", want: liveness.Silent, history: func(w *watch) {
+		{name: "API server that answers now and then", want: shards.ReasonSilent, history: func(w *watch) {
 			for range 20 {
 				w.pass(20, nobody).pass(10, peerOnly)
 			}
 		}},
-		{name: "a write was refused", want: liveness.Silent, history: func(w *watch) {
-			w.pass(40, peerOnly).tracker.Outage()
+		{name: "a write was refused", want: shards.ReasonSilent, history: func(w *watch) {
+			w.pass(40, peerOnly).memory.Outage()
 			w.pass(40, peerOnly)
 		}},
-		{name: "alone, without patience", want: liveness.Silent, history: func(w *watch) { w.pass(3600, apiOnly) }},
-		{name: "alone, within patience", want: liveness.Silent, history: func(w *watch) { w.patient(5*time.Minute).pass(299, apiOnly) }},
-		{name: "alone, past patience", want: liveness.Dead, crashes: 1, history: func(w *watch) { w.patient(5*time.Minute).pass(300, apiOnly) }},
-		{name: "clock an hour behind", want: liveness.Live, history: func(w *watch) { w.skewed(-time.Hour).pass(600, both) }},
-		{name: "clock an hour ahead, then silent", want: liveness.Dead, crashes: 1, history: func(w *watch) {
+		{name: "alone, without patience", want: shards.ReasonSilent, history: func(w *watch) { w.pass(3600, apiOnly) }},
+		{name: "alone, within patience", want: shards.ReasonSilent, history: func(w *watch) { w.patient(5*time.Minute).pass(299, apiOnly) }},
+		{name: "alone, past patience", want: shards.ReasonDead, crashes: 1, history: func(w *watch) { w.patient(5*time.Minute).pass(300, apiOnly) }},
+		{name: "clock an hour behind", want: shards.ReasonLive, history: func(w *watch) { w.skewed(-time.Hour).pass(600, both) }},
+		{name: "clock an hour ahead, then silent", want: shards.ReasonDead, crashes: 1, history: func(w *watch) {
 			w.skewed(time.Hour).pass(10, both).pass(45, peerOnly)
 		}},
-		{name: "rolled", want: liveness.Live, history: func(w *watch) { w.heldBy("").pass(40, peerOnly).heldBy("pod2_a").pass(5, both) }},
-		{name: "restarted once", want: liveness.Live, crashes: 1, history: func(w *watch) { w.pass(35, peerOnly).heldBy("pod0_b").pass(5, both) }},
-		{name: "restarted twice", want: liveness.Flapping, crashes: 2, history: func(w *watch) {
+		{name: "rolled", want: shards.ReasonLive, history: func(w *watch) { w.heldBy("").pass(40, peerOnly).heldBy("pod2_a").pass(5, both) }},
+		{name: "restarted once", want: shards.ReasonLive, crashes: 1, history: func(w *watch) { w.pass(35, peerOnly).heldBy("pod0_b").pass(5, both) }},
+		{name: "restarted twice", want: shards.ReasonFlapping, crashes: 2, history: func(w *watch) {
 			w.pass(35, peerOnly).heldBy("pod0_b").pass(5, both).pass(35, peerOnly).heldBy("pod0_c").pass(5, both)
 		}},
-		{name: "restarted twice in an hour", want: liveness.Live, crashes: 2, history: func(w *watch) {
+		{name: "restarted twice in an hour", want: shards.ReasonLive, crashes: 2, history: func(w *watch) {
 			w.heldBy("pod0_b").pass(3600, both).heldBy("pod0_c").pass(5, both)
 		}},
-		{name: "our fence is renewed", want: liveness.Dead, crashes: 1, history: func(w *watch) {
+		{name: "our fence is renewed", want: shards.ReasonDead, crashes: 1, history: func(w *watch) {
 			w.pass(45, peerOnly).heldBy(snapshot.FenceHolder).pass(120, both)
 		}},
 	} {
@@ -153,9 +154,9 @@ func TestProbationDoublesWithEachFallAndIsForgivenInTime(t *testing.T) {
 	w := newWatch().pass(10, both)
 	fallAndServe := func(minutes int) {
 		t.Helper()
-		w.pass(60, peerOnly).want(t, liveness.Dead)
-		w.pass(60*minutes, both).want(t, liveness.Recovering)
-		w.pass(5, both).want(t, liveness.Live)
+		w.pass(60, peerOnly).want(t, shards.ReasonDead)
+		w.pass(60*minutes, both).want(t, shards.ReasonRecovering)
+		w.pass(5, both).want(t, shards.ReasonLive)
 	}
 	for _, minutes := range []int{1, 2, 4, 8, 16, 32, 32} {
 		fallAndServe(minutes)
@@ -166,9 +167,9 @@ func TestProbationDoublesWithEachFallAndIsForgivenInTime(t *testing.T) {
 
 func TestShardThatStartsSlowlyServesNoProbation(t *testing.T) {
 	w := newWatch().heldBy("")
-	w.pass(30, peerOnly).want(t, liveness.Starting)
-	w.pass(30, peerOnly).want(t, liveness.Dead)
-	w.heldBy("pod0_a").pass(1, both).want(t, liveness.Live)
+	w.pass(30, peerOnly).want(t, shards.ReasonStarting)
+	w.pass(30, peerOnly).want(t, shards.ReasonDead)
+	w.heldBy("pod0_a").pass(1, both).want(t, shards.ReasonLive)
 }
 
 func TestFirstLookTrustsOnlyARecentRenewalAndWhatWasRecorded(t *testing.T) {
@@ -176,28 +177,28 @@ func TestFirstLookTrustsOnlyARecentRenewalAndWhatWasRecorded(t *testing.T) {
 		name     string
 		holder   string
 		age      time.Duration
-		recorded liveness.State
-		want     liveness.State
+		recorded shards.Reason
+		want     shards.Reason
 		down     bool
 	}{
-		{name: "recent", holder: "pod0_a", age: 5 * time.Second, want: liveness.Live},
-		{name: "old", holder: "pod0_a", age: time.Hour, want: liveness.Silent},
-		{name: "from the future", holder: "pod0_a", age: -time.Hour, want: liveness.Silent},
-		{name: "given up", want: liveness.Starting, down: true},
-		{name: "fenced", holder: snapshot.FenceHolder, want: liveness.Dead, down: true},
-		{name: "was dead, no holder", recorded: liveness.Dead, want: liveness.Dead, down: true},
-		{name: "was dead, renews", holder: "pod0_a", recorded: liveness.Dead, want: liveness.Recovering},
-		{name: "was on probation", holder: "pod0_a", recorded: liveness.Recovering, want: liveness.Recovering},
-		{name: "was flapping", holder: "pod0_a", recorded: liveness.Flapping, want: liveness.Flapping},
+		{name: "recent", holder: "pod0_a", age: 5 * time.Second, want: shards.ReasonLive},
+		{name: "old", holder: "pod0_a", age: time.Hour, want: shards.ReasonSilent},
+		{name: "from the future", holder: "pod0_a", age: -time.Hour, want: shards.ReasonSilent},
+		{name: "given up", want: shards.ReasonStarting, down: true},
+		{name: "fenced", holder: snapshot.FenceHolder, want: shards.ReasonDead, down: true},
+		{name: "was dead, no holder", recorded: shards.ReasonDead, want: shards.ReasonDead, down: true},
+		{name: "was dead, renews", holder: "pod0_a", recorded: shards.ReasonDead, want: shards.ReasonRecovering},
+		{name: "was on probation", holder: "pod0_a", recorded: shards.ReasonRecovering, want: shards.ReasonRecovering},
+		{name: "was flapping", holder: "pod0_a", recorded: shards.ReasonFlapping, want: shards.ReasonFlapping},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			w := newWatch().heldBy(tc.holder)
 			w.shard.Renewed = epoch.Add(-tc.age)
 			if tc.recorded != "" {
-				w.tracker.Restore(map[string]liveness.State{"shard0": tc.recorded})
+				w.memory.Restore(map[string]shards.Reason{"shard0": tc.recorded})
 			}
 			w.pass(1, nobody).want(t, tc.want)
-			if w.status.Down != tc.down || w.status.Crashed {
+			if w.status.Down != tc.down || w.status.JustCrashed {
 				t.Errorf("got %+v, want Down=%t and no crash", w.status, tc.down)
 			}
 		})
@@ -206,25 +207,25 @@ func TestFirstLookTrustsOnlyARecentRenewalAndWhatWasRecorded(t *testing.T) {
 
 func TestShardWithoutALeaseLivesByReadiness(t *testing.T) {
 	w := newWatch()
-	w.shard = liveness.Sign{Key: "shard0", Timing: timing, Leaseless: true, Ready: true}
-	w.pass(600, peerOnly).want(t, liveness.Live)
+	w.shard = liveness.Sign{Key: "shard0", Timing: lease, Leaseless: true, Ready: true}
+	w.pass(600, peerOnly).want(t, shards.ReasonLive)
 	w.shard.Ready = false
-	w.pass(44, peerOnly).want(t, liveness.Silent)
-	w.pass(1, peerOnly).want(t, liveness.Dead)
+	w.pass(44, peerOnly).want(t, shards.ReasonSilent)
+	w.pass(1, peerOnly).want(t, shards.ReasonDead)
 }
 
 func TestReadinessIsNoWitnessAgainstAnotherShard(t *testing.T) {
 	w := newWatch()
-	w.peer = liveness.Sign{Key: "shard1", Timing: timing, Leaseless: true, Ready: true}
-	w.pass(10, both).pass(600, nobody).want(t, liveness.Silent)
+	w.peer = liveness.Sign{Key: "shard1", Timing: lease, Leaseless: true, Ready: true}
+	w.pass(10, both).pass(600, nobody).want(t, shards.ReasonSilent)
 }
 
 func TestProbeIsNeededOnlyWhileNoShardIsHeard(t *testing.T) {
 	w := newWatch().pass(14, peerOnly)
-	if w.tracker.NeedsProbe(w.now, timing) {
+	if w.memory.NeedsProbe(w.now, lease) {
 		t.Error("a probe is asked for between two renewals")
 	}
-	if w.pass(5, nobody); !w.tracker.NeedsProbe(w.now, timing) {
+	if w.pass(5, nobody); !w.memory.NeedsProbe(w.now, lease) {
 		t.Error("no probe is asked for after a missed renewal")
 	}
 }

@@ -12,7 +12,7 @@ import (
 // A restart counts against a shard only as far as another controller did without it. What
 // restarts them all, such as a firewall that drops connections, is no reason to move anything.
 
-// ObserveMain takes one look at the main controller, before Observe takes that at the shards.
+// ObserveMain takes one look at the main controller, and is called before Observe looks at the shards.
 func (m *Memory) ObserveMain(now time.Time, s Sign) {
 	if m.main.first.IsZero() {
 		m.main = *newRecord(now, s)

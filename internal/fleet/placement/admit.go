@@ -33,7 +33,8 @@ func (r *Result) Admit(o *object.Object, since SincePlan) (handover.Move, bool) 
 	}
 
 	var to *bin
-	home := cmp.Or(r.Homes[group], since.Homes[group])
+	// A group that was started while this plan was being made stays where its first object went.
+	home := cmp.Or(since.Homes[group], r.Homes[group])
 	switch pin := find(bins, scope.PinOf(group, o)); {
 	case home != "":
 		to = find(bins, home)

@@ -60,14 +60,15 @@ func BenchmarkAdmit(b *testing.B) {
 		isNew bool
 	}{{"known-tenant", false}, {"new-tenant", true}} {
 		b.Run(tenant.name, func(b *testing.B) {
-			plan := w.plan()
+			a := w.admitter(w.plan())
 			r := &object.Object{ID: object.ID{Namespace: w.Objects[0].Namespace, Name: "new"}}
 			b.ReportAllocs()
 			for b.Loop() {
 				if tenant.isNew {
-					delete(plan.Homes, r.Namespace)
+					delete(a.result.Homes, r.Namespace)
+					delete(a.since.Homes, r.Namespace)
 				}
-				if _, ok := plan.Admit(w.Scope, r); !ok {
+				if _, ok := a.admit(r); !ok {
 					b.Fatal("the release was not admitted")
 				}
 			}

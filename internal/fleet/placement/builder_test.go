@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"flux-sharder/internal/fleet/placement"
-	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
 )
@@ -25,11 +25,19 @@ const (
 	git         = "kustomize-controller"
 )
 
+// These are the statuses that placement tells apart.
+var (
+	live     = shards.Status{State: shards.Live}
+	draining = shards.Status{State: shards.Draining, MoveReason: handover.Shrink}
+	starting = shards.Status{State: shards.Pending, Expected: true}
+	onHold   = shards.Status{State: shards.Pending}
+)
+
 // world builds a planner's input.
 type world struct{ placement.Problem }
 
-// newWorld has one shard for each role, the default policy, and placeholder adopted.
-func newWorld(roles ...shardstate.Role) *world {
+// newWorld has one shard for each status, the default policy, and placeholder adopted.
+func newWorld(statuses ...shards.Status) *world {
 	w := &world{Problem: placement.Problem{
 		Scope: &placement.Scope{
 			Policy:        placement.Policy{AdoptKeys: []string{placeholder}, Threshold: placement.DefaultThreshold},
@@ -38,13 +46,17 @@ func newWorld(roles ...shardstate.Role) *world {
 		MainWatches: func(key string) bool { return key == "" },
 		Rebalance:   map[object.Pool]bool{object.DefaultPool: true}, ToMain: map[object.Pool]handover.Reason{},
 	}}
-	for i, role := range roles {
-		w.Shards = append(w.Shards, placement.Shard{Key: object.DefaultPool.Key(i), Role: role, Why: handover.Shrink})
+	for i, status := range statuses {
+		w.Shards = append(w.Shards, &shards.Shard{
+			Key:      object.DefaultPool.Key(i),
+			Workload: shards.Workload{Ownership: shards.Owned},
+			Status:   status,
+		})
 	}
 	return w
 }
 
-func open(n int) []shardstate.Role { return slices.Repeat([]shardstate.Role{shardstate.Open}, n) }
+func open(n int) []shards.Status { return slices.Repeat([]shards.Status{live}, n) }
 
 // add creates a release, which the caller may still change.
 func (w *world) add(namespace, key string) *object.Object {
@@ -93,6 +105,31 @@ func (w *world) settle() *placement.Plan {
 	return plan
 }
 
+// admitter places new objects after a plan, and keeps count of them as the operator does.
+type admitter struct {
+	result *placement.Result
+	since  placement.SincePlan
+}
+
+func (w *world) admitter(plan *placement.Plan) *admitter {
+	return &admitter{
+		result: &placement.Result{Plan: *plan, Scope: w.Scope},
+		since:  placement.SincePlan{Namespaces: w.Scope.Namespaces, Homes: map[string]string{}, Objects: map[string]int{}},
+	}
+}
+
+func (a *admitter) admit(o *object.Object) (handover.Move, bool) {
+	move, ok := a.result.Admit(o, a.since)
+	if !ok {
+		return move, false
+	}
+	a.since.Objects[move.To]++
+	if a.result.Homes[move.Group] == "" {
+		a.since.Homes[move.Group] = move.To
+	}
+	return move, true
+}
+
 // counts is the number of releases by key.
 func (w *world) counts() map[string]int {
 	counts := map[string]int{}
@@ -102,8 +139,8 @@ func (w *world) counts() map[string]int {
 	return counts
 }
 
-func (w *world) has(key string, role shardstate.Role) bool {
-	return slices.ContainsFunc(w.Shards, func(s placement.Shard) bool { return s.Key == key && s.Role == role })
+func (w *world) has(key string, status shards.Status) bool {
+	return slices.ContainsFunc(w.Shards, func(s *shards.Shard) bool { return s.Key == key && s.Status == status })
 }
 
 // describe spells each move as "name from>to reason".

@@ -29,13 +29,14 @@ func (s *Scope) whyEssential(o *object.Object) Exclusion {
 	}
 }
 
-// aimsAtSystem goes by the spec, in which anybody can write anything. Flux's namespace is also the target of
-// Kustomizations that only keep sources and releases there, so for that the inventory decides once there is one.
+// aimsAtSystem reports whether an object's spec, in which anybody can write anything, targets a system namespace.
+// Flux's namespace is also the target of Kustomizations that only keep sources and releases there,
+// so for that namespace the inventory decides once there is one.
 func (s *Scope) aimsAtSystem(o *object.Object) bool {
 	return o.Target == metav1.NamespaceSystem || o.Target == s.FluxNamespace && !o.Inventoried
 }
 
-// appliedToSystem goes by what the API server has let an object apply.
+// appliedToSystem reports whether the API server has let an object apply something to a system namespace.
 func (s *Scope) appliedToSystem(o *object.Object) bool {
 	return o.Applied != nil && (o.Applied.InSystem || slices.Contains(o.Applied.Workloads, s.FluxNamespace))
 }

@@ -34,7 +34,7 @@ func (p *planner) settle() {
 
 // readPins applies the user's pins to a group that no declared key ties down.
 func (p *planner) readPins(g *group) {
-	key, namespace := "", ""
+	var key, namespace string
 	for _, m := range g.members {
 		o := m.object
 		if o.Namespace == namespace {
@@ -50,13 +50,14 @@ func (p *planner) readPins(g *group) {
 	case b == nil || b.MoveReason == handover.Shrink:
 		p.plan.BadPins = append(p.plan.BadPins, BadPin{Group: g.name, Key: key})
 	case b.WillTakeWork():
-		g.pin, g.chosen = b, true
+		g.pin = b
+		g.chosen = true
 	}
 }
 
 // newHome saves a share for shards that are starting, but a failover does not wait for one.
 func (g *group) newHome() *bin {
-	if slices.ContainsFunc(g.members, func(m member) bool { return m.on != nil && m.on.HasCrashed() }) {
+	if slices.ContainsFunc(g.members, func(m member) bool { return m.on != nil && m.on.FailsOver() }) {
 		if b := preferring(g.bins, g.hasWork, (*bin).TakesWork); b != nil {
 			return b
 		}
@@ -67,7 +68,8 @@ func (g *group) newHome() *bin {
 func (p *planner) currentHome(g *group) (*bin, handover.Reason) {
 	if g.chosen {
 		return g.pin, handover.Pin
-	} else if g.pin != nil {
+	}
+	if g.pin != nil {
 		return g.pin, ""
 	}
 	if intent, ok := p.Intents[g.name]; ok {
@@ -77,7 +79,7 @@ func (p *planner) currentHome(g *group) (*bin, handover.Reason) {
 	}
 	home := homeByLabels(g, p.Homes[g.name])
 	// A probation can be long, and an object without a controller must not sit it out.
-	if home != nil && home.OnHold() && home.HasCrashed() && slices.ContainsFunc(g.members, member.stranded) {
+	if home != nil && home.OnHold() && home.FailsOver() && slices.ContainsFunc(g.members, member.stranded) {
 		return nil, ""
 	}
 	return home, ""
@@ -92,7 +94,8 @@ func homeByLabels(g *group, last string) *bin {
 		count  int
 		newest int64
 	}
-	shares, allOurs := make([]share, 0, 2), true
+	shares := make([]share, 0, 2)
+	allOurs := true
 	for _, m := range g.members {
 		b := m.on
 		if b == nil || b.LosesWork() {
@@ -100,7 +103,8 @@ func homeByLabels(g *group, last string) *bin {
 		}
 		i := slices.IndexFunc(shares, func(s share) bool { return s.bin == b })
 		if i < 0 {
-			i, shares = len(shares), append(shares, share{bin: b})
+			i = len(shares)
+			shares = append(shares, share{bin: b})
 		}
 		shares[i].count++
 		shares[i].newest = max(shares[i].newest, m.written)

@@ -11,8 +11,8 @@ func (s *Scope) Adopts(key string) bool {
 	return key != object.MainKey && slices.Contains(s.AdoptKeys, key)
 }
 
-// Owns reports whether key is that of one of our shards, be there such a shard or
-// not, or of one that we retire.
+// Owns reports whether a key is that of one of our shards, which need not exist,
+// or that of a shard which we retire.
 func (s *Scope) Owns(key string) bool {
 	if !s.Pools.Has(key) {
 		return s.Retiring[key] && !s.Adopts(key)

@@ -12,11 +12,13 @@ import (
 // finish turns homes into moves.
 func (p *planner) finish() {
 	plan := p.plan
-	plan.Homes, plan.Groups = make(map[string]string, len(p.groups)), len(p.groups)
+	plan.Homes = make(map[string]string, len(p.groups))
+	plan.Groups = len(p.groups)
 	plan.Moves = slices.Grow(plan.Moves, p.countAway())
 	for _, g := range p.groups {
 		if load := plan.Pools[g.pool]; len(g.members) > load.LargestSize {
-			load.Largest, load.LargestSize = g.name, len(g.members)
+			load.Largest = g.name
+			load.LargestSize = len(g.members)
 		}
 		if g.home != nil {
 			plan.Homes[g.name] = g.home.Key
@@ -51,7 +53,8 @@ func (p *planner) countAway() (n int) {
 // route adds the moves that take a group's objects home, or to the main controller.
 func (p *planner) route(g *group) {
 	plan := p.plan
-	first, unfinished := len(plan.Moves), false
+	first := len(plan.Moves)
+	unfinished := false
 	for _, m := range g.members {
 		claim := m.claim
 		away := !m.ending && (g.home == nil || g.home != m.on)
@@ -87,7 +90,7 @@ func (p *planner) nextMove(g *group, m member) (handover.Move, bool) {
 	case !expected && p.mayReturn(g, m):
 		move.Reason = p.ToMain[g.pool]
 		return move, true
-	case expected && (m.on == nil || !m.on.HasCrashed()):
+	case expected && (m.on == nil || !m.on.FailsOver()):
 		// Only a failover does not wait for a shard that is starting.
 		p.postponed = append(p.postponed, m.object.ID)
 		return move, false

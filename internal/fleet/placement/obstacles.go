@@ -36,7 +36,8 @@ func (r *Result) report(in Input) {
 		r.reportStrays(in)
 	}
 	r.reportTransfers(inv)
-	if main != nil && !in.View.Accepting[object.MainKey] && slices.ContainsFunc(r.Moves, func(m handover.Move) bool { return m.To == object.MainKey }) {
+	toMain := func(m handover.Move) bool { return m.To == object.MainKey }
+	if main != nil && !in.View.Accepting[object.MainKey] && slices.ContainsFunc(r.Moves, toMain) {
 		r.Events = append(r.Events, inv.Say.MainNotReady(main))
 	}
 }
@@ -57,7 +58,8 @@ func (r *Result) reportUnusedPins(in Input) {
 	unused := maps.Clone(r.Scope.Pins)
 	for i := 0; len(unused) > 0 && i < len(in.Objects); i++ {
 		if o := in.Objects[i]; r.Scope.Exclusion(o) == "" {
-			if delete(unused, r.Scope.Group(o)); r.Scope.GroupBy.Profile == nil {
+			delete(unused, r.Scope.Group(o))
+			if r.Scope.GroupBy.Profile == nil {
 				delete(unused, o.Namespace)
 			}
 		}
@@ -68,10 +70,11 @@ func (r *Result) reportUnusedPins(in Input) {
 }
 
 func (r *Result) reportEmptyPools(in Input) {
+	inv := in.Inventory
 	for _, rule := range r.Scope.Rules {
 		takes := func(o *object.Object) bool { return r.Scope.PoolOf(o) == rule.Pool && r.Scope.Exclusion(o) == "" }
 		if r.Of(rule.Pool).Objects == 0 && !slices.ContainsFunc(in.Objects, takes) {
-			r.Events = append(r.Events, in.Inventory.Say.PoolMatchesNothing(in.Inventory.MainDeployment(), rule.Pool.Name(), rule.String()))
+			r.Events = append(r.Events, inv.Say.PoolMatchesNothing(inv.MainDeployment(), rule.Pool.Name(), rule.String()))
 		}
 	}
 }
@@ -93,9 +96,11 @@ func (r *Result) reportStrays(in Input) {
 
 // pinsByKey names the pins on each key, and gives the first of them.
 func pinsByKey(pins []*object.Object) (names map[string][]string, first map[string]*object.Object) {
-	names, first = map[string][]string{}, map[string]*object.Object{}
+	names = map[string][]string{}
+	first = map[string]*object.Object{}
 	for _, o := range pins {
-		if names[o.Key] = append(names[o.Key], fmt.Sprintf("%s (by %q)", o.ID, o.DeclaredBy)); first[o.Key] == nil {
+		names[o.Key] = append(names[o.Key], fmt.Sprintf("%s (by %q)", o.ID, o.DeclaredBy))
+		if first[o.Key] == nil {
 			first[o.Key] = o
 		}
 	}
@@ -132,17 +137,23 @@ func (r *Result) reportPins(in Input) {
 // reportTransfers gives one event for all groups that leave a shard for one reason.
 func (r *Result) reportTransfers(inv *inventory.Inventory) {
 	for _, sh := range inv.Shards {
-		fleeing := map[bool][]string{}
+		var isolated, rebalanced []string
 		for _, t := range r.Transfers {
-			if flees := t.Reason == handover.Isolation; t.From == sh.Key {
-				fleeing[flees] = append(fleeing[flees], t.Group+" to "+t.To)
+			if t.From != sh.Key {
+				continue
+			}
+			text := t.Group + " to " + t.To
+			if t.Reason == handover.Isolation {
+				isolated = append(isolated, text)
+			} else {
+				rebalanced = append(rebalanced, text)
 			}
 		}
-		if fleeing[true] != nil {
-			r.Events = append(r.Events, inv.Say.NeighboursMoving(sh.Deployment, sh.Key, fleeing[true]))
+		if len(isolated) > 0 {
+			r.Events = append(r.Events, inv.Say.NeighboursMoving(sh.Deployment, sh.Key, isolated))
 		}
-		if fleeing[false] != nil {
-			r.Events = append(r.Events, inv.Say.Rebalancing(sh.Deployment, sh.Key, fleeing[false]))
+		if len(rebalanced) > 0 {
+			r.Events = append(r.Events, inv.Say.Rebalancing(sh.Deployment, sh.Key, rebalanced))
 		}
 	}
 }

@@ -77,6 +77,8 @@ type Memory struct {
 	homes   map[string]string
 	intents map[string]Intent
 	ties    tieCache
+	// drained means that the last plan was made during a drain, which may have stored claims since.
+	drained bool
 }
 
 // Restored returns the Memory of a process that starts now, with the claims that an earlier one has stored.
@@ -95,6 +97,10 @@ func (m *Memory) ForgetIntents() { m.intents = nil }
 func (m *Memory) Place(in Input) *Result {
 	inv := in.Inventory
 	m.noteAdmitted(in.Admitted)
+	if inv.Drained || m.drained {
+		m.adoptStoredClaims(in)
+	}
+	m.drained = inv.Drained
 	problem := &Problem{
 		Scope:       in.Scope,
 		Objects:     in.Objects,
@@ -142,10 +148,10 @@ func (m *Memory) noteAdmitted(admitted map[string]string) {
 		return
 	}
 	intents := make(map[string]Intent, len(m.intents)+len(admitted))
+	maps.Copy(intents, m.intents)
 	for group, key := range admitted {
 		intents[group] = Intent{To: key, Reason: handover.Place}
 	}
-	maps.Copy(intents, m.intents)
 	m.intents = intents
 }
 
@@ -197,6 +203,17 @@ func (r *Result) labelNamespaces(in Input) {
 			r.NamespaceLabels[name] = home
 		}
 	}
+}
+
+// adoptStoredClaims takes up the claims of a drain, which may have taken keys off before we saw why.
+func (m *Memory) adoptStoredClaims(in Input) {
+	claimed := map[object.ID]bool{}
+	maps.Copy(claimed, m.claimed)
+	for _, name := range in.StoredClaims() {
+		claimed[object.ParseID(name)] = true
+	}
+	m.claimed = claimed
+	in.Scope.Claimed = claimed
 }
 
 // claim keeps the plan's claims, and all earlier ones while the install is not in order. It holds back

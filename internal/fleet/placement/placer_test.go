@@ -10,40 +10,65 @@ import (
 	"flux-sharder/internal/clone"
 	"flux-sharder/internal/fleet/inventory"
 	"flux-sharder/internal/fleet/placement"
-	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/fleet/survey"
 	"flux-sharder/internal/handover"
 )
 
 // place plans for an open shard0 and a surplus shard1, and describes the moves that may be made.
 func place(w *world, change func(*placement.Input)) []string {
-	shard := func(key string, role shardstate.Role) *shardstate.Shard {
-		return &shardstate.Shard{Shard: &inventory.Shard{Key: key, Ownership: inventory.Owned}, Role: role, Why: handover.Shrink}
-	}
 	w.Scope.Main = labels.Everything()
+	pool := &shards.Pool{
+		Shards:      newWorld(live, draining).Shards,
+		Permissions: shards.Permissions{Possible: shards.Everything, Allowed: shards.Everything},
+	}
 	in := placement.Input{
-		Inventory: &inventory.Inventory{Settings: &inventory.Settings{}, Mode: inventory.Normal, Main: &clone.Main{}, MainReady: true},
-		States:    &shardstate.States{Shards: []*shardstate.Shard{shard("shard0", shardstate.Open), shard("shard1", shardstate.Leaving)}},
-		Survey:    &survey.Survey{}, Scope: w.Scope, Objects: w.Objects, StoredClaims: func() []string { return nil },
+		Now: time.Unix(1e9, 0),
+		Inventory: &inventory.Inventory{
+			Settings:  &inventory.Settings{},
+			Main:      &clone.Main{},
+			MainReady: true,
+			Pools:     []*shards.Pool{pool},
+			Shards:    pool.Shards,
+		},
+		View:         &handover.View{},
+		Survey:       &survey.Survey{},
+		Scope:        w.Scope,
+		Objects:      w.Objects,
+		StoredClaims: func() []string { return nil },
 	}
 	change(&in)
-	return describe(new(placement.Placer).Place(time.Unix(1e9, 0), in).Moves)
+	return describe(new(placement.Memory).Place(in).Moves)
 }
 
 func TestOnlyMovesThatTheInstallPermitsAreMadeAndNoneOnAZeroInput(t *testing.T) {
 	type input = *placement.Input
+	const parked = shards.Fence | shards.Stop
 	const fresh, installed, surplus = "r000 >shard0 place", "r001 >shard0 place", "r002 shard1>shard0 shrink"
 	for name, tc := range map[string]struct {
 		change func(input)
 		want   []string
 	}{
-		"in order":           {func(input) {}, []string{fresh, installed, surplus}},
-		"paused":             {func(in input) { in.Inventory.Paused = true }, []string{fresh}},
-		"draining one shard": {func(in input) { in.Inventory.Settings.Only = "shard1" }, []string{surplus}},
-		"parked":             {func(in input) { in.Inventory.Mode = inventory.Parked }, nil},
-		"zero inventory":     {func(in input) { in.Inventory = &inventory.Inventory{Settings: &inventory.Settings{}} }, nil},
-		"zero states":        {func(in input) { in.States = &shardstate.States{} }, nil},
-		"zero roles":         {func(in input) { in.States.Shards[0].Role, in.States.Shards[1].Role = 0, 0 }, nil},
+		"in order": {func(input) {}, []string{fresh, installed, surplus}},
+		"paused": {func(in input) {
+			in.Inventory.Pools[0].Allowed = shards.Admit | shards.Fence | shards.Start | shards.Create
+		}, []string{fresh}},
+		"draining one shard": {func(in input) { in.Inventory.Pools[0].Only = "shard1" }, []string{surplus}},
+		"parked": {func(in input) {
+			in.Inventory.Pools[0].Permissions = shards.Permissions{Possible: parked, Allowed: parked}
+		}, nil},
+		"zero inventory": {func(in input) {
+			in.Inventory = &inventory.Inventory{Settings: &inventory.Settings{}, Pools: []*shards.Pool{{}}}
+		}, nil},
+		"zero permissions": {func(in input) { in.Inventory.Pools[0].Permissions = shards.Permissions{} }, nil},
+		"no shards": {func(in input) {
+			in.Inventory.Shards = nil
+			in.Inventory.Pools[0].Shards = nil
+		}, nil},
+		"zero statuses": {func(in input) {
+			in.Inventory.Shards[0].Status = shards.Status{}
+			in.Inventory.Shards[1].Status = shards.Status{}
+		}, nil},
 	} {
 		w := newWorld()
 		w.add("a", "")

@@ -87,7 +87,8 @@ func (g *group) moveTo(b *bin, reason handover.Reason) {
 	if g.home != nil {
 		g.home.weight -= g.weight
 	}
-	g.home, g.reason = b, reason
+	g.home = b
+	g.reason = reason
 	b.weight += g.weight
 }
 
@@ -105,9 +106,14 @@ type planner struct {
 func Compute(in *Problem) *Plan {
 	p := planner{
 		Problem: in,
-		plan:    &Plan{Intents: map[string]Intent{}, Loads: map[string]Load{}, Excluded: map[Exclusion]int{}, Pools: map[object.Pool]*PoolLoad{}},
-		bins:    make([]bin, len(in.Shards)),
-		byKey:   make(map[string]*bin, len(in.Shards)),
+		plan: &Plan{
+			Intents:  map[string]Intent{},
+			Loads:    map[string]Load{},
+			Excluded: map[Exclusion]int{},
+			Pools:    map[object.Pool]*PoolLoad{},
+		},
+		bins:  make([]bin, len(in.Shards)),
+		byKey: make(map[string]*bin, len(in.Shards)),
 	}
 	for i, s := range in.Shards {
 		p.bins[i] = bin{Shard: s, pool: object.PoolOf(s.Key), demand: s.Pressure.Demand}
@@ -169,14 +175,19 @@ func (p *planner) join(g *group, o *object.Object, pinned bool) {
 	if on != nil && on.pool != g.pool && !on.LosesWork() {
 		on = elsewhere
 	}
-	if g.size++; pinned {
+	g.size++
+	if pinned {
 		g.pinTo(on)
 		return
 	}
 	g.hasWork = g.hasWork || o.HasWork
 	g.members = append(g.members, member{
-		object: o, on: on, written: o.KeyWritten,
-		owned: p.Scope.Owns(o.Key), claim: p.Scope.needsClaim(o), ending: o.Key == object.MainKey && o.Terminating(),
+		object:  o,
+		on:      on,
+		written: o.KeyWritten,
+		owned:   p.Scope.Owns(o.Key),
+		claim:   p.Scope.needsClaim(o),
+		ending:  o.Key == object.MainKey && o.Terminating(),
 	})
 }
 

@@ -7,7 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"flux-sharder/internal/fleet/placement"
-	"flux-sharder/internal/fleet/shardstate"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
 )
@@ -20,7 +19,7 @@ func wantMoves(t *testing.T, plan *placement.Plan, want ...string) {
 }
 
 func TestEachMoveSaysWhy(t *testing.T) {
-	w := newWorld(shardstate.Open, shardstate.Leaving)
+	w := newWorld(live, draining)
 	w.add("a", "")
 	w.add("b", placeholder)
 	w.add("c", "shard1")
@@ -77,7 +76,7 @@ func TestFifthShardTakesAFifthAndNothingElseMoves(t *testing.T) {
 }
 
 func TestShrinkingMovesOnlyTheSurplusShardsReleases(t *testing.T) {
-	w := newWorld(append(open(4), shardstate.Leaving)...)
+	w := newWorld(append(open(4), draining)...)
 	for _, s := range w.Shards {
 		w.fill(s.Key, 8, 3)
 	}
@@ -106,8 +105,8 @@ func TestClearedSuspectRejoinsItsGroupAndDoesNotDragItAlong(t *testing.T) {
 }
 
 func TestReleaseWithoutAControllerDoesNotSitOutItsShardsProbation(t *testing.T) {
-	w := newWorld(shardstate.Holding, shardstate.Open)
-	w.Shards[0].Why = handover.Failover
+	w := newWorld(onHold, live)
+	w.Shards[0].MoveReason = handover.Failover
 	w.add("a", "shard0")
 	wantMoves(t, w.plan())
 
@@ -129,7 +128,7 @@ func TestGroupFollowsItsPinUnlessThatShardIsLeaving(t *testing.T) {
 	w.add("a", "shard0")
 	wantMoves(t, w.plan(), "r001 shard0>shard1 regroup")
 
-	w.Shards[1].Role = shardstate.Leaving
+	w.Shards[1].Status = draining
 	plan := w.plan()
 	wantMoves(t, plan)
 	if len(plan.Pins) != 1 || plan.Loads["shard1"].Objects != 1 {
@@ -138,13 +137,13 @@ func TestGroupFollowsItsPinUnlessThatShardIsLeaving(t *testing.T) {
 }
 
 func TestStartingShardsAreSavedTheirShare(t *testing.T) {
-	w := newWorld(shardstate.Open, shardstate.Expected, shardstate.Expected)
+	w := newWorld(live, starting, starting)
 	w.fill("", 9, 1)
 	w.Intents = w.settle().Intents
 	if diff := cmp.Diff(map[string]int{"shard0": 3, "": 6}, w.counts()); diff != "" {
 		t.Errorf("while they start (-want +got):\n%s", diff)
 	}
-	w.Shards[1].Role, w.Shards[2].Role = shardstate.Open, shardstate.Holding
+	w.Shards[1].Status, w.Shards[2].Status = live, onHold
 	w.settle()
 	if counts := w.counts(); counts["shard0"]+counts["shard1"] != 9 {
 		t.Errorf("once one has failed to start: %v", counts)
@@ -152,7 +151,7 @@ func TestStartingShardsAreSavedTheirShare(t *testing.T) {
 }
 
 func TestReleasesStayWhileTheyHaveNowhereToGo(t *testing.T) {
-	w := newWorld(shardstate.Holding, shardstate.Leaving)
+	w := newWorld(onHold, draining)
 	w.add("a", "shard0")
 	w.add("b", "shard1")
 	w.add("c", "")
@@ -167,16 +166,28 @@ func TestReleaseThatMainIsUninstallingIsLeftThere(t *testing.T) {
 }
 
 func TestAdmitSpreadsNewGroupsAndKeepsEachTogether(t *testing.T) {
-	w := newWorld(shardstate.Open, shardstate.Open, shardstate.Expected)
+	w := newWorld(live, live, starting)
 	w.add("old", "shard0")
-	plan := w.plan()
+	a := w.admitter(w.plan())
 	var got []string
 	for _, namespace := range []string{"a", "a", "old", "old", "b"} {
-		m, _ := plan.Admit(w.Scope, w.add(namespace, ""))
+		m, _ := a.admit(w.add(namespace, ""))
 		got = append(got, m.To)
 	}
 	if diff := cmp.Diff([]string{"shard1", "shard1", "shard0", "shard0", "shard1"}, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestGroupThatWasStartedDuringAPlanStaysWhereItsFirstObjectWent(t *testing.T) {
+	w := newWorld(live, live)
+	w.add("new", "")
+	plan := w.plan()
+	wantMoves(t, plan, "r000 >shard0 place")
+	a := w.admitter(plan)
+	a.since.Homes["new"] = "shard1"
+	if m, _ := a.admit(w.add("new", "")); m.To != "shard1" {
+		t.Errorf("the second object goes to %q, and the first is on shard1", m.To)
 	}
 }
 
@@ -189,12 +200,12 @@ func TestAdmitLeavesTheDoubtfulToThePlan(t *testing.T) {
 		"needs a claim":      func(r *object.Object) { r.Key, r.Target = placeholder, "kube-system" },
 		"its home is closed": func(r *object.Object) { r.Namespace = "held" },
 	} {
-		w := newWorld(shardstate.Open, shardstate.Holding)
+		w := newWorld(live, onHold)
 		w.add("held", "shard1")
 		plan := w.plan()
 		r := w.add("a", "")
 		change(r)
-		if m, ok := plan.Admit(w.Scope, r); ok {
+		if m, ok := w.admitter(plan).admit(r); ok {
 			t.Errorf("%s: admitted to %s", name, m.To)
 		}
 	}
@@ -202,9 +213,9 @@ func TestAdmitLeavesTheDoubtfulToThePlan(t *testing.T) {
 
 func TestEveryPlacementOfWorkPrefersAShardWithFreeWorkers(t *testing.T) {
 	for name, from := range map[string]string{"new": "", "failover": "shard2", "no shard": "shard7"} {
-		w := newWorld(shardstate.Open, shardstate.Open, shardstate.Leaving)
+		w := newWorld(live, live, draining)
 		// The heavier shard was stuck a while ago, and the empty one is so now.
-		w.Shards[0].Full, w.Shards[0].Avoid, w.Shards[1].Avoid, w.Shards[2].Why = true, true, true, handover.Failover
+		w.Shards[0].Pressure.Full, w.Shards[0].Pressure.Avoid, w.Shards[1].Pressure.Avoid, w.Shards[2].MoveReason = true, true, true, handover.Failover
 		w.fill("shard1", 3, 1)
 		w.add("a", from).HasWork = true
 		if home := w.plan().Homes["a"]; home != "shard1" {
@@ -214,7 +225,7 @@ func TestEveryPlacementOfWorkPrefersAShardWithFreeWorkers(t *testing.T) {
 }
 
 func TestObjectsOfOtherControllersAreLeftToThem(t *testing.T) {
-	w := newWorld(shardstate.Open)
+	w := newWorld(live)
 	w.Scope.Main, w.Scope.Others = labels.Set{"flux": "a"}.AsSelector(), []labels.Selector{labels.Set{"team": "x"}.AsSelector()}
 	w.add("another-flux", "shard1")
 	w.add("keyed-by-us", "shard0").KeyWritten = 1
@@ -226,7 +237,7 @@ func TestObjectsOfOtherControllersAreLeftToThem(t *testing.T) {
 }
 
 func TestDependentsWaitForWhatMovesToAShardThatIsStarting(t *testing.T) {
-	w := newWorld(shardstate.Open, shardstate.Expected)
+	w := newWorld(live, starting)
 	w.add("a", "shard1").DeclaredBy = git
 	w.add("b", "shard0").DeclaredBy = git
 	database := w.add("a", "")
@@ -241,7 +252,7 @@ func TestDependentsWaitForWhatMovesToAShardThatIsStarting(t *testing.T) {
 	if moves := w.plan().Moves; len(moves) != 1 || moves[0].Object != other {
 		t.Errorf("while the shard starts the moves are %q, want only that of %s", describe(moves), other.Name)
 	}
-	w.Shards[1].Role = shardstate.Open
+	w.Shards[1].Status = live
 	if moves := w.plan().Moves; len(moves) != 4 {
 		t.Errorf("once it has started the moves are %q, want all four", describe(moves))
 	}

@@ -59,7 +59,8 @@ func ParseGroupBy(text string, profiles ...*Profile) (GroupBy, error) {
 	}
 	ways := []string{"namespace", byRelease, byCluster, "label:<key>"}
 	for _, p := range profiles {
-		if ways = append(ways, p.Name); p.Name == text {
+		ways = append(ways, p.Name)
+		if p.Name == text {
 			return GroupBy{Profile: p}, nil
 		}
 	}

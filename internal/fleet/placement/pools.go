@@ -42,7 +42,11 @@ func (s *Scope) RuleOf(o *object.Object) *Rule {
 func (s *Scope) firstRule(o *object.Object, namespace string) *Rule {
 	var ofNamespace labels.Labels = s.Namespaces[namespace].Labels
 	for i := range s.Rules {
-		if r := &s.Rules[i]; (r.Objects == nil || r.Objects.Matches(o.Labels)) && (r.Namespaces == nil || r.Namespaces.Matches(ofNamespace)) {
+		r := &s.Rules[i]
+		if r.Objects != nil && !r.Objects.Matches(o.Labels) {
+			continue
+		}
+		if r.Namespaces == nil || r.Namespaces.Matches(ofNamespace) {
 			return r
 		}
 	}

@@ -10,21 +10,21 @@ import (
 	"pgregory.net/rapid"
 
 	"flux-sharder/internal/fleet/placement"
-	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
 )
 
 var (
-	// steady roles are those of a fleet in which no shard's fate is open.
-	steady  = []shardstate.Role{shardstate.Open, shardstate.Open, shardstate.Leaving}
-	anyRole = []shardstate.Role{shardstate.Open, shardstate.Open, shardstate.Leaving, shardstate.Expected, shardstate.Holding}
+	// steady statuses are those of a fleet in which no shard's fate is open.
+	steady    = []shards.Status{live, live, draining}
+	anyStatus = []shards.Status{live, live, draining, starting, onHold}
 )
 
 // drawWorld draws an untidy cluster with at least one open shard.
-func drawWorld(t *rapid.T, roles []shardstate.Role) *world {
-	drawn := rapid.SliceOfN(rapid.SampledFrom(roles), 1, 6).Draw(t, "roles")
-	drawn[rapid.IntRange(0, len(drawn)-1).Draw(t, "open")] = shardstate.Open
+func drawWorld(t *rapid.T, statuses []shards.Status) *world {
+	drawn := rapid.SliceOfN(rapid.SampledFrom(statuses), 1, 6).Draw(t, "statuses")
+	drawn[rapid.IntRange(0, len(drawn)-1).Draw(t, "open")] = live
 	w := newWorld(drawn...)
 	w.Rebalance[object.DefaultPool] = rapid.Bool().Draw(t, "rebalance")
 	w.Scope.GroupBy, _ = placement.ParseGroupBy(rapid.SampledFrom([]string{"namespace", "release", "label:team"}).Draw(t, "groupBy"))
@@ -75,7 +75,7 @@ func TestEveryReleaseInScopeGetsALiveShardAndNoOtherDoes(t *testing.T) {
 		ours := w.placeable()
 		w.settle()
 		for _, r := range w.Objects {
-			if ours[r.ID] && !w.has(r.Key, shardstate.Open) {
+			if ours[r.ID] && !w.has(r.Key, live) {
 				t.Fatalf("%s ends on %q", r.ID, r.Key)
 			}
 			if !ours[r.ID] && !pinned(r) && !foreign(r) && r.Key != "" {
@@ -100,7 +100,7 @@ func TestGroupsEndWhole(t *testing.T) {
 
 func TestPinsAndForeignKeysHold(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		w := drawWorld(t, anyRole)
+		w := drawWorld(t, anyStatus)
 		w.ToMain[object.DefaultPool] = rapid.SampledFrom([]handover.Reason{"", handover.HandBack}).Draw(t, "toMain")
 		for _, m := range w.plan().Moves {
 			if pinned(m.Object) || foreign(m.Object) {
@@ -112,10 +112,10 @@ func TestPinsAndForeignKeysHold(t *testing.T) {
 
 func TestEachMoveIsOneRealChangeToAnOpenShardWithAReason(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		w := drawWorld(t, anyRole)
+		w := drawWorld(t, anyStatus)
 		moved := map[object.ID]bool{}
 		for _, m := range w.plan().Moves {
-			allowed := w.has(m.To, shardstate.Open) || m.To == "" && m.Reason == handover.OutOfScope
+			allowed := w.has(m.To, live) || m.To == "" && m.Reason == handover.OutOfScope
 			if !allowed || moved[m.Object.ID] || m.To == m.Object.Key || m.Reason == "" {
 				t.Fatalf("plans %s", describe([]handover.Move{m}))
 			}
@@ -126,7 +126,7 @@ func TestEachMoveIsOneRealChangeToAnOpenShardWithAReason(t *testing.T) {
 
 func TestPlanningTheResultAgainMovesNothing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		w := drawWorld(t, anyRole)
+		w := drawWorld(t, anyStatus)
 		w.Intents = w.settle().Intents
 		if again := describe(w.plan().Moves); again != nil {
 			t.Fatalf("moves again: %q", again)
@@ -158,7 +158,7 @@ func TestPartlyAppliedPlanIsContinuedUnchanged(t *testing.T) {
 
 func TestInputOrderDoesNotMatter(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		w := drawWorld(t, anyRole)
+		w := drawWorld(t, anyStatus)
 		first := w.plan()
 		w.Objects = rapid.Permutation(w.Objects).Draw(t, "order")
 		byID := cmp.Transformer("ID", func(r *object.Object) object.ID { return r.ID })
@@ -170,17 +170,22 @@ func TestInputOrderDoesNotMatter(t *testing.T) {
 
 func TestAdmitAgreesWithTheNextPlan(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		w := drawWorld(t, anyRole)
+		w := drawWorld(t, anyStatus)
 		plan := w.settle()
+		a := w.admitter(plan)
 		admitted := map[object.ID]string{}
 		for range rapid.IntRange(1, 8).Draw(t, "arrivals") {
 			r := w.add(drawNamespace(t), rapid.SampledFrom([]string{"", placeholder}).Draw(t, "key"))
-			if m, ok := plan.Admit(w.Scope, r); ok {
+			if m, ok := a.admit(r); ok {
 				admitted[r.ID] = m.To
 			}
 		}
+		w.Intents = plan.Intents
+		for group, key := range a.since.Homes {
+			w.Intents[group] = placement.Intent{To: key, Reason: handover.Place}
+		}
 		// Arrivals may tip the load, and evening it out is then no disagreement.
-		w.Intents, w.Rebalance[object.DefaultPool] = plan.Intents, false
+		w.Rebalance[object.DefaultPool] = false
 		w.settle()
 		for _, r := range w.Objects {
 			if to, ok := admitted[r.ID]; ok && to != r.Key {
@@ -194,7 +199,7 @@ func TestHandBackLeavesOnlyPinsAndForeignKeys(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := drawWorld(t, steady)
 		for i := range w.Shards {
-			w.Shards[i].Role = shardstate.Leaving
+			w.Shards[i].Status = draining
 		}
 		w.ToMain[object.DefaultPool] = handover.HandBack
 		w.settle()

@@ -26,7 +26,8 @@ func (p *planner) rebalance(pool object.Pool) {
 	for i := range p.bins {
 		// A shard that takes no work yet stops all rebalancing, and may be why the load is uneven.
 		if s := &p.bins[i]; s.pool == pool && (s.WillTakeWork() || !p.Rebalance[pool] && s.OnHold() && !p.Scope.Foreign[s.Key]) {
-			b.bins, total = append(b.bins, s), total+s.weight
+			b.bins = append(b.bins, s)
+			total += s.weight
 		}
 	}
 	if len(b.bins) < 2 {
@@ -35,10 +36,11 @@ func (p *planner) rebalance(pool object.Pool) {
 	b.mean = float64(total) / float64(len(b.bins))
 	// No placement is more even than within one object.
 	threshold := max(p.Scope.Threshold*b.mean, 1)
-	if heaviest := slices.MaxFunc(b.bins, byWeight); float64(heaviest.weight-slices.MinFunc(b.bins, byWeight).weight) <= threshold {
+	if b.spread() <= threshold {
 		return
 	}
-	if p.plan.Pools[pool].Uneven = true; !p.Rebalance[pool] {
+	p.plan.Pools[pool].Uneven = true
+	if !p.Rebalance[pool] {
 		return
 	}
 	b.findMovable(p.groups, pool)
@@ -48,7 +50,7 @@ func (p *planner) rebalance(pool object.Pool) {
 	for from, to := b.pair(); from != nil; from, to = b.pair() {
 		b.move(from, to)
 	}
-	p.plan.Pools[pool].Uneven = float64(slices.MaxFunc(b.bins, byWeight).weight-slices.MinFunc(b.bins, byWeight).weight) > threshold
+	p.plan.Pools[pool].Uneven = b.spread() > threshold
 }
 
 func (b *balancer) findMovable(all []*group, pool object.Pool) {
@@ -60,6 +62,13 @@ func (b *balancer) findMovable(all []*group, pool object.Pool) {
 	for _, groups := range b.movable {
 		slices.SortStableFunc(groups, func(x, y *group) int { return cmp.Compare(x.weight, y.weight) })
 	}
+}
+
+// spread returns how much more the heaviest shard carries than the lightest.
+func (b *balancer) spread() float64 {
+	heaviest := slices.MaxFunc(b.bins, byWeight)
+	lightest := slices.MinFunc(b.bins, byWeight)
+	return float64(heaviest.weight - lightest.weight)
 }
 
 func byWeight(a, b *bin) int { return cmp.Compare(a.weight, b.weight) }

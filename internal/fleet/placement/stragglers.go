@@ -8,7 +8,7 @@ import (
 // A straggler is an object that has the key of another pool than the one that it belongs to. Until
 // its own pool takes it, the pool that it is in looks after it, so that it is never without a controller.
 
-// noteStraggler is given the shard of one of the group's objects, or nil, and records it if it is an open one of another pool.
+// noteStraggler records the shard of one of the group's objects, if it takes work and is in another pool. on may be nil.
 func (g *group) noteStraggler(on *bin) {
 	if on == nil || on.pool == g.pool || !on.TakesWork() {
 		return

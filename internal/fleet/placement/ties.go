@@ -34,8 +34,15 @@ type tieCache struct {
 func (c *tieCache) get(scope *Scope, snap *snapshot.Snapshot, confined confinement) map[object.ID]Tie {
 	// Both versions only grow, so their sum changes when either does.
 	version := snap.Objects.Version() + snap.NamespacesVersion
-	if c.ties == nil || version != c.version || confined != c.confinement || scope.Lockdown != c.lockdown || !slices.Equal(scope.Owners, c.owners) {
-		*c = tieCache{version: version, confinement: confined, lockdown: scope.Lockdown, owners: scope.Owners, ties: findTies(scope, snap.Objects, confined)}
+	sameRules := confined == c.confinement && scope.Lockdown == c.lockdown && slices.Equal(scope.Owners, c.owners)
+	if c.ties == nil || version != c.version || !sameRules {
+		*c = tieCache{
+			version:     version,
+			confinement: confined,
+			lockdown:    scope.Lockdown,
+			owners:      scope.Owners,
+			ties:        findTies(scope, snap.Objects, confined),
+		}
 	}
 	return c.ties
 }
@@ -52,9 +59,11 @@ type reach uint8
 const (
 	// ownNamespace is the reach of a mere claim in a spec: whoever wrote the one object could write the other.
 	ownNamespace reach = iota + 1
-	// parents is that of an inventory, which can list what its object was not allowed to apply. It also keeps those that apply the object.
+	// parents is the reach of an inventory, which can list what its object was not allowed to apply.
+	// It also keeps the objects that apply this one.
 	parents
-	// dependencies is that of the platform's objects, of those that have all of Flux's rights, and of what they depend on. It keeps both.
+	// dependencies is the reach of the platform's objects, of those that have all of Flux's rights, and of what
+	// they depend on. It keeps both the objects that apply this one and those that it depends on.
 	dependencies
 )
 
@@ -117,7 +126,7 @@ func (f *tieFinder) keep(o *object.Object, far reach) {
 	}
 }
 
-// walk ties all that those which stay can reach by the edges.
+// walk follows the edges from each object that stays, and ties every object within its reach.
 func (f *tieFinder) walk(edges map[object.ID][]edge) {
 	for i := 0; i < len(f.staying); i++ {
 		from := f.staying[i]

@@ -3,14 +3,13 @@ package placement_test
 import (
 	"testing"
 
-	"flux-sharder/internal/fleet/shardstate"
 	"flux-sharder/internal/object"
 )
 
 func TestEmptyShardOnProbationMakesTheLoadUnevenAndGetsNothing(t *testing.T) {
-	shards := open(3)
-	shards[2] = shardstate.Holding
-	w := newWorld(shards...)
+	statuses := open(3)
+	statuses[2] = onHold
+	w := newWorld(statuses...)
 	w.Rebalance = nil
 	w.fill("shard0", 6, 1)
 	w.fill("shard1", 6, 1)

@@ -115,7 +115,8 @@ func (p *planner) stopAndStart(lockedOut map[string]bool) {
 	}
 }
 
-// mustStop leaves out a shard that is emptied for a roll, which is rolled instead, and one that has no process to stop.
+// mustStop reports whether only a stop can empty a shard. It leaves out a shard that is
+// emptied for a roll, which is rolled instead, and one that has no process to stop.
 func mustStop(sh *shards.Shard) bool {
 	running := !sh.NeedsFence && !sh.Finishing() && !shards.ScaledToZero(sh.Deployment)
 	return running && sh.LosesWork() && sh.Reason != shards.ReasonEmptying && sh.Stop.Overdue && sh.Departures.NeedProof

@@ -42,10 +42,10 @@ var verbs = map[shards.Actions]string{
 	shards.Delete: "delete",
 }
 
-// Verb names its action.
+// Verb names the action of a change.
 func (c Change) Verb() string { return verbs[c.Action] }
 
-// Task names it among the refusals.
+// Task is the name under which a refusal of the change is kept.
 func (c Change) Task() string { return c.Verb() + " " + c.Shard.Key }
 
 // PodDeletion is a pod to delete, and the event to report then.
@@ -84,7 +84,8 @@ func (p *planner) change(c Change) {
 }
 
 func (p *planner) changes(sh *shards.Shard) bool {
-	return sh.Deployment != nil && slices.ContainsFunc(p.plan.Changes, func(c Change) bool { return c.Shard.Deployment == sh.Deployment })
+	sameDeployment := func(c Change) bool { return c.Shard.Deployment == sh.Deployment }
+	return sh.Deployment != nil && slices.ContainsFunc(p.plan.Changes, sameDeployment)
 }
 
 func (p *planner) mayDeletePods(sh *shards.Shard) bool {

@@ -3,6 +3,8 @@ package provision
 
 import (
 	"cmp"
+	"iter"
+	"maps"
 	"slices"
 	"time"
 
@@ -23,7 +25,7 @@ type Input struct {
 	Snapshot  *snapshot.Snapshot
 	Inventory *inventory.Inventory
 	IdleWait  time.Duration
-	// Objects returns how many have a key.
+	// Objects returns how many objects have a key.
 	Objects func(key string) int
 	// Pins are the objects whose key is declared, sorted.
 	Pins []*object.Object
@@ -33,6 +35,8 @@ type Input struct {
 type Memory struct {
 	// doubledSince is when the main controller first selected a shard's objects.
 	doubledSince time.Time
+	// parkedSince is when the pool was first seen parked, or zero if it is not.
+	parkedSince time.Time
 	// amended holds, for each shard that needed no amending, what it was judged by.
 	amended  map[string]amendInputs
 	lockouts map[string]lockout
@@ -67,10 +71,13 @@ func (p *planner) provision() {
 	p.tendLeases(lockedOut)
 	p.deletePods()
 	p.holdMain()
+	if !p.pool.Parked {
+		p.memory.parkedSince = time.Time{}
+	}
 	switch {
 	case p.pool.Parked:
 		p.park()
-	case p.pool.InOrder():
+	case p.pool.InOrder() && p.pool.Only == "":
 		p.createAndDelete()
 		p.bringBack()
 		p.dismantle()
@@ -154,12 +161,19 @@ func (p *planner) park() {
 	if inv.Main != nil && shards.ScaledToZero(inv.Main.Deployment) {
 		p.report(p.say.MainScaledToZero(inv.Main.Deployment, p.patience()))
 	}
+	if p.pool.Only != "" {
+		// A drain of one shard does nothing but empty that shard.
+		return
+	}
+	p.memory.parkedSince = cmp.Or(p.memory.parkedSince, p.Now)
 	for _, sh := range p.pool.Shards {
 		if !sh.Managed() || sh.SwitchedOff() || shards.ScaledToZero(sh.Deployment) {
 			continue
 		}
+		// The time for which a shard had been waiting for a roll does not count.
+		waited := min(sh.Stop.Waited, p.Now.Sub(p.memory.parkedSince))
 		switch {
-		case inv.FluxGone || sh.Stop.Waited >= p.patience():
+		case inv.FluxGone || waited >= p.patience():
 			p.stop(sh, Always, p.say.ShardParked(sh.Deployment, sh.Key))
 		case sh.Stop.Idle:
 			p.stop(sh, IfIdle, p.say.ShardParked(sh.Deployment, sh.Key))
@@ -167,7 +181,8 @@ func (p *planner) park() {
 	}
 }
 
-// patience is how long running actions are waited for before harm is accepted. A short IdleWait is meant for rolls, which do none.
+// patience is how long running actions are waited for before harm is accepted.
+// A short IdleWait is meant for rolls, which do none.
 func (p *planner) patience() time.Duration { return max(timing.Cooldown, p.IdleWait) }
 
 // sweepLeases finds the Leases of shards that are gone, pods and all, and those that a shard had under another selector.
@@ -189,7 +204,10 @@ func (p *planner) sweepLeases() {
 	}
 }
 
-// learnLeaseNames adds those of the wanted template, unless they are known.
+// LeaseNames yields the name of each Lease that a shard of the pool could have, or could have had.
+func (m *Memory) LeaseNames() iter.Seq[string] { return maps.Keys(m.leases) }
+
+// learnLeaseNames adds the names that the Leases have under the wanted template, unless they are known.
 func (p *planner) learnLeaseNames() {
 	inv := p.Inventory
 	if _, known := p.memory.leases[inv.LeaseName(p.pool.Name.Key(clone.Max-1))]; known {

@@ -26,7 +26,7 @@ type Suspect struct {
 	UID types.UID `json:"uid"`
 	// Killed is the shard that crashed while running it.
 	Killed string `json:"killed"`
-	// StaysOn is the second one, if there was one. Generation is the object's then.
+	// StaysOn is the second shard that did so, or "". Generation is the object's generation at that crash.
 	StaysOn    string `json:"staysOn,omitempty"`
 	Generation int64  `json:"generation,omitempty"`
 }
@@ -36,7 +36,7 @@ func (s Suspect) quarantined() bool { return s.StaysOn != "" }
 // Memory holds the suspects. Its zero value has none.
 type Memory struct {
 	Suspects map[object.ID]Suspect
-	// failedSince is when each was first seen to have failed under the process that runs it now.
+	// failedSince is when each suspect was first seen to have failed under the process that runs it now.
 	failedSince map[object.ID]time.Time
 	// crashes is when each shard's latest crash was noticed.
 	crashes map[string]time.Time
@@ -55,7 +55,7 @@ func (m *Memory) Review(now time.Time, inv *inventory.Inventory, store *object.S
 	m.Suspects = make(map[object.ID]Suspect, len(before))
 	maps.Copy(m.Suspects, before)
 	for _, sh := range inv.Shards {
-		if sh.Health.Crashed && sh.Ours() {
+		if sh.Health.JustCrashed && sh.Ours() {
 			m.noteCrash(now, sh, store.List())
 		}
 	}

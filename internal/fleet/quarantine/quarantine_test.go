@@ -7,9 +7,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"flux-sharder/internal/fleet/inventory"
-	"flux-sharder/internal/fleet/liveness"
 	"flux-sharder/internal/fleet/quarantine"
-	"flux-sharder/internal/fleet/shardstate"
+	"flux-sharder/internal/fleet/shards"
 	"flux-sharder/internal/object"
 )
 
@@ -28,9 +27,9 @@ var (
 
 func id(name string) object.ID { return object.ID{Namespace: "team", Name: name} }
 
-// court is a Tracker with its releases, three shards of which shard0 has failed, and a clock.
+// court is a Memory with its releases, three shards of which shard0 has failed, and a clock.
 type court struct {
-	quarantine.Tracker
+	quarantine.Memory
 	store object.Store
 	now   time.Time
 }
@@ -40,22 +39,52 @@ func (c *court) put(name, key string, status object.Status) {
 }
 
 func (c *court) crash(key string) {
-	c.Crashed(c.now, key, c.now.Add(-45*time.Second), time.Time{}, c.store.List())
+	c.crashed(key, shards.Health{Heard: c.now.Add(-45 * time.Second)})
 }
 
-func (c *court) shards() map[string]quarantine.Shard {
-	return map[string]quarantine.Shard{
-		"shard0": {Key: "shard0", Failed: true},
-		"shard1": {Key: "shard1", Open: true, Heard: c.now, Held: c.now.Sub(epoch), Load: 1},
-		"shard2": {Key: "shard2", Open: true, Heard: c.now, Load: 2},
+// crashed reviews the decision that finds a shard crashed, and in which no other is heard.
+func (c *court) crashed(key string, health shards.Health) {
+	health.JustCrashed = true
+	c.Review(c.now, inventoryOf(shard(key, shards.Failed, health)), &c.store)
+}
+
+func shard(key string, state shards.State, health shards.Health) *shards.Shard {
+	return &shards.Shard{Key: key, Workload: shards.Workload{Ownership: shards.Owned}, Health: health, Status: shards.Status{State: state}}
+}
+
+// inventoryOf has one pool, in which everything is allowed.
+func inventoryOf(all ...*shards.Shard) *inventory.Inventory {
+	pool := &shards.Pool{Shards: all, Permissions: shards.Permissions{Possible: shards.Everything, Allowed: shards.Everything}}
+	return &inventory.Inventory{Settings: &inventory.Settings{}, Pools: []*shards.Pool{pool}, Shards: all}
+}
+
+func (c *court) shards() []*shards.Shard {
+	all := []*shards.Shard{
+		shard("shard0", shards.Failed, shards.Health{Liveness: shards.ReasonDead}),
+		shard("shard1", shards.Live, shards.Health{Alive: true, Heard: c.now, Held: c.now.Sub(epoch)}),
+		shard("shard2", shards.Live, shards.Health{Alive: true, Heard: c.now}),
 	}
+	all[1].Activity.Objects = 1
+	all[2].Activity.Objects = 2
+	return all
+}
+
+func (c *court) hold(all []*shards.Shard) quarantine.Holds {
+	return c.Hold(quarantine.Input{
+		Now:       c.now,
+		Inventory: inventoryOf(all...),
+		Objects:   &c.store,
+		Pinned:    func(o *object.Object) bool { return o.Name == "pinned" },
+		Essential: func(*object.Object) bool { return false },
+		PoolOf:    func(*object.Object) object.Pool { return object.DefaultPool },
+	})
 }
 
 // wantMoves lets time pass, and compares the suspects that are to change keys then.
 func (c *court) wantMoves(t *testing.T, after time.Duration, want map[string]string) {
 	t.Helper()
 	c.now = c.now.Add(after)
-	holds, _ := c.Keys(c.now, &c.store, c.shards(), retry, func(r *object.Object) bool { return r.Name == "pinned" })
+	holds := c.hold(c.shards()).Keys
 	got := map[string]string{}
 	for id, to := range holds {
 		if to != c.store.Get(id).Key {
@@ -160,10 +189,9 @@ func TestSuspectThatKillsAShardBeforeItsNextRenewalIsQuarantined(t *testing.T) {
 
 func TestSuspectWaitsForAShardThatHasBeenHeardSinceTheCrash(t *testing.T) {
 	c := afterCrash("a")
-	shards := c.shards()
-	delete(shards, "shard2")
-	shards["shard1"] = quarantine.Shard{Key: "shard1", Open: true, Heard: c.now.Add(-time.Second)}
-	holds, _ := c.Keys(c.now, &c.store, shards, retry, func(*object.Object) bool { return false })
+	all := c.shards()[:2]
+	all[1].Health.Heard = c.now.Add(-time.Second)
+	holds := c.hold(all).Keys
 	if got := holds[id("a")]; got != "shard0" {
 		t.Errorf("it goes to %s, which may have died with shard0", got)
 	}
@@ -221,7 +249,7 @@ func TestSuspicionEndsOnlyWithProofOrAChange(t *testing.T) {
 			c.Suspects = map[object.ID]quarantine.Suspect{id("a"): tc.was, id("deleted"): suspected}
 			c.put("a", tc.key, tc.status)
 			c.now = c.now.Add(tc.after)
-			c.Clear(c.now, &c.store, c.shards(), retry)
+			c.Review(c.now, inventoryOf(c.shards()...), &c.store)
 			if diff := cmp.Diff(tc.want, c.Suspects[id("a")]); diff != "" {
 				t.Errorf("(-want +got):\n%s", diff)
 			}
@@ -236,31 +264,24 @@ func TestZeroHealthSuspectsAndClearsNothing(t *testing.T) {
 	c := afterCrash("a")
 	c.put("a", "shard0", ready)
 	c.put("b", "shard0", running)
-	inv := &inventory.Inventory{Shards: []*inventory.Shard{{Key: "shard0", Ownership: inventory.Owned}}}
-	got := c.Review(c.now.Add(time.Hour), inv, liveness.Health{}, &c.store)
-	if diff := cmp.Diff(map[object.ID]quarantine.Suspect{id("a"): suspected}, got.All); diff != "" {
+	c.Review(c.now.Add(time.Hour), inventoryOf(shard("shard0", shards.Pending, shards.Health{})), &c.store)
+	if diff := cmp.Diff(map[object.ID]quarantine.Suspect{id("a"): suspected}, c.Suspects); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
 
 func TestSuspectLeavesOnlyForAShardThatIsKnownToBeOpen(t *testing.T) {
-	dead := &shardstate.Shard{Shard: &inventory.Shard{Key: "shard0", Ownership: inventory.Owned}, Health: liveness.Status{State: liveness.Dead}}
-	other := &inventory.Shard{Key: "shard1", Ownership: inventory.Owned}
-	alive := liveness.Status{Alive: true, Heard: epoch}
+	dead := shard("shard0", shards.Failed, shards.Health{Liveness: shards.ReasonDead})
+	alive := shards.Health{Alive: true, Heard: epoch}
 	for name, tc := range map[string]struct {
-		shards []*shardstate.Shard
+		shards []*shards.Shard
 		want   string
 	}{
-		"zero states": {nil, "shard0"},
-		"zero role":   {[]*shardstate.Shard{dead, {Shard: other, Health: alive}}, "shard0"},
-		"open":        {[]*shardstate.Shard{dead, {Shard: other, Role: shardstate.Open, Health: alive}}, "shard1"},
+		"no shards":  {nil, "shard0"},
+		"zero state": {[]*shards.Shard{dead, shard("shard1", 0, alive)}, "shard0"},
+		"open":       {[]*shards.Shard{dead, shard("shard1", shards.Live, alive)}, "shard1"},
 	} {
-		c := afterCrash("a")
-		holds := c.Hold(c.now, quarantine.Input{
-			Inventory: &inventory.Inventory{Settings: &inventory.Settings{}, Mode: inventory.Normal}, States: &shardstate.States{Shards: tc.shards}, Objects: &c.store,
-			Pinned: func(*object.Object) bool { return false }, Load: func(string) int { return 0 }, PoolOf: func(*object.Object) object.Pool { return object.DefaultPool },
-			Full: func(string) bool { return false },
-		})
+		holds := afterCrash("a").hold(tc.shards)
 		if holds.Keys[id("a")] != tc.want || holds.Leaving["shard0"] != (tc.want != "shard0") {
 			t.Errorf("%s: %+v, want it on %s", name, holds, tc.want)
 		}
@@ -269,9 +290,9 @@ func TestSuspectLeavesOnlyForAShardThatIsKnownToBeOpen(t *testing.T) {
 
 func TestSuspectIsTriedOnAShardWithAFreeWorker(t *testing.T) {
 	c := afterCrash("a")
-	shards := c.shards()
-	shards["shard1"] = quarantine.Shard{Key: "shard1", Open: true, Heard: c.now, Full: true}
-	if holds, _ := c.Keys(c.now, &c.store, shards, retry, func(*object.Object) bool { return false }); holds[id("a")] != "shard2" {
+	all := c.shards()
+	all[1].Pressure.Full = true
+	if holds := c.hold(all).Keys; holds[id("a")] != "shard2" {
 		t.Errorf("it goes to %s, want the heavier shard2", holds[id("a")])
 	}
 }
@@ -284,7 +305,7 @@ func TestReleaseThatBeganAfterTheCrashIsNoSuspect(t *testing.T) {
 		c.put(name, "shard0", begun)
 		c.put("deleted "+name, "shard0", object.Status{Activity: object.Working, HasHistory: true, Deleted: epoch.Unix() + second})
 	}
-	c.Crashed(c.now, "shard0", epoch, epoch, c.store.List())
+	c.crashed("shard0", shards.Health{Heard: epoch, CrashedAt: epoch})
 	want := map[object.ID]quarantine.Suspect{id("before"): suspected, id("same second"): suspected, id("deleted before"): suspected, id("deleted same second"): suspected}
 	if diff := cmp.Diff(want, c.Suspects); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)

@@ -26,7 +26,7 @@ type Input struct {
 
 // Holds says where the suspects must be, which takes them out of their groups.
 type Holds struct {
-	// Keys has the key that each must have now.
+	// Keys has the key that each suspect must have now.
 	Keys map[object.ID]string
 	// Leaving holds the keys of the failed shards with a suspect that may move, and that another shard would take.
 	Leaving map[string]bool
@@ -56,7 +56,7 @@ func (m *Memory) Hold(in Input) Holds {
 		h.Keys[o.ID] = o.Key
 		switch sh := inv.Shard(o.Key); {
 		case s.quarantined():
-		case sh == nil || crashed(sh):
+		case sh == nil || deadOrFlapping(sh):
 			queue = append(queue, o)
 			h.Leaving[o.Key] = h.Leaving[o.Key] || in.mayMove(o)
 		case s.Killed != o.Key && runs(o, in.Now):
@@ -72,7 +72,7 @@ func (m *Memory) Hold(in Input) Holds {
 	return h
 }
 
-func crashed(sh *shards.Shard) bool {
+func deadOrFlapping(sh *shards.Shard) bool {
 	return sh.Health.Liveness == shards.ReasonDead || sh.Health.Liveness == shards.ReasonFlapping
 }
 
@@ -97,7 +97,8 @@ func (in Input) mayMove(o *object.Object) bool {
 
 // nextToMove returns the suspect whose turn it is, or nil. One that has not managed to move in time gives way to the next.
 func (m *Memory) nextToMove(in Input, queue, onTrial []*object.Object) *object.Object {
-	i, found := slices.BinarySearchFunc(queue, m.turn.id, func(o *object.Object, id object.ID) int { return object.Compare(o.ID, id) })
+	byID := func(o *object.Object, id object.ID) int { return object.Compare(o.ID, id) }
+	i, found := slices.BinarySearchFunc(queue, m.turn.id, byID)
 	if found {
 		to := in.Inventory.Shard(m.turn.to)
 		if to != nil && to.TakesWork() && in.Now.Sub(m.turn.since) < in.Inventory.Timing().Trial() {

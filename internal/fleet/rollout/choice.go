@@ -47,7 +47,7 @@ func (r *run) choose(candidates []*shards.Shard) shards.Rollout {
 	return r.wait(cmp.Or(shards.Find(candidates, r.memory.waiting.key), candidates[0]))
 }
 
-// roll keeps the timer, so that an emptied shard takes no work before it has rolled.
+// roll returns the step that rolls a shard. It keeps the timer, so that an emptied shard takes no work before it has rolled.
 func (r *run) roll(sh *shards.Shard) shards.Rollout {
 	return shards.Rollout{Roll: sh.Key, Emptying: r.ifOverdue(sh.Key)}
 }

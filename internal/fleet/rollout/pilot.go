@@ -37,7 +37,8 @@ func (r *run) finished() bool {
 	}
 }
 
-// provesSource reports whether the pool has shown that the main controller and the flags, as they are now, make a shard that works.
+// provesSource reports whether the pool has shown that the main controller
+// and the flags, as they are now, make a shard that works.
 func (r *run) provesSource() bool {
 	return r.any(func(sh *shards.Shard) bool {
 		return r.proves(sh) && r.hasSource(sh) && (sh.Activity.Objects > 0 || r.finished())

@@ -89,6 +89,9 @@ func (r *run) report(e events.Event) { r.events = append(r.events, e) }
 func (r *run) advance() shards.Rollout {
 	say := r.Inventory.Say
 	step := r.next()
+	if !r.pool.Allowed.Has(shards.Roll) {
+		step.Roll = ""
+	}
 	step.Reserved = r.reserved(step)
 	// A reservation takes effect in the next decision, and objects could arrive until then.
 	if slices.ContainsFunc(step.Reserved, func(key string) bool { return r.Inventory.Shard(key).TakesWork() }) {

@@ -7,53 +7,146 @@ import (
 	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
 
+	"strings"
+
 	"flux-sharder/internal/clone"
+	"flux-sharder/internal/events"
 	"flux-sharder/internal/fleet/inventory"
-	"flux-sharder/internal/fleet/liveness"
+	"flux-sharder/internal/fleet/placement"
 	"flux-sharder/internal/fleet/rollout"
-	"flux-sharder/internal/fleet/shardstate"
-	"flux-sharder/internal/fleet/survey"
+	"flux-sharder/internal/fleet/shards"
+	"flux-sharder/internal/timing"
 )
+
+const (
+	idleWait = 10 * time.Minute
+	address  = "http://source-controller"
+)
+
+// shard says in short what a shard shows.
+type shard struct {
+	Key              string
+	Current, OnTrial bool
+	Alive, Down      bool
+	// Kept is for how long its new pod has kept the Lease.
+	Kept               time.Duration
+	Idle, AwaitsAnswer bool
+	// Fetching means that its first download has yet to end, and Blamed that its downloads fail where others' work.
+	Fetching, Downloaded, Blamed bool
+	// Objects is how many it has, and Planned how many it has once all moves are made.
+	Objects, Planned int
+}
+
+func (s shard) record() *shards.Shard {
+	sh := &shards.Shard{
+		Key:       s.Key,
+		Wanted:    true,
+		Workload:  shards.Workload{Ownership: shards.Owned, Deployment: &appsv1.Deployment{}, Current: s.Current},
+		Health:    shards.Health{Alive: s.Alive, Down: s.Down, Held: s.Kept},
+		Activity:  shards.Activity{Objects: s.Objects},
+		Downloads: shards.Downloads{Worked: s.Downloaded, Blamed: s.Blamed, Fault: shards.DownloadFault{Address: address}},
+		Stop:      shards.Stopping{Idle: s.Idle, AwaitsAnswer: s.AwaitsAnswer},
+	}
+	if s.OnTrial {
+		sh.Deployment.Annotations = map[string]string{shards.TrialAnnotation: "the old pod"}
+		sh.Deployment.Status.UpdatedReplicas = 1
+	}
+	if s.Fetching {
+		sh.Activity.Preparing = 1
+	}
+	return sh
+}
+
+// input has one pool, in which everything is allowed.
+func input(now time.Time, all ...*shards.Shard) rollout.Input {
+	pool := &shards.Pool{
+		Shards:      all,
+		Template:    &clone.Template{},
+		Permissions: shards.Permissions{Possible: shards.Everything, Allowed: shards.Everything},
+	}
+	for _, sh := range all {
+		sh.Pool = pool
+	}
+	main := &clone.Main{Deployment: &appsv1.Deployment{}}
+	main.Timing = timing.FluxLease
+	inv := &inventory.Inventory{
+		Settings: &inventory.Settings{},
+		Say:      events.Words{Artifact: "chart"},
+		Main:     main,
+		Pools:    []*shards.Pool{pool},
+		Shards:   all,
+	}
+	return rollout.Input{Now: now, Inventory: inv, Loads: map[string]placement.Load{}, IdleWait: idleWait}
+}
+
+func advance(m *rollout.Memory, in rollout.Input) (shards.Rollout, []events.Event) {
+	said := rollout.Advance(in, []*rollout.Memory{m})
+	return in.Inventory.Pools[0].Rollout, said
+}
+
+// step is what happens to the shards' Deployments next. Why is the reason that the event of a halt gives.
+type step struct {
+	Passed                               []string
+	Roll, Waiting, Emptying, Halted, Why string
+}
+
+func nextStep(m *rollout.Memory, now time.Time, described []shard) step {
+	var all []*shards.Shard
+	for _, s := range described {
+		all = append(all, s.record())
+	}
+	in := input(now, all...)
+	for _, s := range described {
+		in.Loads[s.Key] = placement.Load{Objects: s.Planned}
+	}
+	r, said := advance(m, in)
+	got := step{Passed: r.Passed, Roll: r.Roll, Waiting: r.Waiting, Emptying: r.Emptying, Halted: r.Halted}
+	for _, e := range said {
+		if e.Reason == "RolloutHalted" {
+			_, got.Why, _ = strings.Cut(e.Message, " stops at "+r.Halted+": ")
+		}
+	}
+	return got
+}
 
 var (
-	epoch  = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
-	limits = rollout.Limits{Retry: 5 * time.Second, IdleWait: 10 * time.Minute}
+	epoch = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 
-	idle   = rollout.Shard{Alive: true, Idle: true}
-	busy   = rollout.Shard{Alive: true}
-	down   = rollout.Shard{Down: true}
-	silent = rollout.Shard{Idle: true}
-	done   = rollout.Shard{Current: true, Alive: true, Idle: true}
-	failed = rollout.Shard{Current: true, OnTrial: true, Down: true}
+	idle   = shard{Alive: true, Idle: true}
+	busy   = shard{Alive: true}
+	down   = shard{Down: true}
+	silent = shard{Idle: true}
+	done   = shard{Current: true, Alive: true, Idle: true}
+	failed = shard{Current: true, OnTrial: true, Down: true}
 )
 
-func onTrial(kept time.Duration) rollout.Shard {
-	return rollout.Shard{Current: true, OnTrial: true, Alive: true, Kept: kept}
+func onTrial(kept time.Duration) shard {
+	return shard{Current: true, OnTrial: true, Alive: true, Kept: kept}
 }
 
 // fleet gives the shards the keys a, b, c.
-func fleet(shards ...rollout.Shard) []rollout.Shard {
-	for i := range shards {
-		shards[i].Key = "abc"[i : i+1]
+func fleet(all ...shard) []shard {
+	for i := range all {
+		all[i].Key = "abc"[i : i+1]
 	}
-	return shards
+	return all
 }
 
 type example struct {
 	name   string
-	shards []rollout.Shard
+	shards []shard
 	// after is for how long the shards have looked so.
 	after time.Duration
-	want  rollout.Step
+	want  step
 }
 
 func check(t *testing.T, examples []example) {
 	t.Helper()
 	for _, tc := range examples {
 		t.Run(tc.name, func(t *testing.T) {
-			var r rollout.Roller
-			r.Next(epoch, tc.shards, limits)
-			if diff := cmp.Diff(tc.want, r.Next(epoch.Add(tc.after), tc.shards, limits)); diff != "" {
+			var m rollout.Memory
+			nextStep(&m, epoch, tc.shards)
+			if diff := cmp.Diff(tc.want, nextStep(&m, epoch.Add(tc.after), tc.shards)); diff != "" {
 				t.Errorf("(-want +got):\n%s", diff)
 			}
 		})
@@ -63,43 +156,43 @@ func check(t *testing.T, examples []example) {
 func TestOneShardRollsAndOnlyIfThatAbortsNothing(t *testing.T) {
 	check(t, []example{
 		{name: "nothing to do", shards: fleet(done, done)},
-		{name: "one of several", shards: fleet(idle, idle), want: rollout.Step{Roll: "a"}},
-		{name: "an idle one first", shards: fleet(busy, idle), want: rollout.Step{Roll: "b"}},
-		{name: "all busy", shards: fleet(busy, busy), after: limits.IdleWait - time.Second, want: rollout.Step{Waiting: "a"}},
-		{name: "never idle", shards: fleet(busy, busy), after: limits.IdleWait, want: rollout.Step{Waiting: "a", Emptying: "a"}},
+		{name: "one of several", shards: fleet(idle, idle), want: step{Roll: "a"}},
+		{name: "an idle one first", shards: fleet(busy, idle), want: step{Roll: "b"}},
+		{name: "all busy", shards: fleet(busy, busy), after: idleWait - time.Second, want: step{Waiting: "a"}},
+		{name: "never idle", shards: fleet(busy, busy), after: idleWait, want: step{Waiting: "a", Emptying: "a"}},
 		{name: "silent may still be working", shards: fleet(silent, silent), after: time.Hour},
-		{name: "a dead one is no test of a template", shards: fleet(down, busy), want: rollout.Step{Waiting: "b"}},
-		{name: "a dead one gets a proven template", shards: fleet(done, busy, down), want: rollout.Step{Roll: "c"}},
-		{name: "all dead", shards: fleet(down, down), want: rollout.Step{Roll: "a"}},
+		{name: "a dead one is no test of a template", shards: fleet(down, busy), want: step{Waiting: "b"}},
+		{name: "a dead one gets a proven template", shards: fleet(done, busy, down), want: step{Roll: "c"}},
+		{name: "all dead", shards: fleet(down, down), want: step{Roll: "a"}},
 	})
 }
 
-func holding(objects int, s rollout.Shard) rollout.Shard {
+func holding(objects int, s shard) shard {
 	s.Objects = objects
 	return s
 }
 
 func TestEmptiestShardTriesATemplateFirst(t *testing.T) {
-	unheard := rollout.Shard{Alive: true, Unheard: true}
+	unanswered := shard{Alive: true, AwaitsAnswer: true}
 	check(t, []example{
-		{name: "an empty one", shards: fleet(holding(9, idle), idle), want: rollout.Step{Roll: "b"}},
-		{name: "the lightest", shards: fleet(holding(9, idle), holding(2, idle), holding(5, idle)), want: rollout.Step{Roll: "b"}},
-		{name: "it has yet to answer", shards: fleet(holding(9, idle), holding(2, unheard))},
-		{name: "it is busy", shards: fleet(holding(9, idle), holding(2, busy), holding(5, idle)), want: rollout.Step{Roll: "c"}},
+		{name: "an empty one", shards: fleet(holding(9, idle), idle), want: step{Roll: "b"}},
+		{name: "the lightest", shards: fleet(holding(9, idle), holding(2, idle), holding(5, idle)), want: step{Roll: "b"}},
+		{name: "it has yet to answer", shards: fleet(holding(9, idle), holding(2, unanswered))},
+		{name: "it is busy", shards: fleet(holding(9, idle), holding(2, busy), holding(5, idle)), want: step{Roll: "c"}},
 	})
 }
 
 func TestEmptyShardDoesNotShortenTheTrialOfTheFirstThatDownloads(t *testing.T) {
 	check(t, []example{
 		{name: "too soon", shards: fleet(done, holding(1, onTrial(29*time.Second)))},
-		{name: "in full", shards: fleet(done, holding(1, onTrial(30*time.Second))), want: rollout.Step{Passed: []string{"b"}}},
-		{name: "the second", shards: fleet(holding(1, done), holding(1, onTrial(10*time.Second))), want: rollout.Step{Passed: []string{"b"}}},
+		{name: "in full", shards: fleet(done, holding(1, onTrial(30*time.Second))), want: step{Passed: []string{"b"}}},
+		{name: "the second", shards: fleet(holding(1, done), holding(1, onTrial(10*time.Second))), want: step{Passed: []string{"b"}}},
 	})
 }
 
 func TestShardThatGetsItsFirstObjectsAfterItsTrialHoldsUpTheNextRoll(t *testing.T) {
 	next := holding(5, idle)
-	roll := rollout.Step{Roll: "b"}
+	roll := step{Roll: "b"}
 	awaited := done
 	awaited.Planned = 1
 	downloaded := holding(1, done)
@@ -116,74 +209,68 @@ func TestShardThatGetsItsFirstObjectsAfterItsTrialHoldsUpTheNextRoll(t *testing.
 		{name: "it is still trying", shards: fleet(fetching, next), after: 119 * time.Second},
 		{
 			name: "it has tried for too long", shards: fleet(fetching, next), after: 2 * time.Minute,
-			want: rollout.Step{Halted: "a", Why: "its new pod is still waiting for its downloads"},
+			want: step{Halted: "a", Why: "its new pod is still waiting for its downloads"},
 		},
 		{name: "no shard is left to roll", shards: fleet(fetching, done), after: time.Hour},
 	})
 }
 
 func TestShardThatHadObjectsThroughoutItsTrialIsNotWaitedForAgain(t *testing.T) {
-	var r rollout.Roller
-	r.Next(epoch, fleet(holding(1, onTrial(time.Second)), idle), limits)
+	var m rollout.Memory
+	nextStep(&m, epoch, fleet(holding(1, onTrial(time.Second)), idle))
 	end := epoch.Add(30 * time.Second)
-	r.Next(end, fleet(holding(1, onTrial(31*time.Second)), idle), limits)
-	if got := r.Next(end, fleet(holding(1, done), idle), limits); got.Roll != "b" {
+	nextStep(&m, end, fleet(holding(1, onTrial(31*time.Second)), idle))
+	if got := nextStep(&m, end, fleet(holding(1, done), idle)); got.Roll != "b" {
 		t.Errorf("got %+v, want b to roll", got)
 	}
 }
 
 func TestEmptyShardStaysEmptyWhileAnotherTriesItsTemplateWithObjects(t *testing.T) {
-	type pair struct{ empty, loaded *shardstate.Shard }
+	type pair struct{ empty, loaded *shards.Shard }
 	startTrial := func(p pair) {
 		p.loaded.Current = true
-		p.loaded.Role = shardstate.Holding
-		p.loaded.Deployment.Annotations = map[string]string{inventory.TrialAnnotation: ""}
+		p.loaded.State = shards.Pending
+		p.loaded.Deployment.Annotations = map[string]string{shards.TrialAnnotation: ""}
 	}
 	for _, tc := range []struct {
 		name   string
 		change func(pair)
-		want   rollout.Step
+		want   shards.Rollout
 	}{
-		{"it is closed before the roll", func(pair) {}, rollout.Step{Reserved: []string{"a"}}},
-		{"the roll follows", func(p pair) { p.empty.Role = shardstate.Holding }, rollout.Step{Reserved: []string{"a"}, Roll: "b"}},
-		{"during the trial", startTrial, rollout.Step{Reserved: []string{"a"}}},
-		{"it has downloaded before", func(p pair) { p.empty.Health.Downloaded = true }, rollout.Step{Roll: "b"}},
+		{"it is closed before the roll", func(pair) {}, shards.Rollout{Reserved: []string{"a"}}},
+		{"the roll follows", func(p pair) { p.empty.State = shards.Pending }, shards.Rollout{Reserved: []string{"a"}, Roll: "b"}},
+		{"a pause holds the roll back", func(p pair) { p.empty.Pool.Allowed &^= shards.Roll }, shards.Rollout{}},
+		{"during the trial", startTrial, shards.Rollout{Reserved: []string{"a"}}},
+		{"it has downloaded before", func(p pair) { p.empty.Downloads.Worked = true }, shards.Rollout{Roll: "b"}},
 		{"no other shard is left", func(p pair) {
 			startTrial(p)
-			p.loaded.Role = shardstate.Leaving
-		}, rollout.Step{}},
+			p.loaded.State = shards.Failed
+		}, shards.Rollout{}},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			p := pair{empty: openShard("a"), loaded: openShard("b")}
-			p.empty.Current = true
+			p := pair{empty: liveShard("a", done), loaded: liveShard("b", holding(3, idle))}
+			in := input(epoch, p.empty, p.loaded)
 			tc.change(p)
-			got := new(rollout.Roller).Advance(epoch, rollout.Input{
-				Inventory: &inventory.Inventory{Settings: &inventory.Settings{}, Mode: inventory.Normal, Template: &clone.Template{}},
-				States:    &shardstate.States{Shards: []*shardstate.Shard{p.empty, p.loaded}},
-				Survey:    &survey.Survey{Activity: map[string]*survey.Activity{"b": {Objects: 3}}},
-				Idle:      map[string]bool{"b": true},
-				IdleWait:  limits.IdleWait,
-			})
-			if diff := cmp.Diff(tc.want, rollout.Step{Reserved: got.Reserved, Roll: got.Roll}); diff != "" {
+			got, _ := advance(new(rollout.Memory), in)
+			if diff := cmp.Diff(tc.want, shards.Rollout{Reserved: got.Reserved, Roll: got.Roll}); diff != "" {
 				t.Errorf("(-want +got):\n%s", diff)
 			}
 		})
 	}
 }
 
-func openShard(key string) *shardstate.Shard {
-	return &shardstate.Shard{
-		Shard:  &inventory.Shard{Key: key, Wanted: true, Ownership: inventory.Owned, Deployment: &appsv1.Deployment{}},
-		Health: liveness.Status{Alive: true},
-		Role:   shardstate.Open,
-	}
+func liveShard(key string, s shard) *shards.Shard {
+	s.Key = key
+	sh := s.record()
+	sh.State = shards.Live
+	return sh
 }
 
 func TestShardThatWasEmptiedForItsRollKeepsItsTurn(t *testing.T) {
-	var r rollout.Roller
-	r.Next(epoch, fleet(holding(2, busy), holding(3, busy)), limits)
-	for _, shards := range [][]rollout.Shard{fleet(holding(2, busy), holding(1, busy)), fleet(idle, holding(5, busy))} {
-		got := r.Next(epoch.Add(limits.IdleWait), shards, limits)
+	var m rollout.Memory
+	nextStep(&m, epoch, fleet(holding(2, busy), holding(3, busy)))
+	for _, described := range [][]shard{fleet(holding(2, busy), holding(1, busy)), fleet(idle, holding(5, busy))} {
+		got := nextStep(&m, epoch.Add(idleWait), described)
 		if got.Emptying != "a" || got.Roll+got.Waiting != "a" {
 			t.Errorf("got %+v", got)
 		}
@@ -191,7 +278,7 @@ func TestShardThatWasEmptiedForItsRollKeepsItsTurn(t *testing.T) {
 }
 
 func TestNewPodMustKeepItsLeaseBeforeTheNextRolls(t *testing.T) {
-	passed := rollout.Step{Passed: []string{"a"}}
+	passed := step{Passed: []string{"a"}}
 	check(t, []example{
 		{name: "first, too soon", shards: fleet(onTrial(29*time.Second), idle)},
 		{name: "first", shards: fleet(onTrial(30*time.Second), idle), want: passed},
@@ -203,66 +290,62 @@ func TestNewPodMustKeepItsLeaseBeforeTheNextRolls(t *testing.T) {
 
 func TestFailedTrialHaltsUntilMainIsCorrected(t *testing.T) {
 	fetching, faulty := onTrial(time.Minute), onTrial(time.Minute)
-	fetching.Fetching, faulty.Fault = true, "it cannot fetch charts"
+	fetching.Fetching = true
+	faulty.Blamed = true
 	check(t, []example{
 		{name: "still in time", shards: fleet(idle, failed), after: 119 * time.Second},
 		{
 			name: "no Lease", shards: fleet(idle, failed), after: 2 * time.Minute,
-			want: rollout.Step{Halted: "b", Why: "its new pod has not taken and kept its Lease within 2m0s"},
+			want: step{Halted: "b", Why: "its new pod has not taken and kept its Lease within 2m0s"},
 		},
 		{
 			name: "no charts yet", shards: fleet(idle, fetching), after: 2 * time.Minute,
-			want: rollout.Step{Halted: "b", Why: "its new pod is still waiting for its downloads"},
+			want: step{Halted: "b", Why: "its new pod is still waiting for its downloads"},
 		},
-		{name: "a fault", shards: fleet(idle, faulty), want: rollout.Step{Halted: "b", Why: faulty.Fault}},
-		{name: "the broken shard tries the correction", shards: fleet(idle, rollout.Shard{OnTrial: true, Down: true}), want: rollout.Step{Roll: "b"}},
+		{name: "a fault", shards: fleet(idle, faulty), want: step{Halted: "b", Why: "it cannot fetch charts from " + address}},
+		{name: "the broken shard tries the correction", shards: fleet(idle, shard{OnTrial: true, Down: true}), want: step{Roll: "b"}},
 	})
 }
 
 func TestEmptiedShardStaysClosedUntilItHasRolled(t *testing.T) {
-	var r rollout.Roller
-	r.Next(epoch, fleet(busy, done), limits)
-	got := r.Next(epoch.Add(limits.IdleWait), fleet(idle, done), limits)
-	if diff := cmp.Diff(rollout.Step{Roll: "a", Emptying: "a"}, got); diff != "" {
+	var m rollout.Memory
+	nextStep(&m, epoch, fleet(busy, done))
+	got := nextStep(&m, epoch.Add(idleWait), fleet(idle, done))
+	if diff := cmp.Diff(step{Roll: "a", Emptying: "a"}, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
 
 func TestEachShardGetsTheWholeWait(t *testing.T) {
-	var r rollout.Roller
-	r.Next(epoch, fleet(busy, busy), limits)
-	got := r.Next(epoch.Add(limits.IdleWait), fleet(done, busy), limits)
-	if diff := cmp.Diff(rollout.Step{Waiting: "b"}, got); diff != "" {
+	var m rollout.Memory
+	nextStep(&m, epoch, fleet(busy, busy))
+	got := nextStep(&m, epoch.Add(idleWait), fleet(done, busy))
+	if diff := cmp.Diff(step{Waiting: "b"}, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
 
-func TestNoShardRollsOnAZeroInputOrDuringAPause(t *testing.T) {
-	type input = *rollout.Input
-	for name, change := range map[string]func(input){
-		"due":                func(input) {},
-		"zero inventory":     func(in input) { in.Inventory = &inventory.Inventory{} },
-		"zero mode":          func(in input) { in.Inventory.Mode = 0 },
-		"zero template":      func(in input) { in.Inventory.Template = nil },
-		"zero states":        func(in input) { in.States = &shardstate.States{} },
-		"zero ownership":     func(in input) { in.States.Shards[0].Ownership = 0 },
-		"zero health":        func(in input) { in.States.Shards[0].Health = liveness.Status{} },
-		"zero survey":        func(in input) { in.Survey, in.Idle = &survey.Survey{}, nil },
-		"zero idleness":      func(in input) { in.Idle = nil },
-		"paused":             func(in input) { in.Inventory.Paused = true },
-		"drained":            func(in input) { in.Inventory.Drained = true },
-		"draining one shard": func(in input) { in.Inventory.Settings.Only = "b" },
+// Package inventory tests that a pause, a drain and a missing template each take the permission away.
+func TestNoShardRollsOnAZeroInputOrWithoutPermission(t *testing.T) {
+	for name, change := range map[string]func(*shards.Pool){
+		"due":              func(*shards.Pool) {},
+		"zero pool":        func(p *shards.Pool) { *p = shards.Pool{} },
+		"zero permissions": func(p *shards.Pool) { p.Permissions = shards.Permissions{} },
+		"no shards":        func(p *shards.Pool) { p.Shards = nil },
+		"zero ownership":   func(p *shards.Pool) { p.Shards[0].Ownership = 0 },
+		"zero health":      func(p *shards.Pool) { p.Shards[0].Health = shards.Health{} },
+		"zero idleness":    func(p *shards.Pool) { p.Shards[0].Stop = shards.Stopping{} },
+		"not allowed":      func(p *shards.Pool) { p.Allowed &^= shards.Roll },
+		"not possible": func(p *shards.Pool) {
+			p.Template = nil
+			p.Possible &^= shards.Roll
+			p.Allowed = p.Possible
+		},
 	} {
-		in := rollout.Input{
-			Inventory: &inventory.Inventory{Settings: &inventory.Settings{}, Mode: inventory.Normal, Template: &clone.Template{}},
-			States: &shardstate.States{Shards: []*shardstate.Shard{{
-				Shard: &inventory.Shard{Key: "a", Wanted: true, Ownership: inventory.Owned, Deployment: &appsv1.Deployment{}}, Health: liveness.Status{Alive: true},
-			}}},
-			Survey: &survey.Survey{Activity: map[string]*survey.Activity{}}, Idle: map[string]bool{"a": true}, IdleWait: limits.IdleWait,
-		}
-		change(&in)
-		if step := new(rollout.Roller).Advance(epoch, in); (step.Roll != "") != (name == "due") || step.Emptying != "" {
-			t.Errorf("%s: %+v", name, step)
+		in := input(epoch, liveShard("a", idle))
+		change(in.Inventory.Pools[0])
+		if got, _ := advance(new(rollout.Memory), in); (got.Roll != "") != (name == "due") || got.Emptying != "" {
+			t.Errorf("%s: %+v", name, got)
 		}
 	}
 }

@@ -32,7 +32,7 @@ func (r *run) all(test func(*shards.Shard) bool) []*shards.Shard {
 	return slices.DeleteFunc(slices.Clone(r.members), func(sh *shards.Shard) bool { return !test(sh) })
 }
 
-// alive leaves out a shard with a quarantined object, whose crashes say nothing about the template.
+// alive reports whether a shard holds its Lease and no quarantined object, whose crashes would say nothing about the template.
 func alive(sh *shards.Shard) bool { return sh.Health.Alive && !sh.HoldsQuarantined }
 
 func refused(sh *shards.Shard) bool { return sh.RollRefusal.Error != "" }

@@ -15,7 +15,7 @@ type Leader struct {
 	Pod *corev1.Pod
 	// Holder is the process's name in the Lease. It is "" if the Lease is free, or there is no leader election.
 	Holder string
-	// Controller is how the pod runs it.
+	// Controller is how the pod runs the controller.
 	Controller *clone.Controller
 }
 
@@ -58,7 +58,7 @@ func (l Leader) LastExit() *corev1.ContainerStateTerminated {
 	return cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated)
 }
 
-// Started is when the process that runs now began, by its node's clock, or zero.
+// Started returns when the process that runs now began, by its node's clock, or zero.
 func (l Leader) Started() time.Time {
 	if running := l.Container().State.Running; running != nil {
 		return running.StartedAt.Time

@@ -27,10 +27,10 @@ type Health struct {
 	Held time.Duration
 	// ProbationEnds is when it is trusted again if it stays alive, or zero.
 	ProbationEnds time.Time
-	// Crashed is set in the one decision that finds it dead or restarted.
+	// JustCrashed is set in the one decision that finds it dead or restarted.
 	// CrashedAt is when that was by its node's clock, if that is known.
-	Crashed   bool
-	CrashedAt time.Time
+	JustCrashed bool
+	CrashedAt   time.Time
 }
 
 // HeldSince returns when the present holder of the Lease was first seen.
@@ -136,8 +136,8 @@ type Departures struct {
 	HeldByDestination bool
 }
 
-// Stop is whether a shard's pod may be stopped, whatever for. Its zero value says no.
-type Stop struct {
+// Stopping is whether a shard's pod may be stopped, whatever for. Its zero value says no.
+type Stopping struct {
 	// Waited is for how long the pod has had to go.
 	Waited time.Duration
 	// Idle means that a stop would abort nothing. That includes Overdue, which means that nothing shows an
@@ -153,7 +153,7 @@ type Probation struct {
 	last     time.Time
 }
 
-// Fail counts one.
+// Fail counts a failure.
 func (p *Probation) Fail(now time.Time) {
 	if now.Sub(p.last) > timing.Forgiven {
 		p.Failures = 0
@@ -162,7 +162,7 @@ func (p *Probation) Fail(now time.Time) {
 	p.last = now
 }
 
-// Length returns that of the probation, given the one after a first failure.
+// Length returns how long the probation lasts, given its length after a first failure.
 func (p *Probation) Length(first time.Duration) time.Duration {
 	const mostDoublings = 5
 	if p.Failures == 0 {

@@ -47,7 +47,7 @@ func (a Actions) Has(action Actions) bool { return a&action != 0 }
 type Permissions struct {
 	// Possible is what the state of the install leaves room for. The rules plan with that, so that status can show what waits.
 	Possible Actions
-	// Allowed is the part of that which a pause and a drain leave. Nothing else is carried out.
+	// Allowed is what a pause and a drain leave of Possible. Nothing else is carried out.
 	Allowed Actions
 	// Only is the key of the one shard that a drain may touch, or "".
 	Only string

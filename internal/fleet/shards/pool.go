@@ -56,7 +56,7 @@ type Rollout struct {
 // InOrder reports whether nothing about the install restricts what is done in the pool.
 func (p *Pool) InOrder() bool { return p.Possible.Has(Delete) }
 
-// FallenBack reports whether none of its shards takes work, and none has for too long.
+// FallenBack reports whether the pool's objects go back to the main controller, as no shard has taken work for too long.
 func (p *Pool) FallenBack() bool { return p.ToMain == handover.Fallback }
 
 // Live counts the shards that take work.

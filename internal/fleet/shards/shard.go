@@ -42,7 +42,7 @@ type Shard struct {
 	// Departures is filled in by package placement.
 	Departures Departures
 	// Stop is filled in by package stopping.
-	Stop Stop
+	Stop Stopping
 }
 
 // Workers returns what its metrics last said of its workers, which is zero if they have said nothing.

@@ -78,5 +78,6 @@ func (s Status) OnHold() bool { return s.State == Pending && !s.Expected }
 // LosesWork reports whether its objects leave as soon as they have somewhere to go.
 func (s Status) LosesWork() bool { return s.State == Failed || s.State == Draining }
 
-// HasCrashed reports whether it is emptied, or on probation, because its process ended.
-func (s Status) HasCrashed() bool { return s.MoveReason == handover.Failover }
+// FailsOver reports whether it is emptied, or on probation, because its process ended.
+// Its objects then take any live shard, and do not wait for one that is about to start.
+func (s Status) FailsOver() bool { return s.MoveReason == handover.Failover }

@@ -17,7 +17,7 @@ type Memory struct {
 	// FallenBack means that no shard has taken work for too long. strandedSince is since when none has.
 	FallenBack    bool
 	strandedSince time.Time
-	// reasons are the last ones, by key.
+	// reasons holds each shard's Reason in the last decision, by key.
 	reasons map[string]shards.Reason
 	// finishingSince is by key, for the shards whose pod is being deleted and still works.
 	finishingSince map[string]time.Time
@@ -28,7 +28,7 @@ type Input struct {
 	Now       time.Time
 	Inventory *inventory.Inventory
 	Pool      *shards.Pool
-	// LastRollout is that of the last decision.
+	// LastRollout is the pool's Rollout in the last decision.
 	LastRollout shards.Rollout
 	// APIUp is for how long the API server is known to have worked without a break.
 	APIUp time.Duration
@@ -59,6 +59,7 @@ func (m *Memory) Assign(in Input) []events.Event {
 	a.considerFallback()
 	for _, sh := range in.Pool.Shards {
 		a.fitToInstall(sh)
+		sh.NeedsFence = a.needsFence(sh)
 	}
 	a.reportRecoveries(wasFallenBack)
 	return a.events
@@ -192,7 +193,6 @@ func (a *assigner) fitToInstall(sh *shards.Shard) {
 	toBeDeleted := sh.Reason == shards.ReasonSurplus && sh.Deployment != nil || sh.Reason == shards.ReasonRetiring
 	switch {
 	case !sh.Ours():
-		return
 	case a.Pool.Overlapped && a.Inventory.MainWatches(sh.Key):
 		sh.Status = draining(sh.Reason, handover.Overlap)
 	case !possible.Has(shards.Move), toBeDeleted && !possible.Has(shards.Delete):
@@ -201,8 +201,13 @@ func (a *assigner) fitToInstall(sh *shards.Shard) {
 	case sh.Reason == shards.ReasonMissing && !possible.Has(shards.Create):
 		sh.Status = draining(sh.Reason, handover.NoShard)
 	}
-	canBeFenced := !sh.Leaseless && possible.Has(shards.Fence)
-	sh.NeedsFence = sh.Health.Liveness == shards.ReasonDead && canBeFenced && a.Inventory.OnlyWatcher(sh)
+}
+
+// needsFence reports whether a shard is dead, and holding its Lease would keep out every process that could run its objects.
+// No other cause of failure brings a fence, as only a silent Lease can be taken from its holder.
+func (a *assigner) needsFence(sh *shards.Shard) bool {
+	canBeFenced := sh.Ours() && !sh.Leaseless && a.Pool.Possible.Has(shards.Fence)
+	return sh.Health.Liveness == shards.ReasonDead && canBeFenced && a.Inventory.OnlyWatcher(sh)
 }
 
 // reportRecoveries announces the end of each trouble that the last decision still had.

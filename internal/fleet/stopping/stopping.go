@@ -16,7 +16,7 @@ type Memory struct{ waits map[string]wait }
 
 type wait struct {
 	since time.Time
-	// objects is how many the shard had at the last look.
+	// objects is how many objects the shard had at the last look.
 	objects int
 }
 

@@ -26,6 +26,10 @@ func beforeAction(o *object.Object, verdict handover.Verdict) bool {
 func (s *surveyor) addDownload(p *place, o *object.Object, verdict handover.Verdict) {
 	a := p.activity
 	age := s.Now.Sub(o.Changed)
+	if age < timing.Moment {
+		// By the clock of a node that is behind, a reconcile has timed out as it begins.
+		verdict.Activity = o.Activity
+	}
 	// An object's owner chooses the address of another cluster or of an ExternalArtifact, and so how long those take.
 	preparing := beforeAction(o, verdict) && o.Cluster == "" && !o.Source.External
 	if preparing {

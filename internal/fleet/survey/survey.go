@@ -22,7 +22,7 @@ type Work struct {
 	Active, Waiting bool
 }
 
-// Survey is the count.
+// Survey is where the objects are at one moment, and what they are doing.
 type Survey struct {
 	// Activity is by key, and has the main controller's and foreign ones too.
 	Activity map[string]*shards.Activity
@@ -180,7 +180,7 @@ func Add(a *shards.Activity, o *object.Object, verdict handover.Verdict, now tim
 	}
 }
 
-// addWork is given the share of its shard's workers that one object takes.
+// addWork counts an object in the work of its group. share is the part of its shard's workers that one object takes.
 func (s *surveyor) addWork(o *object.Object, verdict handover.Verdict, share float64) {
 	group := s.Group(o)
 	work := s.Work[group]

@@ -58,13 +58,17 @@ func (m *Memory) Check(now time.Time, inv *inventory.Inventory, snap *snapshot.S
 	return heard
 }
 
-// meet starts the record of a shard. If its Lease does not name the pod that led last, any pod may be that one, unless it is younger than the fence.
+// unknownPod stands for a pod that an earlier process of the operator may have deleted, and whose token may still work.
+const unknownPod = ""
+
+// meet starts the record of a shard. If its Lease does not name the pod that led last,
+// any pod may be that one, unless it is younger than the fence.
 func meet(sh *shards.Shard) *record {
 	rec := &record{pods: map[string]time.Time{}}
 	switch {
 	case sh.Fenced():
 		// An earlier process has raised the fence, and may have deleted a pod only just now.
-		rec.pods[""] = time.Time{}
+		rec.pods[unknownPod] = time.Time{}
 		fenced := sh.Lease.Spec.AcquireTime
 		for _, pod := range sh.RunningPods {
 			if fenced == nil || !pod.CreationTimestamp.After(fenced.Time) {

@@ -19,7 +19,7 @@ const finalizer = "finalizers.fluxcd.io"
 // healthCheck is the only action that the timeout of a Kustomization ends.
 const healthCheck = "health check"
 
-// failedDownload allows for the wording of earlier versions too.
+// failedDownload recognises the message of a failed download, in the wording of earlier versions too.
 var failedDownload = kinds.NewDownloadFailure(
 	"failed to download archive: GET ",
 	"failed to download archive, error: GET ",
@@ -115,7 +115,7 @@ func (k *Kustomization) rests(o *object.Object, ready *metav1.Condition) {
 	}
 }
 
-// timeout is kustomize-controller's for each step.
+// timeout is the time limit that kustomize-controller gives each step.
 func (k *Kustomization) timeout() time.Duration {
 	const least = 30 * time.Second
 	if k.Spec.Timeout != "" {

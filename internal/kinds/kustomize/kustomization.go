@@ -10,7 +10,7 @@ import (
 	"flux-sharder/internal/object"
 )
 
-// Kustomization is the part of one's JSON that its facts are made from.
+// Kustomization is the part of a Kustomization's JSON that its facts are made from.
 type Kustomization struct {
 	Metadata object.Metadata `json:"metadata"`
 	// Durations are read as text, as the CRD's pattern admits some that overflow.

@@ -12,8 +12,8 @@ import (
 	"flux-sharder/internal/object"
 )
 
-// Shard is one controller, and who is on it.
-type Shard struct {
+// Roster is what status prints for one controller: its row, and who is on it.
+type Roster struct {
 	Kind string `json:"kind"`
 	Row
 	// Takes is the rule of its pool, if there are several.
@@ -33,10 +33,10 @@ type Share struct {
 	Leaving  int    `json:"leaving"`
 }
 
-// NewShard lists who has a key, which is "" for the main controller. It fails if neither a controller nor an object has it.
-func NewShard(d *fleet.Decision, key string) (*Shard, error) {
+// NewRoster lists who has a key, which is "" for the main controller. It fails if neither a controller nor an object has it.
+func NewRoster(d *fleet.Decision, key string) (*Roster, error) {
 	v := newView(d, &Live{})
-	s := &Shard{Kind: v.say.Kind, Objects: v.members(func(o *object.Object) bool { return o.Key == key }), say: v.say, now: v.Now}
+	s := &Roster{Kind: v.say.Kind, Objects: v.members(func(o *object.Object) bool { return o.Key == key }), say: v.say, now: v.Now}
 	s.ByGroup = shares(s.Objects)
 	rows := v.rows()
 	switch i := slices.IndexFunc(rows, func(r Row) bool { return r.Shard == object.Where(key) }); {
@@ -48,7 +48,7 @@ func NewShard(d *fleet.Decision, key string) (*Shard, error) {
 		return nil, fmt.Errorf("there is no %s of %s in namespace %s: flux-sharder status lists the shards",
 			Line(object.Where(key)), v.say.Program, v.Settings.Namespace)
 	}
-	if s.Pool != "" && len(v.Pools) > 1 {
+	if s.Pool != "" && len(v.Inventory.Pools) > 1 {
 		s.Takes = v.takes(object.PoolOf(key))
 	}
 	return s, nil
@@ -78,7 +78,7 @@ func shares(members []Member) []Share {
 }
 
 // Failing returns an error if an object on the shard has no live controller.
-func (s *Shard) Failing() error {
+func (s *Roster) Failing() error {
 	if n := len(slices.DeleteFunc(slices.Clone(s.Objects), func(m Member) bool { return m.Controlled })); n > 0 {
 		return withoutController(s.say, n)
 	}
@@ -86,7 +86,7 @@ func (s *Shard) Failing() error {
 }
 
 // Text is the shard for people.
-func (s *Shard) Text() string {
+func (s *Roster) Text() string {
 	p := newPage()
 	if s.Takes != "" {
 		p.linef("Pool %s takes %s.", s.Pool, s.Takes)
@@ -105,7 +105,7 @@ func (s *Shard) Text() string {
 }
 
 // Ageless returns the text without what changes as time passes.
-func (s *Shard) Ageless() string {
+func (s *Roster) Ageless() string {
 	ageless := *s
 	ageless.now = time.Time{}
 	return ageless.Text()

@@ -1,18 +1,20 @@
-package operator
+package controller
 
 import (
 	"context"
 
 	"flux-sharder/internal/snapshot"
 	"flux-sharder/internal/sources"
+	"flux-sharder/internal/timing"
 	"flux-sharder/internal/usage"
 )
 
-// SourceWatch reads source-controller's metrics, beside a Loop and with no part in its decisions.
-// It needs no permission, as the Loop's snapshots have the pods, and it reads no source.
+// SourceWatch reads source-controller's metrics, beside a Reconciler and with no part in its decisions.
+// It needs no permission, as the Reconciler's snapshots have the pods, and it reads no source.
 type SourceWatch struct {
-	Loop *Loop
-	// Measure is kube.Client's MeasureKinds. After each round, Publish is given the readings, and the totals by "kind/namespace".
+	Reconciler *Reconciler
+	// Measure is kube.Client's MeasureKinds.
+	// After each round, Publish is given the readings, and the totals by "kind/namespace".
 	Measure func(context.Context, snapshot.Target, []string) (map[string]snapshot.Usage, error)
 	Publish func(look *sources.Look, totals map[string]usage.Amount)
 
@@ -20,13 +22,16 @@ type SourceWatch struct {
 	ledger usage.Ledger
 }
 
-// Run makes a round after the Loop's first decision, and then every minute until ctx ends.
-func (w *SourceWatch) Run(ctx context.Context) { w.Loop.makeRounds(ctx, w.Round) }
+// Start makes a round after the Reconciler's first decision, and then every minute until ctx ends.
+func (w *SourceWatch) Start(ctx context.Context) error {
+	w.Reconciler.makeRounds(ctx, timing.Round, w.Round)
+	return nil
+}
 
 // Round reads each process once.
 func (w *SourceWatch) Round(ctx context.Context) {
-	opts := &w.Loop.opts
-	look := &sources.Look{Now: opts.Clock.Now(), Processes: sources.Find(w.Loop.latest().Snapshot)}
+	opts := &w.Reconciler.opts
+	look := &sources.Look{Now: opts.Clock.Now(), Processes: sources.Find(w.Reconciler.latest.Load().Snapshot)}
 	for i := range look.Processes {
 		p := &look.Processes[i]
 		if p.Unreachable != "" {

@@ -1,4 +1,4 @@
-package operator_test
+package controller_test
 
 import (
 	"context"
@@ -15,9 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	clocktesting "k8s.io/utils/clock/testing"
 
+	"flux-sharder/internal/controller"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
-	"flux-sharder/internal/operator"
 )
 
 // lease is that of the controllers.
@@ -50,7 +50,7 @@ type write struct{ Name, Version, Key string }
 
 // rig is a Mover whose writes stay in flight until the test answers them, oldest first.
 type rig struct {
-	*operator.Mover
+	*controller.Mover
 	t       *testing.T
 	clock   *clocktesting.FakeClock
 	store   object.Store
@@ -64,7 +64,7 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	g := &rig{t: t, clock: clocktesting.NewFakeClock(epoch)}
-	g.Mover = operator.NewMover(g, g.clock, &g.store, g, func(task func(context.Context)) { g.flying = append(g.flying, task) })
+	g.Mover = controller.NewMover(g, g.clock, &g.store, g, func(task func(context.Context)) { g.flying = append(g.flying, task) })
 	g.SetView(twoShards())
 	return g
 }

@@ -1,4 +1,4 @@
-package operator_test
+package controller_test
 
 import (
 	"strconv"

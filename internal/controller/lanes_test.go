@@ -1,4 +1,4 @@
-package operator_test
+package controller_test
 
 import (
 	"fmt"
@@ -9,7 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"flux-sharder/internal/handover"
-	"flux-sharder/internal/operator"
+	"flux-sharder/internal/timing"
 )
 
 // share is how many writes a namespace has in flight while another waits.
@@ -70,7 +70,7 @@ func TestWritesStayBoundedAndAllEndIfTheAPIServerIsSlowForAll(t *testing.T) {
 	g := newRig(t)
 	g.plan(g.tenants("t", namespaces, each)...)
 	for len(g.flying) > 0 {
-		if g.pass(operator.WriteTimeout); len(g.flying) > most {
+		if g.pass(timing.KeyWrite); len(g.flying) > most {
 			t.Fatalf("%d writes are in flight, want at most %d", len(g.flying), most)
 		}
 		for range len(g.flying) {

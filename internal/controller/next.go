@@ -1,4 +1,4 @@
-package operator
+package controller
 
 import (
 	"cmp"
@@ -6,17 +6,11 @@ import (
 
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
+	"flux-sharder/internal/timing"
 )
 
 // mostRests is how often an object may come to rest and be reconciled again, before its move gives up on the lock.
 const mostRests = 10
-
-// write is one change of the label, over the very version that was judged. The key is a transit key unless it is the Move's.
-type write struct {
-	handover.Move
-	key   string
-	proof handover.Proof
-}
 
 // putBack returns an object to the controller that it never left, which is always safe.
 func putBack(o *object.Object) write {
@@ -39,13 +33,13 @@ func (m *Mover) next(j *job, o *object.Object, now time.Time) (write, bool) {
 	}
 	switch {
 	case !verdict.Movable():
-		return putBack(o), o.InTransit && now.Sub(o.InTransitSince()) >= m.view.LongestTransit()
+		return putBack(o), o.InTransit && now.Sub(o.InTransitSince()) >= timing.Transit(m.view.Lease)
 	case o.InTransit:
 		return write{Move: move, key: j.To, proof: verdict.Proof}, true
 	case m.putsOff(j, move, now):
 		return write{}, false
 	case verdict.Proof == handover.ByAnswer:
-		return write{Move: move, key: object.TransitKey(o.Key), proof: verdict.Proof}, !now.Before(j.transitAt)
+		return write{Move: move, key: object.TransitKey(o.Key), proof: verdict.Proof}, !j.history().transits.waiting(now)
 	default:
 		return write{Move: move, key: j.To, proof: verdict.Proof}, true
 	}
@@ -53,35 +47,46 @@ func (m *Mover) next(j *job, o *object.Object, now time.Time) (write, bool) {
 
 // check asks the guard. It reports a wait, unless that is only a moment.
 func (m *Mover) check(j *job, move handover.Move, now time.Time) handover.Verdict {
-	const moment = 3 * time.Second
 	o := move.Object
 	verdict := m.view.Check(move, now)
-	if verdict.State == handover.Settling && !o.Reported.Equal(j.rested) {
-		j.rested = o.Reported
-		j.rests++
-		j.NeverRests = j.rests >= mostRests
+	if verdict.State == handover.Settling {
+		j.noteRest(o)
 	}
-	if !verdict.Until.IsZero() && verdict.Until.Before(j.due) {
-		j.due = verdict.Until
+	if !verdict.Until.IsZero() && verdict.Until.Before(m.waiting[j]) {
+		m.waiting[j] = verdict.Until
 	}
-	unclearForLong := verdict.Unclear() && now.Sub(j.since) >= moment && (now.Sub(o.Changed) >= moment || j.NeverRests)
-	barredForLong := verdict.State == handover.JustMoved && now.Sub(j.since) > m.view.LongestTransit()
+	waited := now.Sub(j.since)
+	unclearForLong := verdict.Unclear() && waited >= timing.Moment && (now.Sub(o.Changed) >= timing.Moment || j.NeverRests)
+	barredForLong := verdict.State == handover.JustMoved && waited > timing.Transit(m.view.Lease)
 	if (verdict.Activity == object.Busy || unclearForLong || barredForLong) && !verdict.Movable() && !o.InTransit {
 		m.reportWait(j, o, verdict)
 	}
 	return verdict
 }
 
+// noteRest counts each time that an object is seen to have come to rest.
+func (j *job) noteRest(o *object.Object) {
+	if past := j.history(); !o.Reported.Equal(past.lastRest) {
+		past.lastRest = o.Reported
+		past.rests++
+		j.NeverRests = past.rests >= mostRests
+	}
+}
+
 // putsOff reports whether a move that is safe is better made later. It reports a wait that lasts for more than a Lease.
 func (m *Mover) putsOff(j *job, move handover.Move, now time.Time) bool {
-	since := cmp.Or(j.putOff, now)
+	since := now
+	if j.past != nil {
+		since = cmp.Or(j.past.putOff, now)
+	}
 	waitsFor := m.view.BetterLater(move, m.find, now, now.Sub(since))
 	if waitsFor == "" {
 		return false
 	}
-	j.putOff = since
+	j.history().putOff = since
 	if now.Sub(since) > m.view.Lease {
-		m.reportWait(j, move.Object, handover.Verdict{Activity: object.AtRest, State: move.Object.State, WaitsFor: waitsFor})
+		verdict := handover.Verdict{Activity: object.AtRest, State: move.Object.State, WaitsFor: waitsFor}
+		m.reportWait(j, move.Object, verdict)
 	}
 	return true
 }
@@ -93,14 +98,8 @@ func (m *Mover) find(id object.ID) (*object.Object, bool) {
 
 // reportWait tells of the first wait of a move, and of no later one.
 func (m *Mover) reportWait(j *job, o *object.Object, verdict handover.Verdict) {
-	if !j.deferred {
-		j.deferred = true
+	if past := j.history(); !past.reported {
+		past.reported = true
 		m.reporter.Deferred(j.Move, o, verdict)
 	}
-}
-
-// tooLate reports whether a key is better not put back any more: it has failed a few
-// times, or the controller of the other key has begun an action of its own.
-func (j *job) tooLate(o *object.Object) bool {
-	return j.failures >= 3 || o.Action != "" && (o.Reconciling != j.Object.Reconciling || o.Action != j.Object.Action)
 }

@@ -1,4 +1,4 @@
-package operator
+package controller
 
 import (
 	"cmp"
@@ -13,9 +13,10 @@ import (
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/handover"
 	"flux-sharder/internal/object"
+	"flux-sharder/internal/timing"
 )
 
-// Counter is told what the Loop does, for metrics. It is called concurrently.
+// Counter is told what the Reconciler does, for metrics. It is called concurrently.
 type Counter interface {
 	Decided(*fleet.Decision)
 	Moved(move handover.Move, proof handover.Proof, now time.Time)
@@ -28,7 +29,7 @@ type Counter interface {
 type reporter struct {
 	*Options
 	say events.Words
-	// standing holds the events of the last step, and since when each has stood. It belongs to the loop.
+	// standing holds the events of the last decision, and since when each has stood. Only Reconcile uses it.
 	standing map[events.Text]standing
 
 	mu       sync.Mutex
@@ -56,19 +57,21 @@ const (
 
 func newReporter(opts *Options) *reporter {
 	return &reporter{
-		Options: opts, say: opts.Settings.Program.Say,
-		troubles: map[string]string{}, moves: map[string]fleet.LastMove{}, refused: map[object.ID]refusedMove{},
+		Options:  opts,
+		say:      opts.Settings.Program.Say,
+		troubles: map[string]string{},
+		moves:    map[string]fleet.LastMove{},
+		refused:  map[object.ID]refusedMove{},
 	}
 }
 
-// report adds to a decision's what the mover and the watches have seen.
-func (l *Loop) report(d *fleet.Decision) fleet.Report {
-	report, r := d.Report(), l.reporter
-	var troubles []events.Event
-	l.health.set(func() { troubles = slices.Clone(l.health.alarms) })
+// report adds to a decision's what the mover has seen, and the alarms that stand.
+func (r *reporter) report(d *fleet.Decision, alarms []events.Event) fleet.Report {
+	report := d.Report()
+	troubles := alarms
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	maps.DeleteFunc(r.refused, func(_ object.ID, m refusedMove) bool { return d.Now.Sub(m.at) > 2*longestRetry })
+	maps.DeleteFunc(r.refused, func(_ object.ID, m refusedMove) bool { return d.Now.Sub(m.at) > 2*timing.MoveRetry })
 	for _, id := range slices.SortedFunc(maps.Keys(r.refused), object.Compare) {
 		troubles = append(troubles, r.refused[id].Event)
 	}
@@ -76,7 +79,8 @@ func (l *Loop) report(d *fleet.Decision) fleet.Report {
 		report.Troubles = append(report.Troubles, fleet.Trouble{Severity: e.Severity, Text: e.Text})
 	}
 	if excess := len(r.moves) - mostMoves; excess > 0 {
-		for _, group := range slices.SortedFunc(maps.Keys(r.moves), func(a, b string) int { return r.moves[a].At.Compare(r.moves[b].At) })[:excess] {
+		oldestFirst := slices.SortedFunc(maps.Keys(r.moves), func(a, b string) int { return r.moves[a].At.Compare(r.moves[b].At) })
+		for _, group := range oldestFirst[:excess] {
 			delete(r.moves, group)
 		}
 	}
@@ -143,11 +147,7 @@ func (r *reporter) tell(e events.Event) {
 // Moved implements Reporter. A move gets no event: that would double the writes.
 func (r *reporter) Moved(move handover.Move, o *object.Object, proof handover.Proof) {
 	r.Counter.Moved(move, proof, r.Clock.Now())
-	r.mu.Lock()
-	if delete(r.refused, o.ID); move.Reason != handover.Place && move.Reason != handover.PutBack && move.Reason != handover.Restore {
-		r.moves[cmp.Or(move.Group, o.String())] = fleet.LastMove{From: object.Where(o.Key), To: object.Where(move.To), Reason: move.Reason, At: r.Clock.Now().UTC().Truncate(time.Second)}
-	}
-	r.mu.Unlock()
+	r.remember(move, o)
 	log := r.Log
 	if move.Reason == handover.PutBack {
 		log.Info("put a "+r.say.Object+" back, as no answer proved its move", r.say.Object, o.String(), "on", object.Where(o.Key))
@@ -156,9 +156,26 @@ func (r *reporter) Moved(move handover.Move, o *object.Object, proof handover.Pr
 	if move.Reason == handover.Place {
 		log = log.V(1)
 	}
-	log.Info("moved a "+r.say.Object, r.say.Object, o.String(), "from", object.Where(o.Key), "to", object.Where(move.To), "reason", move.Reason, "proof", proof)
+	log.Info("moved a "+r.say.Object, r.say.Object, o.String(),
+		"from", object.Where(o.Key), "to", object.Where(move.To), "reason", move.Reason, "proof", proof)
 	if move.Reason == handover.Restore {
 		r.tell(r.say.KeyRestored(o, move.To))
+	}
+}
+
+// remember keeps the last move of each group for the report, first placements and returns aside.
+func (r *reporter) remember(move handover.Move, o *object.Object) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.refused, o.ID)
+	if move.Reason == handover.Place || move.Reason == handover.PutBack || move.Reason == handover.Restore {
+		return
+	}
+	r.moves[cmp.Or(move.Group, o.String())] = fleet.LastMove{
+		From:   object.Where(o.Key),
+		To:     object.Where(move.To),
+		Reason: move.Reason,
+		At:     r.Clock.Now().UTC().Truncate(time.Second),
 	}
 }
 
@@ -171,12 +188,13 @@ func (r *reporter) Deferred(move handover.Move, o *object.Object, verdict handov
 // Failed implements Reporter.
 func (r *reporter) Failed(move handover.Move, err error, attempt int) {
 	e := r.say.MoveFailed(move.Object, move.To, err)
-	if r.Counter.Failed(); attempt == 1 {
+	r.Counter.Failed()
+	if attempt == 1 {
 		r.tell(e)
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if _, known := r.refused[move.Object.ID]; known || len(r.refused) < mostRefused {
-		r.refused[move.Object.ID] = refusedMove{e, r.Clock.Now()}
+		r.refused[move.Object.ID] = refusedMove{Event: e, at: r.Clock.Now()}
 	}
 }
