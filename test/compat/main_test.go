@@ -1,5 +1,5 @@
-// Package compat_test holds today's binary and chart to the last release: they take over what it
-// stored, and keep all that it offered. testdata is a record of that release, which
+// Package compat_test holds today's binary and chart to the earlier releases: they take over what those
+// stored, and keep all that they offered. testdata is a record of the first release, which
 //
 //	go test ./test/compat -record
 //
@@ -25,12 +25,13 @@ import (
 )
 
 const (
-	// releaseCommit is the last release. What it stores is format version 1.
-	releaseCommit = "e6ad4d5a78f8a92c0245ecfef7f768473b92e67f"
+	// These are the commits of the earlier releases, which store the format versions 1 and 2.
+	firstRelease  = "e6ad4d5a78f8a92c0245ecfef7f768473b92e67f"
+	secondRelease = "0ea5da535130a00240a4c0d96c12a88aab5ca457"
 	repository    = "../.."
 )
 
-var record = flag.Bool("record", false, "write testdata from the last release instead of checking against it")
+var record = flag.Bool("record", false, "write testdata from the first release instead of checking against it")
 
 func TestMain(m *testing.M) { lab.Main(m) }
 
@@ -64,7 +65,7 @@ func expectKept(t *testing.T, file string, facts []string) {
 	}
 	for _, fact := range lines(read(t, "testdata", file)) {
 		if !slices.Contains(facts, fact) {
-			t.Errorf("%s: gone or changed since the last release: %s", file, fact)
+			t.Errorf("%s: gone or changed since the first release: %s", file, fact)
 		}
 	}
 }
@@ -72,35 +73,40 @@ func expectKept(t *testing.T, file string, facts []string) {
 // version is a source tree and the binary built from it.
 type version struct{ tree, binary string }
 
-// subject returns today's version, or with -record the last release.
+// subject returns today's version, or with -record the first release.
 func subject(t *testing.T) version {
 	t.Helper()
 	if *record {
-		return lastRelease(t)
+		return release(t, firstRelease)
 	}
 	return version{repository, lab.Binary(t)}
 }
 
-var errNoHistory = errors.New("this checkout lacks the last release, commit " + releaseCommit)
+var errNoHistory = errors.New("this checkout lacks the commit of that release")
 
-// lastRelease skips the test if the history is not there, and for no other reason.
-func lastRelease(t *testing.T) version {
+// release skips the test if the history is not there, and for no other reason.
+func release(t *testing.T, commit string) version {
 	t.Helper()
-	tree, err := buildRelease()
+	tree, err := buildRelease(commit)
 	if errors.Is(err, errNoHistory) && !*record {
-		t.Skipf("%v; TestUpgradeFromWhatTheLastReleaseStored makes the same checks", err)
+		t.Skipf("%v; TestUpgradeFromWhatTheFirstReleaseStored makes the same checks", err)
 	}
 	must(t, err)
 	return version{tree, filepath.Join(tree, "flux-sharder")}
 }
 
+// building keeps two tests from building at once.
+var building sync.Mutex
+
 // buildRelease returns the release's tree with its binary in it, which stays in the user's cache.
-var buildRelease = sync.OnceValues(func() (string, error) {
+func buildRelease(commit string) (string, error) {
+	building.Lock()
+	defer building.Unlock()
 	if _, err := os.Stat(filepath.Join(repository, ".git")); errors.Is(err, os.ErrNotExist) {
 		return "", errNoHistory
 	}
 	// git exits with 1 for an unknown commit, and with 128 for a repository that it cannot read.
-	err := execute(repository, "git", "rev-parse", "--verify", "--quiet", releaseCommit+"^{commit}")
+	err := execute(repository, "git", "rev-parse", "--verify", "--quiet", commit+"^{commit}")
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == 1 {
 		return "", errNoHistory
 	}
@@ -108,22 +114,22 @@ var buildRelease = sync.OnceValues(func() (string, error) {
 	if err := errors.Join(err, cacheErr); err != nil {
 		return "", err
 	}
-	tree := filepath.Join(cache, "flux-sharder", "release-"+releaseCommit)
+	tree := filepath.Join(cache, "flux-sharder", "release-"+commit)
 	if _, err := os.Stat(tree); err == nil {
 		return tree, nil
 	}
-	return tree, buildInto(tree)
-})
+	return tree, buildInto(tree, commit)
+}
 
 // buildInto makes tree appear whole or not at all, as other checkouts share the cache.
-func buildInto(tree string) error {
+func buildInto(tree, commit string) error {
 	stage := fmt.Sprintf("%s.%d", tree, os.Getpid())
 	if err := os.MkdirAll(stage, 0o750); err != nil {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(stage) }()
 	for _, step := range [][]string{
-		{repository, "git", "archive", "--output=" + filepath.Join(stage, "tree.tar"), releaseCommit},
+		{repository, "git", "archive", "--output=" + filepath.Join(stage, "tree.tar"), commit},
 		{stage, "tar", "-xf", "tree.tar"},
 		{stage, "go", "build", "-buildvcs=false", "-ldflags=-w", "./cmd/flux-sharder"},
 	} {

@@ -91,7 +91,7 @@ func TestEventReasonsAreKept(t *testing.T) {
 		expectKept(t, "event-reasons.txt", matches("(?m)^\\| `(\\w+)` \\|", read(t, repository, "docs/events.md")))
 		return
 	}
-	files, err := filepath.Glob(filepath.Join(lastRelease(t).tree, "internal/*/*.go"))
+	files, err := filepath.Glob(filepath.Join(release(t, firstRelease).tree, "internal/*/*.go"))
 	must(t, err)
 	var reasons []string
 	for _, file := range files {
@@ -129,7 +129,7 @@ func TestChartValuesAreKept(t *testing.T) {
 	t.Parallel()
 	tree := repository
 	if *record {
-		tree = lastRelease(t).tree
+		tree = release(t, firstRelease).tree
 		write(t, "values.yaml", read(t, tree, "test/install/testdata/values.yaml"))
 	}
 	chart := filepath.Join(tree, "config/chart")

@@ -39,9 +39,9 @@ var (
 	pins = map[string]string{"by-flag/app": "shard1", "by-annotation/app": "shard0", "declared/app": drained}
 )
 
-func TestUpgradeFromTheLastRelease(t *testing.T) {
+func TestUpgradeFromTheFirstRelease(t *testing.T) {
 	t.Parallel()
-	old := lastRelease(t)
+	old := release(t, firstRelease)
 	l := lab.New(t, lab.ShortLeases())
 	leaveWorkUnfinished(t, l, old)
 	if *record {
@@ -51,9 +51,17 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 	expectTakeover(t, l)
 }
 
-func TestUpgradeFromWhatTheLastReleaseStored(t *testing.T) {
+func TestUpgradeFromTheSecondRelease(t *testing.T) {
+	t.Parallel()
+	old := release(t, secondRelease)
+	l := lab.New(t, lab.ShortLeases())
+	leaveWorkUnfinished(t, l, old)
+	expectTakeover(t, l)
+}
+
+func TestUpgradeFromWhatTheFirstReleaseStored(t *testing.T) {
 	if *record {
-		return // TestUpgradeFromTheLastRelease writes its file
+		return // TestUpgradeFromTheFirstRelease writes its file
 	}
 	t.Parallel()
 	l := lab.New(t, lab.NoMain())
@@ -142,7 +150,7 @@ func expectTakeover(t *testing.T, l *lab.Lab) {
 	})
 	l.WaitShards(3)
 	noteHolders()
-	// The last release's shards have no preStop hook, so each rolls once, also the one that had the new image.
+	// An earlier release's shards have no preStop hook, so each rolls once, also the one that had the new image.
 	after := l.Shards()
 	for key, shard := range after {
 		want := shards[key]
