@@ -37,11 +37,12 @@ demo: build ## Shard a simulated Flux on a local API server; KEEP=1 leaves it ru
 
 BENCH = bin/bench -operator=bin/flux-sharder -json=bin/bench.json
 
-bench: build ## Measure speed and memory at 1,000 and 10,000 releases; HELM_CONTROLLER and KUSTOMIZE_CONTROLLER add what sharding gains
+bench: build ## Measure speed and memory at 1,000, 10,000 and 100,000 releases; HELM_CONTROLLER and KUSTOMIZE_CONTROLLER add what sharding gains
 	go build -o bin/bench ./test/bench
 	go test -run '^$$' -bench . ./internal/fleet/placement ./internal/kinds/helm
 	$(BENCH) scale
 	$(BENCH) scale -releases=10000 -values-kib=50
+	$(BENCH) scale -releases=100000 -steps=place,new
 	$(BENCH) scale -releases=10000 -pools=10 -steps=place,new
 	$(if $(HELM_CONTROLLER),$(BENCH) pays)
 	$(if $(KUSTOMIZE_CONTROLLER),$(BENCH) kustomize-pays)

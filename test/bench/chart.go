@@ -30,7 +30,7 @@ var panels = []panel{
 	{name: readyPanel, title: "Time until the whole fleet is Ready", unit: "s"},
 	{name: stuckPanel, title: "An upgrade beside a stuck tenant", unit: "s"},
 	{name: placementPanel, title: "First placement", unit: "s"},
-	{name: memoryPanel, title: "The operator's peak memory", unit: "MiB", limit: memoryLimitMiB},
+	{name: memoryPanel, title: "The operator's peak memory", unit: "MiB", limit: usualMemoryLimitMiB},
 }
 
 // The chart has a background of its own, so the page's does not matter.

@@ -206,7 +206,8 @@ func (s *scaleRun) place(ctx context.Context) error {
 	if err := errors.Join(beforeErr, s.startScaleOperator()); err != nil {
 		return err
 	}
-	err := s.await(ctx, "all releases are placed", 10*time.Millisecond, patience, func() (bool, error) { return s.placed() == s.size, nil })
+	limit := patience + time.Duration(s.size)*10*time.Millisecond
+	err := s.await(ctx, "all releases are placed", 10*time.Millisecond, limit, func() (bool, error) { return s.placed() == s.size, nil })
 	if err != nil {
 		return err
 	}

@@ -14,7 +14,13 @@ import (
 	"flux-sharder/test/process"
 )
 
-const memoryLimitMiB = 64
+// These are the targets for up to 10,000 releases, and for 100,000.
+const usualMemoryLimitMiB, largeMemoryLimitMiB = 64, 160
+
+// memoryLimitMiB returns the target for this fleet, on the straight line between those two.
+func (s *scaleRun) memoryLimitMiB() float64 {
+	return usualMemoryLimitMiB + (largeMemoryLimitMiB-usualMemoryLimitMiB)*float64(max(s.size-10_000, 0))/90_000
+}
 
 // reportPeak adds the operator's peak since its start.
 func (s *scaleRun) reportPeak(measure string, charted bool) error {
@@ -23,8 +29,8 @@ func (s *scaleRun) reportPeak(measure string, charted bool) error {
 		return errors.New("the operator's memory cannot be read")
 	}
 	result := row{
-		Measure: measure, Target: fmt.Sprintf("at most %d MiB", memoryLimitMiB),
-		Figure: fmt.Sprintf("%.1f MiB", peak), Verdict: holdsIf(peak <= memoryLimitMiB),
+		Measure: measure, Target: fmt.Sprintf("at most %.0f MiB", s.memoryLimitMiB()),
+		Figure: fmt.Sprintf("%.1f MiB", peak), Verdict: holdsIf(peak <= s.memoryLimitMiB()),
 	}
 	if charted {
 		result.Bars = []bar{{Panel: memoryPanel, Label: s.label, Value: peak}}
@@ -75,12 +81,12 @@ func (s *scaleRun) commands(ctx context.Context) error {
 			return err
 		}
 		result := row{
-			Measure: "`flux-sharder " + name + "`", Target: fmt.Sprintf("at most %d MiB", memoryLimitMiB),
-			Figure: fmt.Sprintf("%.1f MiB, %.2f s", peak, took.Seconds()), Verdict: holdsIf(peak <= memoryLimitMiB),
+			Measure: "`flux-sharder " + name + "`", Target: fmt.Sprintf("at most %.0f MiB", s.memoryLimitMiB()),
+			Figure: fmt.Sprintf("%.1f MiB, %.2f s", peak, took.Seconds()), Verdict: holdsIf(peak <= s.memoryLimitMiB()),
 		}
 		if !s.scale.heavy() {
 			result.Target += fmt.Sprintf(" and %.0f s", limit.Seconds())
-			result.Verdict = holdsIf(peak <= memoryLimitMiB && took <= limit)
+			result.Verdict = holdsIf(peak <= s.memoryLimitMiB() && took <= limit)
 		}
 		s.report.add(result)
 	}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"flux-sharder/internal/timing"
 	"flux-sharder/test/fixture"
 )
 
@@ -22,7 +23,9 @@ const (
 // newReleases adds releases to the tenants in turn, ten a second. The CPU time is all that the
 // operator uses meanwhile, with the plans that they cause.
 func (s *scaleRun) newReleases(ctx context.Context) error {
-	const count, gap = 100, 100 * time.Millisecond
+	const gap = 100 * time.Millisecond
+	// A larger fleet is planned less often, and the step must last for several plans.
+	count := max(100, int(3*timing.PlanEvery(s.size)/gap))
 	var delays []time.Duration
 	used, err := s.costOf(ctx, func() error {
 		for i := range count {
@@ -40,7 +43,7 @@ func (s *scaleRun) newReleases(ctx context.Context) error {
 		return err
 	}
 	slices.Sort(delays)
-	p99, cpu := delays[count*99/100-1], used.cpu/count
+	p99, cpu := delays[count*99/100-1], used.cpu/time.Duration(count)
 	s.report.add(row{
 		Measure: "a new release, creation to label", Target: "p99 at most 100 ms", Verdict: holdsIf(p99 <= 100*time.Millisecond),
 		Figure: fmt.Sprintf("p99 %.0f ms (median %.0f, slowest %.0f, of %d)", ms(p99), ms(delays[count/2]), ms(delays[count-1]), count),
@@ -49,7 +52,10 @@ func (s *scaleRun) newReleases(ctx context.Context) error {
 		Measure: "a new release, CPU", Target: "at most 5 ms", Verdict: holdsIf(cpu <= 5*time.Millisecond),
 		Figure: fmt.Sprintf("%.1f ms, with %d plans in %.0f s", ms(cpu), used.plans, used.elapsed.Seconds()),
 	})
-	return sleep(ctx, aftermath)
+	if err := sleep(ctx, aftermath); err != nil {
+		return err
+	}
+	return s.reportPeak("peak resident memory, up to the last new release", false)
 }
 
 // timeToLabel creates a release, and times it from the request until the watch shows its key.
