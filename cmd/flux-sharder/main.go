@@ -15,7 +15,7 @@ import (
 
 // gcPercent is below Go's 100, because the heap is mostly releases that stay: the
 // collector's extra work is slight, and the peak falls by over a third of the heap.
-const gcPercent = 25
+const gcPercent = 20
 
 func main() {
 	if os.Getenv("GOGC") == "" {

@@ -129,7 +129,7 @@ func (r *Reconciler) liveActivity(ctx context.Context, d *fleet.Decision, sh *sh
 		if d.Placement.Scope.OfOtherInstall(o) {
 			return
 		}
-		o.Changed = now
+		o.Changed = object.At(now)
 		if known := r.store.Get(o.ID); known != nil && known.Status == o.Status && known.Key == o.Key {
 			o.Seen = known.Seen
 		}

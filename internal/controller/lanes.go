@@ -28,6 +28,9 @@ const (
 	share = 2
 	// mostSidelined is how many writes may have given up their places for taking long.
 	mostSidelined = 64
+	// longestBacklog is how many jobs a lane may have queued, and still be given first placements. It is more than an
+	// API server takes between two plans, and keeps a new install from holding a job for every object at once.
+	longestBacklog = 10_000
 	// defaultPace is in moves a second.
 	defaultPace = 20
 	// successesPerStep is after how many successes the limit of writes rises by one.
@@ -69,6 +72,9 @@ func newLanes(clk clock.PassiveClock) *lanes {
 func (l *lanes) setPace(perSecond int) {
 	l.pace = rate.NewLimiter(rate.Limit(perSecond), mostInFlight[paced])
 }
+
+// backlog returns how many jobs wait for their turn in a lane.
+func (l *lanes) backlog(in lane) int { return l.queues[in].length }
 
 // Push implements workqueue.Queue.
 func (l *lanes) Push(j *job) { l.queues[j.lane].push(j) }

@@ -30,7 +30,7 @@ type Reporter interface {
 	Failed(move handover.Move, err error, attempt int)
 }
 
-// job is one move that is to be made. A first placement has one for every object, so it is small.
+// job is one move that is to be made.
 type job struct {
 	handover.Move
 	lane lane
@@ -191,6 +191,8 @@ func (m *Mover) SetMoves(view *handover.View, moves []handover.Move) {
 func (m *Mover) planMove(move handover.Move) {
 	old := m.jobs[move.Object.ID]
 	switch {
+	case old == nil && move.Reason == handover.Place && m.lanes.backlog(m.laneOf(move)) >= longestBacklog:
+		// A later plan asks for this move again, before its turn would have come.
 	case old == nil:
 		m.add(move, m.laneOf(move))
 	case old.Reason == handover.Restore || old.plan == m.plan:

@@ -244,3 +244,21 @@ func TestRestoreDoesNotInterruptTheNextControllersAction(t *testing.T) {
 	g.answer(errConflict)
 	g.wantFlying(0)
 }
+
+func TestFirstPlacementsBeyondTheBacklogFollowTheNextPlanAndNoOtherMoveWaitsForIt(t *testing.T) {
+	const backlog, beyond = 10_000, 5
+	for reason, afterOnePlan := range map[handover.Reason]int{handover.Place: backlog, handover.Failover: backlog + beyond} {
+		g := newRig(t)
+		moves := g.bulk(backlog+beyond, reason)
+		answerAll := func() (writes int) {
+			for ; len(g.flying) > 0; writes++ {
+				g.answer(nil)
+			}
+			return writes
+		}
+		g.plan(moves...)
+		equal(t, "the writes after one plan to "+string(reason), afterOnePlan, answerAll())
+		g.plan(moves[afterOnePlan:]...)
+		equal(t, "the writes after the next", backlog+beyond-afterOnePlan, answerAll())
+	}
+}

@@ -7,8 +7,9 @@ import (
 // namespaceQueue holds jobs in order, and those of one namespace together.
 type namespaceQueue struct {
 	// order has each namespace that has jobs.
-	order []string
-	jobs  map[string][]*job
+	order  []string
+	jobs   map[string][]*job
+	length int
 }
 
 func (q *namespaceQueue) push(j *job) {
@@ -20,6 +21,7 @@ func (q *namespaceQueue) push(j *job) {
 		q.order = append(q.order, namespace)
 	}
 	q.jobs[namespace] = append(q.jobs[namespace], j)
+	q.length++
 }
 
 // pushFront puts a job, and its namespace, ahead of all others.
@@ -51,6 +53,7 @@ func (q *namespaceQueue) pop(i int) *job {
 	// The array must not keep the job alive.
 	jobs[0] = nil
 	q.jobs[namespace] = jobs[1:]
+	q.length--
 	if len(jobs) == 1 {
 		delete(q.jobs, namespace)
 		q.order = slices.Delete(q.order, i, i+1)

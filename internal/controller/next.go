@@ -56,7 +56,7 @@ func (m *Mover) check(j *job, move handover.Move, now time.Time) handover.Verdic
 		m.waiting[j] = verdict.Until
 	}
 	waited := now.Sub(j.since)
-	unclearForLong := verdict.Unclear() && waited >= timing.Moment && (now.Sub(o.Changed) >= timing.Moment || j.NeverRests)
+	unclearForLong := verdict.Unclear() && waited >= timing.Moment && (now.Sub(o.Changed.Time()) >= timing.Moment || j.NeverRests)
 	barredForLong := verdict.State == handover.JustMoved && waited > timing.Transit(m.view.Lease)
 	if (verdict.Activity == object.Busy || unclearForLong || barredForLong) && !verdict.Movable() && !o.InTransit {
 		m.reportWait(j, o, verdict)
@@ -66,8 +66,8 @@ func (m *Mover) check(j *job, move handover.Move, now time.Time) handover.Verdic
 
 // noteRest counts each time that an object is seen to have come to rest.
 func (j *job) noteRest(o *object.Object) {
-	if past := j.history(); !o.Reported.Equal(past.lastRest) {
-		past.lastRest = o.Reported
+	if past := j.history(); !o.Reported.Time().Equal(past.lastRest) {
+		past.lastRest = o.Reported.Time()
 		past.rests++
 		j.NeverRests = past.rests >= mostRests
 	}

@@ -81,7 +81,7 @@ func (a Answer) Classify(o *object.Object, now time.Time) Verdict {
 // over reports whether the reconcile that wrote an object's status has ended. With no answer to tell that, it
 // has if the action is older than the process, or is of a sort that can fail unseen and has long timed out.
 func (a Answer) over(o *object.Object, now time.Time) bool {
-	if a.LetGo(o).After(o.Changed) {
+	if a.LetGo(o).After(o.Changed.Time()) {
 		return true
 	}
 	answers := a.Refusal == "" && (a.Fresh || !a.Quiet.IsZero())

@@ -76,7 +76,7 @@ func (v *View) sharedWithMain(o *object.Object) bool {
 	if v.MainWatches == nil || !v.MainWatches(o.Key) {
 		return false
 	}
-	return o.Action == "" || !v.answering(o.Key) || v.Answers[o.Key].LetGo(o).After(o.Reported)
+	return o.Action == "" || !v.answering(o.Key) || v.Answers[o.Key].LetGo(o).After(o.Reported.Time())
 }
 
 // Classify judges an object together with whoever could be running it, and names the proof that its move needs.
@@ -105,18 +105,18 @@ func (v *View) attended(o *object.Object, now time.Time) Verdict {
 		verdict = Verdict{Activity: object.Waiting, State: InTransit, Proof: ByAnswer}
 		// Nothing shows how far a cache lags, so a reconcile can begin for as long as a Lease lasts.
 		// For an object that was found in transit, only our own sight of it counts.
-		if answer.LetGo(o).Before(cmp.Or(o.Departed, o.Reported).Add(v.Lease)) {
+		if answer.LetGo(o).Before(cmp.Or(o.Departed, o.Reported).Time().Add(v.Lease)) {
 			verdict.WaitsFor = where + " to see that it has left, and to say that no reconcile is left"
 		}
 	case verdict.Activity == object.Busy:
-	case verdict.Unclear() && verdict.WaitsFor == "" && v.answering(o.Key) && !answer.LetGo(o).After(o.Reported):
+	case verdict.Unclear() && verdict.WaitsFor == "" && v.answering(o.Key) && !answer.LetGo(o).After(o.Reported.Time()):
 		// A status that is unclear may be that of a running action, which a transit key would cut off from its status.
 		verdict.Proof = ByAnswer
 		verdict.WaitsFor = where + " to say that the reconcile which wrote its status has ended"
 	case verdict.Unclear():
 		verdict = v.byAnswer(o, verdict, now)
 	case !v.Settled(o, now):
-		verdict = Verdict{Activity: object.AtRest, State: Settling, Proof: ByLock, Until: o.Reported.Add(v.Lease)}
+		verdict = Verdict{Activity: object.AtRest, State: Settling, Proof: ByLock, Until: o.Reported.Time().Add(v.Lease)}
 		verdict.WaitsFor = where + " to finish writing its status"
 	default:
 		verdict.Proof = ByLock
@@ -175,7 +175,7 @@ func (v *View) unattended(o *object.Object, fenced bool, now time.Time) Verdict 
 // Settled reports whether the reconcile that wrote an object's conditions can write nothing more. The lock covers only
 // the start of a reconcile: a release's history and a Kustomization's inventory follow the conditions without one.
 func (v *View) Settled(o *object.Object, now time.Time) bool {
-	return o.Concluded == 0 || v.Answers[o.Key].LetGo(o).After(o.Reported) || now.Sub(o.Reported) >= v.Lease
+	return o.Concluded == 0 || v.Answers[o.Key].LetGo(o).After(o.Reported.Time()) || now.Sub(o.Reported.Time()) >= v.Lease
 }
 
 // Displaced reports whether the change from old to o took an object away from a

@@ -24,7 +24,7 @@ var (
 )
 
 func on(key string, status object.Status) *object.Object {
-	return &object.Object{Placement: object.Placement{Key: key}, Status: status, Seen: object.Seen{First: t0, Changed: t0, Reported: t0}}
+	return &object.Object{Placement: object.Placement{Key: key}, Status: status, Seen: object.Seen{First: object.At(t0), Changed: object.At(t0), Reported: object.At(t0)}}
 }
 
 func move(o *object.Object, to string) handover.Move { return handover.Move{Object: o, To: to} }

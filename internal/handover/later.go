@@ -46,7 +46,7 @@ func firstToMove(o *object.Object, find Finder) *object.Object {
 		if needed == nil || id == o.ID || needed.Ready == "False" || needed.Suspended {
 			continue
 		}
-		arriving := !needed.Reported.After(needed.Moved)
+		arriving := !needed.Reported.Time().After(needed.Moved.Time())
 		if moving || arriving || needed.Activity != object.AtRest {
 			return needed
 		}
@@ -59,6 +59,6 @@ func firstToMove(o *object.Object, find Finder) *object.Object {
 func (v *View) mayBeginSoon(o *object.Object, now time.Time) bool {
 	answer := v.Answers[o.Key]
 	// A change that the controller fails on before it writes any status shows as work for ever.
-	justChanged := o.HasWork && now.Sub(o.Changed) < timing.Moment
+	justChanged := o.HasWork && now.Sub(o.Changed.Time()) < timing.Moment
 	return v.answering(o.Key) && (justChanged || !answer.Fresh || answer.Workers.Queued > 0)
 }

@@ -33,7 +33,7 @@ func TestObjectMovesAfterWhatItNeedsIsReadyAgain(t *testing.T) {
 	} {
 		needed := on("shard1", tc.status)
 		needed.ID = database
-		needed.Moved = t0.Add(tc.moved)
+		needed.Moved = object.At(t0.Add(tc.moved))
 		find := func(object.ID) (*object.Object, bool) { return needed, tc.moving }
 		o := on("shard0", idle)
 		o.Applied = &object.Applied{Awaits: []object.ID{database}}

@@ -18,7 +18,7 @@ func answering(answer handover.Answer) *handover.View {
 
 func departed(key string, status object.Status, at time.Time) *object.Object {
 	o := on(key, status)
-	o.InTransit, o.Departed = true, at
+	o.InTransit, o.Departed = true, object.At(at)
 	return o
 }
 
@@ -122,8 +122,8 @@ func TestObjectThatNeverRestsForLongEnoughMovesByAnswer(t *testing.T) {
 func TestObjectThatWasFoundInTransitWaitsALeaseFromThatSight(t *testing.T) {
 	o := departed("shard0", waiting, time.Time{})
 	o.KeyWritten = t0.Unix()
-	o.Reported = t0.Add(time.Minute)
-	for quiet, movable := range map[time.Time]bool{o.Reported.Add(lease - 1): false, o.Reported.Add(lease): true} {
+	o.Reported = object.At(t0.Add(time.Minute))
+	for quiet, movable := range map[time.Time]bool{o.Reported.Time().Add(lease - 1): false, o.Reported.Time().Add(lease): true} {
 		if v := answering(handover.Answer{Quiet: quiet, Fresh: true}).Check(move(o, "shard2"), t0.Add(time.Hour)); v.Movable() != movable {
 			t.Errorf("got %+v, want movable = %v", v, movable)
 		}

@@ -27,7 +27,7 @@ func (v *View) Cleared(o *object.Object, to string, now time.Time) bool {
 		return true
 	}
 	// Until that controller's cache shows the move, it can still begin a reconcile.
-	if o.Left == to && now.Sub(o.Moved) < v.Lease {
+	if o.Left == to && now.Sub(o.Moved.Time()) < v.Lease {
 		return false
 	}
 	answer := v.Answers[to]
@@ -51,10 +51,10 @@ func (v *View) ClearedOfEarlierMoves(o *object.Object, to string, now time.Time)
 	// The key is dated by the API server's clock. By ours it was there when we first saw it.
 	written := time.Unix(o.KeyWritten+1, 0)
 	if !v.answering(to) {
-		return now.Sub(written) >= v.Lease || now.Sub(o.First) >= v.Lease
+		return now.Sub(written) >= v.Lease || now.Sub(o.First.Time()) >= v.Lease
 	}
 	answer := v.Answers[to]
 	letGo := answer.LetGo(o)
 	idle := answer.Fresh && answer.Workers.Active == 0
-	return idle || letGo.After(o.First) || letGo.After(written.Add(timing.LongestSkew))
+	return idle || letGo.After(o.First.Time()) || letGo.After(written.Add(timing.LongestSkew))
 }

@@ -21,7 +21,7 @@ func TestObjectReturnsOnlyOnceTheCacheThatItLeftHasSeenItGo(t *testing.T) {
 		"from a placeholder that nothing runs": {"tenants", "shard1", 0, true},
 	} {
 		o := on(tc.key, idle)
-		o.Moved = moved
+		o.Moved = object.At(moved)
 		o.Left = tc.left
 		v := twoShards().Check(move(o, "shard1"), moved.Add(tc.after))
 		if v.Movable() != tc.want || (v.State == handover.JustMoved) == tc.want {
@@ -89,7 +89,7 @@ func TestKeyFromTheFutureHoldsUpNoObjectThatKeepsReporting(t *testing.T) {
 		view := twoShards()
 		view.Answers = map[string]handover.Answer{"shard1": answer}
 		o := written(on("shard0", idle), t0.Add(time.Hour))
-		o.Reported = now
+		o.Reported = object.At(now)
 		if !view.ClearedOfEarlierMoves(o, "shard1", now) {
 			t.Errorf("%s: it still waits a Lease after its key was first seen", name)
 		}

@@ -52,14 +52,35 @@ func (c *Client) Watch(ctx context.Context, w Watcher) error {
 	return nil
 }
 
+// cachedNamespace is all that the manager's cache keeps of a namespace, as there may be one for each of many tenants.
+// Only the handler in watchNamespaces reads it.
+type cachedNamespace struct {
+	name, resourceVersion string
+	facts                 snapshot.Namespace
+}
+
+// GetObjectMeta gives the informer the name to store it under.
+func (n *cachedNamespace) GetObjectMeta() metav1.Object {
+	return &metav1.ObjectMeta{Name: n.name, ResourceVersion: n.resourceVersion}
+}
+
+// reduceNamespace is the cache's transform. An informer may give it its own result again.
+func reduceNamespace(item any) (any, error) {
+	ns, whole := item.(*metav1.PartialObjectMetadata)
+	if !whole {
+		return item, nil
+	}
+	return &cachedNamespace{name: ns.Name, resourceVersion: ns.ResourceVersion, facts: namespaceFacts(ns)}, nil
+}
+
 func (c *Client) watchNamespaces(ctx context.Context, w Watcher) (toolscache.ResourceEventHandlerRegistration, error) {
 	informer, err := c.cache.GetInformer(ctx, namespaceNamed(""), cache.BlockUntilSynced(false))
 	if err != nil {
 		return nil, err
 	}
 	changed := func(item any) {
-		ns := item.(metav1.Object)
-		w.NamespaceChanged(ns.GetName(), new(namespaceFacts(ns)))
+		ns := item.(*cachedNamespace)
+		w.NamespaceChanged(ns.name, &ns.facts)
 	}
 	return informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
 		AddFunc:    changed,

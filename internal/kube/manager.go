@@ -71,6 +71,7 @@ func (c *Client) cacheOptions(log logr.Logger) cache.Options {
 		DefaultUnsafeDisableDeepCopy: new(true),
 		ByObject: map[client.Object]cache.ByObject{
 			&corev1.ConfigMap{}: {Field: fields.OneTermEqualSelector("metadata.name", RecordName)},
+			namespaceNamed(""):  {Transform: reduceNamespace},
 		},
 		// The Reconcilers report a watch that keeps failing once, and with its fix.
 		DefaultWatchErrorHandler: func(_ context.Context, _ *toolscache.Reflector, err error) {

@@ -116,7 +116,7 @@ func (m *Metrics) Moved(move handover.Move, proof handover.Proof, now time.Time)
 	}
 	m.add(moves, 1, string(move.Reason))
 	if move.Admitted {
-		m.toLabel.Observe(now.Sub(move.Object.Changed).Seconds())
+		m.toLabel.Observe(now.Sub(move.Object.Changed.Time()).Seconds())
 	}
 }
 

@@ -136,7 +136,7 @@ func TestEveryStepIsCountedButNotAsAPlan(t *testing.T) {
 }
 
 func TestMovesAreCountedByReasonAndOnlyNewObjectsAreTimed(t *testing.T) {
-	m, o := metrics.New(helm.Kind.Say), &object.Object{Seen: object.Seen{Changed: now}}
+	m, o := metrics.New(helm.Kind.Say), &object.Object{Seen: object.Seen{Changed: object.At(now)}}
 	m.Moved(handover.Move{Object: o, Reason: handover.Place, Admitted: true}, handover.ByLock, now.Add(time.Second/4))
 	m.Moved(handover.Move{Object: o, Reason: handover.Place}, handover.ByLock, now.Add(time.Hour))
 	m.Moved(handover.Move{Object: o, Reason: handover.Drain}, handover.ByLock, now.Add(time.Hour))

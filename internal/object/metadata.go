@@ -48,7 +48,7 @@ type Metadata struct {
 // server or on the client, and by templater, which writes its manifests again without applying them.
 func (m *Metadata) Object(templater string) *Object {
 	o := &Object{
-		ID:              ID{Namespace: m.Namespace, Name: m.Name},
+		ID:              ID{Namespace: Shared(m.Namespace), Name: m.Name},
 		UID:             m.UID,
 		ResourceVersion: m.ResourceVersion,
 		Labels:          NewLabels(m.Labels),
@@ -62,7 +62,7 @@ func (m *Metadata) Object(templater string) *Object {
 	if !labelled {
 		return o
 	}
-	o.Key = cmp.Or(key, EmptyKey)
+	o.Key = cmp.Or(Shared(key), EmptyKey)
 	for i, entry := range m.ManagedFields {
 		install, bySharder := installOf(entry.Manager)
 		switch {
@@ -70,7 +70,7 @@ func (m *Metadata) Object(templater string) *Object {
 		case bySharder:
 			o.KeyWritten = entry.Time.Unix()
 			o.OwnEntry = i
-			o.Install = unique.Make(install).Value()
+			o.Install = Shared(install)
 		case entry.Manager == templater:
 			o.DeclaredBy = cmp.Or(o.DeclaredBy, templater)
 		case entry.Operation == metav1.ManagedFieldsOperationApply:
@@ -92,6 +92,9 @@ func (m *Metadata) Object(templater string) *Object {
 	}
 	return o
 }
+
+// Shared returns a copy of text that is stored once, for all the objects that are read at about the same time.
+func Shared(text string) string { return unique.Make(text).Value() }
 
 // Edited returns the value of Object.Edited. A manager's time is that of its latest write to any
 // of its fields, so the result may be later than the edit, and is never earlier.

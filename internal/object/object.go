@@ -66,8 +66,6 @@ type Source struct {
 type Placement struct {
 	// Key is the value of the key label, or "" without one.
 	Key string
-	// InTransit means that the label holds the TransitKey of Key: it has left that controller, and reached no other.
-	InTransit bool
 	// DeclaredBy is a field manager that will write Key again if it is changed.
 	DeclaredBy string
 	// KeyWritten is when flux-sharder wrote Key, in Unix seconds by the API
@@ -77,6 +75,8 @@ type Placement struct {
 	Cluster, Target string
 	// Inventoried means that Applied was read from a list of all that it has applied, which says more than Target does.
 	Inventoried bool
+	// InTransit means that the label holds the TransitKey of Key: it has left that controller, and reached no other.
+	InTransit bool
 }
 
 // Activity is what an object's controller is doing with it.
@@ -102,10 +102,9 @@ type Status struct {
 	// after them, with no lock. Concluded is 0 if the conditions are no result, so that nothing can follow.
 	Concluded int64
 	// Action is the one that the status names, and ActionExpires is 0 unless it may still run. That is well past its
-	// timeout, and counts only where no controller can be asked. FailsUnseen means that it may have ended all the same.
+	// timeout, and counts only where no controller can be asked.
 	Action        string
 	ActionExpires int64
-	FailsUnseen   bool
 	// TimesOut is when the controller gives the action up, or 0 if it has no time limit.
 	TimesOut int64
 	// Reconciling is since when the status has said so, or 0 if it does not.
@@ -119,6 +118,8 @@ type Status struct {
 	FetchFailure string
 	Retry        time.Duration
 	Activity     Activity
+	// FailsUnseen means that Action may have ended, though the status still names it.
+	FailsUnseen bool
 	// HasHistory means that it has been installed, and HasWork that a change or a request waits for a worker.
 	HasHistory, HasWork bool
 	// Observed means that status.observedGeneration is the generation.
@@ -148,21 +149,21 @@ func (s Status) showsReconcile() bool { return s.Activity != Waiting && s.Activi
 // Seen is what only watching an object can tell. Times are by our own clock.
 type Seen struct {
 	// First is when the object was first seen.
-	First time.Time
+	First Instant
 	// Changed is when Status last changed, or when the object was first seen.
-	Changed time.Time
+	Changed Instant
 	// Reported is like Changed, but counts only what a controller wrote, and no edit.
-	Reported time.Time
+	Reported Instant
 	// Began is when the latest reconcile first showed. For one that showed at first sight it is by its node's clock.
-	Began time.Time
+	Began Instant
 	// Moved is when Key last changed, and Left what it was before. Moved is zero
 	// if no change was seen.
-	Moved time.Time
+	Moved Instant
 	Left  string
 	// Unfinished are the moves that took it from a controller whose first reconcile of it may have been running.
 	Unfinished []Departure
 	// Departed is when it was seen to go into transit, or zero.
-	Departed time.Time
+	Departed Instant
 	// Undone counts the times in a row that someone took off the key that we had written, or wrote back the one before.
 	Undone int32
 }
@@ -184,11 +185,11 @@ func (o *Object) InTransitSince() time.Time {
 	written := time.Unix(o.KeyWritten, 0)
 	switch {
 	case !o.Departed.IsZero():
-		return o.Departed
-	case written.Before(o.Reported):
+		return o.Departed.Time()
+	case written.Before(o.Reported.Time()):
 		return written
 	default:
-		return o.Reported
+		return o.Reported.Time()
 	}
 }
 

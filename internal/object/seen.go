@@ -19,13 +19,13 @@ func (o *Object) hasNews(old *Object) bool {
 // followStatus notes the times at which the status changes.
 func (o *Object) followStatus(old *Object, now time.Time) {
 	if old.Status != o.Status {
-		o.Changed = now
+		o.Changed = At(now)
 	}
 	if old.reported() != o.reported() {
-		o.Reported = now
+		o.Reported = At(now)
 	}
 	if o.beginsReconcile(old) {
-		o.Began = now
+		o.Began = At(now)
 	}
 }
 
@@ -44,18 +44,18 @@ func (o *Object) beginsReconcile(old *Object) bool {
 
 // followKey notes a change of the key, and takes one that keeps coming back as declared.
 func (o *Object) followKey(old *Object, now time.Time) {
-	if now.Sub(old.Moved) >= timing.ContestedRetry && (old.Key == MainKey || !old.Contested()) {
+	if now.Sub(old.Moved.Time()) >= timing.ContestedRetry && (old.Key == MainKey || !old.Contested()) {
 		o.Undone = 0
 	}
 	switch {
 	case o.undoes(old):
 		o.Undone++
-		o.Moved = now
+		o.Moved = At(now)
 	case old.Key != o.Key && o.KeyWritten == 0:
 		o.Undone = 0
 	}
 	if old.Key != o.Key {
-		o.Moved = now
+		o.Moved = At(now)
 		o.Left = old.Key
 	}
 	if old.Key != o.Key && old.unfinished() {

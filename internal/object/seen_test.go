@@ -19,12 +19,12 @@ func watch(statuses ...object.Status) *object.Object {
 func TestEditIsAChangeAndNoReport(t *testing.T) {
 	rests := object.Status{Generation: 1, Activity: object.AtRest, Observed: true, Concluded: 1}
 	edited := object.Status{Generation: 2, Activity: object.AtRest, HasWork: true, Concluded: 1}
-	if o := watch(rests, edited); !o.Reported.Equal(earlier) || !o.Changed.After(earlier) {
+	if o := watch(rests, edited); !o.Reported.Time().Equal(earlier) || !o.Changed.Time().After(earlier) {
 		t.Errorf("after an edit: %+v", o.Seen)
 	}
 	again := rests
 	again.Concluded = 2
-	if o := watch(rests, again); !o.Reported.After(earlier) {
+	if o := watch(rests, again); !o.Reported.Time().After(earlier) {
 		t.Errorf("after a reconcile that the watch missed: %+v", o.Seen)
 	}
 }
@@ -44,7 +44,7 @@ func TestReconcileBeginsWhenItFirstShows(t *testing.T) {
 		"over an old marker": {[]object.Status{upgrades, upgrades, prepares}, earlier.Add(2 * time.Second)},
 		"at first sight":     {[]object.Status{upgrades}, time.Unix(3, 0)},
 	} {
-		if got := watch(tc.statuses...).Began; !got.Equal(tc.want) {
+		if got := watch(tc.statuses...).Began.Time(); !got.Equal(tc.want) {
 			t.Errorf("%s: it began at %s, want %s", name, got, tc.want)
 		}
 	}

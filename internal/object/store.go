@@ -77,7 +77,8 @@ func (s *Store) put(o *Object, now time.Time) *Object {
 		old = nil
 	}
 	// A condition's time is cut to whole seconds.
-	o.Seen = Seen{First: now, Changed: now, Reported: now, Began: time.Unix(cmp.Or(o.FirstStep, o.Reconciling)+1, 0)}
+	began := time.Unix(cmp.Or(o.FirstStep, o.Reconciling)+1, 0)
+	o.Seen = Seen{First: At(now), Changed: At(now), Reported: At(now), Began: At(began)}
 	if old != nil {
 		// The first version's names lie together in memory, and so stay quick to compare.
 		o.ID = old.ID
@@ -86,7 +87,7 @@ func (s *Store) put(o *Object, now time.Time) *Object {
 		o.followKey(old, now)
 		// It may have been put back and have left again between two versions that we saw.
 		if o.InTransit && (!old.InTransit || old.Key != o.Key || old.KeyWritten != o.KeyWritten) {
-			o.Departed = now
+			o.Departed = At(now)
 		}
 	}
 	if old == nil || o.hasNews(old) {
@@ -140,7 +141,7 @@ func (s *Store) Contest(id ID, key string) {
 		next := *o
 		next.Undone = contestedAt
 		next.Moved = o.Changed
-		next.followKey(&next, next.Changed)
+		next.followKey(&next, next.Changed.Time())
 		s.objects[i] = &next
 		s.version++
 	}
@@ -162,7 +163,7 @@ func (s *Store) Expire(now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i, o := range s.objects {
-		if o.Undone > 0 && o.Key == MainKey && now.Sub(o.Moved) >= timing.ContestedRetry {
+		if o.Undone > 0 && o.Key == MainKey && now.Sub(o.Moved.Time()) >= timing.ContestedRetry {
 			s.objects[i] = o.withoutUndone()
 			s.version++
 		}

@@ -35,8 +35,8 @@ func TestIrrelevantUpdateIsNoNewVersion(t *testing.T) {
 	if store.Version() != before {
 		t.Error("the version changed")
 	}
-	if r := store.Get(app); r.ResourceVersion != "2" || !r.Changed.Equal(earlier) {
-		t.Errorf("got resourceVersion %s changed at %v, want the new one with the old time", r.ResourceVersion, r.Changed)
+	if r := store.Get(app); r.ResourceVersion != "2" || !r.Changed.Time().Equal(earlier) {
+		t.Errorf("got resourceVersion %s changed at %v, want the new one with the old time", r.ResourceVersion, r.Changed.Time())
 	}
 }
 
@@ -45,11 +45,11 @@ func TestEveryChangedFactIsANewVersion(t *testing.T) {
 		change func(*object.Object)
 		want   object.Seen
 	}{
-		"key":       {func(r *object.Object) { r.Key = "shard1" }, object.Seen{First: earlier, Changed: earlier, Moved: later, Left: "shard0"}},
-		"pin":       {func(r *object.Object) { r.DeclaredBy = "git" }, object.Seen{First: earlier, Changed: earlier}},
-		"labels":    {func(r *object.Object) { r.Labels = nil }, object.Seen{First: earlier, Changed: earlier}},
-		"status":    {func(r *object.Object) { r.Activity = object.AtRest }, object.Seen{First: earlier, Changed: later}},
-		"recreated": {func(r *object.Object) { r.UID, r.Key = "u2", "" }, object.Seen{First: later, Changed: later}},
+		"key":       {func(r *object.Object) { r.Key = "shard1" }, object.Seen{First: object.At(earlier), Changed: object.At(earlier), Moved: object.At(later), Left: "shard0"}},
+		"pin":       {func(r *object.Object) { r.DeclaredBy = "git" }, object.Seen{First: object.At(earlier), Changed: object.At(earlier)}},
+		"labels":    {func(r *object.Object) { r.Labels = nil }, object.Seen{First: object.At(earlier), Changed: object.At(earlier)}},
+		"status":    {func(r *object.Object) { r.Activity = object.AtRest }, object.Seen{First: object.At(earlier), Changed: object.At(later)}},
+		"recreated": {func(r *object.Object) { r.UID, r.Key = "u2", "" }, object.Seen{First: object.At(later), Changed: object.At(later)}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var store object.Store
@@ -90,7 +90,7 @@ func TestOwnWriteIsRememberedUntilTheWatchShowsIt(t *testing.T) {
 	if store.Version() != before {
 		t.Error("the watch's echo of the write is a new version")
 	}
-	if diff := cmp.Diff(object.Seen{First: earlier, Changed: earlier, Moved: later, Left: "tenants"}, store.Get(app).Seen, ofReconciles); diff != "" {
+	if diff := cmp.Diff(object.Seen{First: object.At(earlier), Changed: object.At(earlier), Moved: object.At(later), Left: "tenants"}, store.Get(app).Seen, ofReconciles); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }

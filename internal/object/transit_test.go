@@ -90,7 +90,7 @@ func TestDepartureIsTheLastTimeItMayHaveLeft(t *testing.T) {
 		store.Put(version("1", "shard0"), earlier.Add(-time.Hour))
 		store.Put(inTransit("2", "shard0", 1), earlier)
 		store.Put(tc.next, later)
-		if got := store.Get(app).Departed; !got.Equal(tc.want) {
+		if got := store.Get(app).Departed.Time(); !got.Equal(tc.want) {
 			t.Errorf("%s: departed at %v, want %v", name, got, tc.want)
 		}
 	}
@@ -100,7 +100,7 @@ func TestObjectFirstSeenInTransitHasNoDeparture(t *testing.T) {
 	var store object.Store
 	store.Put(inTransit("1", "shard0", 1), earlier)
 	store.Put(inTransit("2", "shard0", 1), later)
-	if got := store.Get(app).Departed; !got.IsZero() {
+	if got := store.Get(app).Departed.Time(); !got.IsZero() {
 		t.Errorf("departed at %v", got)
 	}
 }
@@ -113,7 +113,7 @@ func TestTransitIsANewVersionButNoMove(t *testing.T) {
 		before, now := store.Version(), later.Add(time.Duration(i))
 		store.Relabelled(store.Get(app), key, fmt.Sprint(i+2), now)
 		r, leaves := store.Get(app), key != "shard0"
-		if r.Key != "shard0" || r.InTransit != leaves || leaves && !r.Departed.Equal(now) || !r.Moved.IsZero() {
+		if r.Key != "shard0" || r.InTransit != leaves || leaves && !r.Departed.Time().Equal(now) || !r.Moved.IsZero() {
 			t.Errorf("write %d: got %+v, %+v", i, r.Placement, r.Seen)
 		}
 		if store.Version() == before || !planned.SamePlacement(r) {

@@ -98,7 +98,7 @@ func FetchBetween(old, o *object.Object, now time.Time) (Fetch, bool) {
 		return Fetch{}, false
 	}
 	succeeded := o.Reconciling == 0 && o.Ready == "True"
-	return Fetch{Key: o.Key, Source: old.Source, Began: old.Changed, Ended: now}, o.Action != "" || succeeded
+	return Fetch{Key: o.Key, Source: old.Source, Began: old.Changed.Time(), Ended: now}, o.Action != "" || succeeded
 }
 
 // Namespace is what placement reads of a namespace. Pin is the value of PinAnnotation.

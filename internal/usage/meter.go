@@ -176,7 +176,7 @@ func (s *Sample) addQueued(step *Step) {
 		if !o.HasWork || use.Running != 0 || !s.Watches(o.Key) {
 			continue
 		}
-		use.Queued = min(s.At.Sub(o.Changed).Seconds(), step.Seconds)
+		use.Queued = min(s.At.Sub(o.Changed.Time()).Seconds(), step.Seconds)
 		if use.Queued > 0 {
 			step.Uses[o.ID] = use
 		}

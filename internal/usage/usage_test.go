@@ -153,7 +153,7 @@ func TestGroupsAreRankedAcrossControllersWithTheirFailuresAndQueueing(t *testing
 	on0 := []reconcile{{name: "big/moved", from: 100, to: 103}, {name: "bad/always", from: 104, to: 105}, {name: "bad/always", from: 106, to: 107}, {name: "big/stuck", from: 50, to: 999}}
 	on1 := []reconcile{{name: "big/moved", from: 104, to: 109}, {name: "bad/once", from: 101, to: 102}, {name: "bad/once", from: 103, to: 104}}
 	waits, always, once := shown("late/x", "shard0", object.AtRest, 0), shown("bad/always", "shard0", object.AtRest, 0), shown("bad/once", "shard1", object.AtRest, 0)
-	waits.HasWork, waits.Changed, always.Ready = true, at(104), metav1.ConditionFalse
+	waits.HasWork, waits.Changed, always.Ready = true, object.At(at(104)), metav1.ConditionFalse
 	last := sample("shard0", 110, on0...)
 	last.Objects, last.Workers.Queued = append(last.Objects, waits), 1
 	w := window(sample("shard0", 99, on0...), sample("shard1", 99, on1...), last, sample("shard1", 110, on1...))

@@ -248,8 +248,8 @@ func (c *cluster) scrape(target snapshot.Target) (object.Workers, error) {
 	for _, o := range c.client.Watcher.Objects.List() {
 		if o.Key != "" && o.Activity <= object.Working && controller != nil && controller.Watches(o.Key) {
 			w.Active++
-			w.Oldest = max(w.Oldest, c.clock.Since(o.Began))
-			w.Total += c.clock.Since(o.Began)
+			w.Oldest = max(w.Oldest, c.clock.Since(o.Began.Time()))
+			w.Total += c.clock.Since(o.Began.Time())
 		}
 	}
 	return w, c.refuse["ask"]

@@ -99,7 +99,7 @@ func TestAgesCountOnlyIfTheyWereRefreshed(t *testing.T) {
 
 func TestWorkersAreAccountedForOnlyByAsManyActionsOfTheSameAges(t *testing.T) {
 	began := func(name string, ago time.Duration) *object.Object {
-		return &object.Object{ID: object.ID{Name: name}, Seen: object.Seen{Began: epoch.Add(-ago)}}
+		return &object.Object{ID: object.ID{Name: name}, Seen: object.Seen{Began: object.At(epoch.Add(-ago))}}
 	}
 	before := object.Workers{Active: 2, Oldest: 60 * time.Second, Total: 90 * time.Second}
 	after := object.Workers{Active: 2, Oldest: 61 * time.Second, Total: 92 * time.Second}

@@ -41,7 +41,7 @@ func accountedFor(reading snapshot.Reading, since time.Time) bool {
 	}
 	var oldest, total time.Duration
 	for _, o := range reading.Running {
-		age := since.Sub(o.Began)
+		age := since.Sub(o.Began.Time())
 		oldest = max(oldest, age)
 		total += age
 	}

@@ -133,13 +133,13 @@ func (m *Memory) culprit(key string, running []*object.Object) *object.Object {
 }
 
 func arrivedLater(a, b *object.Object) bool {
-	return cmp.Or(a.Moved.Compare(b.Moved), object.Compare(a.ID, b.ID)) > 0
+	return cmp.Or(a.Moved.Time().Compare(b.Moved.Time()), object.Compare(a.ID, b.ID)) > 0
 }
 
 // reached reports whether the shard that has an object lived to see it arrive. If not, the
 // object's status still tells of the shard that it came from.
 func reached(o *object.Object, heard time.Time) bool {
-	return o.Moved.IsZero() || heard.After(o.Moved) || o.Reported.After(o.Moved)
+	return o.Moved.IsZero() || heard.After(o.Moved.Time()) || o.Reported.Time().After(o.Moved.Time())
 }
 
 func wasRunning(o *object.Object, crash shards.Health, now time.Time) bool {
@@ -159,7 +159,7 @@ func wasRunning(o *object.Object, crash shards.Health, now time.Time) bool {
 // By the clock of a node that is behind, an action has timed out as it begins.
 func runs(o *object.Object, now time.Time) bool {
 	limit := time.Duration(o.ActionExpires-o.Reconciling) * time.Second
-	return handover.Classify(o, now).Active() || o.Activity == object.Busy && now.Sub(o.Changed) < limit
+	return handover.Classify(o, now).Active() || o.Activity == object.Busy && now.Sub(o.Changed.Time()) < limit
 }
 
 // heard returns a shard's last sign of life, or zero unless it is alive now. The shard may be nil.
@@ -195,14 +195,14 @@ func (m *Memory) harmless(now time.Time, o *object.Object, inv *inventory.Invent
 	lasted := func(since time.Time) bool { return health.Heard.Sub(since) >= inv.Timing().Probation() }
 	if o.Terminating() && o.Activity == object.Working {
 		// A removal shows neither its attempts nor their failures, so the process must outlast it for as long as a failure.
-		return lasted(o.Changed) && lasted(o.Moved) && lasted(health.HeldSince())
+		return lasted(o.Changed.Time()) && lasted(o.Moved.Time()) && lasted(health.HeldSince())
 	}
-	if !health.Heard.After(o.Changed) || runs(o, now) || o.HasWork {
+	if !health.Heard.After(o.Changed.Time()) || runs(o, now) || o.HasWork {
 		return false
 	}
 	since := m.failedSince[o.ID]
-	if since.Before(o.Moved) || since.Before(health.HeldSince()) {
-		since = o.Changed
+	if since.Before(o.Moved.Time()) || since.Before(health.HeldSince()) {
+		since = o.Changed.Time()
 	}
 	m.failedSince[o.ID] = since
 	return o.Ready == "True" || o.Suspended || lasted(since)

@@ -125,7 +125,7 @@ func (m *Memory) nextToMove(in Input, queue, onTrial []*object.Object) *object.O
 func survivals(inv *inventory.Inventory, onTrial []*object.Object) (map[string]time.Duration, bool) {
 	survived := map[string]time.Duration{}
 	for _, o := range onTrial {
-		lasted := heard(inv.Shard(o.Key)).Sub(cmp.Or(o.Moved, o.Changed))
+		lasted := heard(inv.Shard(o.Key)).Sub(cmp.Or(o.Moved, o.Changed).Time())
 		if lasted < inv.Timing().Retry {
 			return nil, false
 		}

@@ -25,7 +25,7 @@ func beforeAction(o *object.Object, verdict handover.Verdict) bool {
 // addDownload counts what an object shows of its download.
 func (s *surveyor) addDownload(p *place, o *object.Object, verdict handover.Verdict) {
 	a := p.activity
-	age := s.Now.Sub(o.Changed)
+	age := s.Now.Sub(o.Changed.Time())
 	if age < timing.Moment {
 		// By the clock of a node that is behind, a reconcile has timed out as it begins.
 		verdict.Activity = o.Activity
@@ -38,7 +38,7 @@ func (s *surveyor) addDownload(p *place, o *object.Object, verdict handover.Verd
 	if preparing && age >= timing.Moment {
 		a.Fetching++
 	}
-	failure := shards.DownloadFailure{At: o.Changed, Source: o.Source}
+	failure := shards.DownloadFailure{At: o.Changed.Time(), Source: o.Source}
 	switch {
 	case o.FetchFailure != "":
 		failure.Elsewhere = !s.serverOf(p, o).IsAt(o.FetchFailure)
@@ -54,7 +54,7 @@ func (s *surveyor) addDownload(p *place, o *object.Object, verdict handover.Verd
 	default:
 		return
 	}
-	if o.HasHistory && !o.Suspended && !o.Changed.Before(o.Moved) {
+	if o.HasHistory && !o.Suspended && !o.Changed.Time().Before(o.Moved.Time()) {
 		failure.Group = s.Group(o)
 		a.Failures = append(a.Failures, failure)
 	}

@@ -34,7 +34,7 @@ func (s *surveyor) ignores(answer handover.Answer, o *object.Object) bool {
 	if controller == nil || answer.Refusal != "" || !answer.Workers.Idles(controller.Workers) {
 		return false
 	}
-	since := slices.MaxFunc([]time.Time{o.Changed, o.Moved}, time.Time.Compare)
+	since := slices.MaxFunc([]time.Time{o.Changed.Time(), o.Moved.Time()}, time.Time.Compare)
 	return answer.Worked.Before(since) && answer.Heard.Sub(since) >= controller.Timing.DeadAfter()
 }
 

@@ -156,7 +156,7 @@ func (s *surveyor) count(o *object.Object) {
 
 // Add counts one object in an activity.
 func Add(a *shards.Activity, o *object.Object, verdict handover.Verdict, now time.Time) {
-	age := now.Sub(o.Changed)
+	age := now.Sub(o.Changed.Time())
 	a.Objects++
 	switch {
 	case verdict.Busy():

@@ -35,7 +35,7 @@ func TestObjectsAreCountedByKeyAndTheirWorkByGroup(t *testing.T) {
 	}
 	add := func(namespace, key string, age time.Duration, status object.Status) {
 		in.Objects = append(in.Objects, &object.Object{
-			ID: object.ID{Namespace: namespace}, Placement: object.Placement{Key: key}, Status: status, Seen: object.Seen{Changed: epoch.Add(-age)},
+			ID: object.ID{Namespace: namespace}, Placement: object.Placement{Key: key}, Status: status, Seen: object.Seen{Changed: object.At(epoch.Add(-age))},
 		})
 	}
 	add("a", "live", time.Minute, object.Status{Activity: object.Busy, Action: "upgrade"})
@@ -91,11 +91,11 @@ func TestOnlyAnInstalledObjectThatFailsWhereItIsCountsAgainstItsShard(t *testing
 		"at an address of its choice": {change: func(o *object.Object) { o.Source = external }},
 		"never installed":             {change: func(o *object.Object) { o.HasHistory = false }},
 		"suspended":                   {change: func(o *object.Object) { o.Suspended = true }},
-		"failed on another shard":     {change: func(o *object.Object) { o.Moved = epoch }},
+		"failed on another shard":     {change: func(o *object.Object) { o.Moved = object.At(epoch) }},
 		"stalled":                     {change: func(o *object.Object) { o.FetchFailure = "" }, oldest: time.Minute, want: &shards.DownloadFailure{}},
 		"no worker is so old":         {change: func(o *object.Object) { o.FetchFailure = "" }, oldest: 29 * time.Second},
 	} {
-		o := &object.Object{Placement: object.Placement{Key: "shard0", Target: "a"}, Seen: object.Seen{Changed: then}}
+		o := &object.Object{Placement: object.Placement{Key: "shard0", Target: "a"}, Seen: object.Seen{Changed: object.At(then)}}
 		o.Status = object.Status{Activity: object.Working, HasHistory: true, FetchFailure: own}
 		tc.change(o)
 		want := shards.Activity{Objects: 1}
@@ -141,9 +141,9 @@ func TestWaitForAnAddressOfTheTenantsChoiceHoldsUpNoTrial(t *testing.T) {
 }
 
 func TestObjectHasNoControllerAfterThreeLeasesInTransit(t *testing.T) {
-	seen := &object.Object{Placement: object.Placement{InTransit: true}, Seen: object.Seen{Departed: epoch}}
-	found := &object.Object{Placement: object.Placement{InTransit: true, KeyWritten: epoch.Unix()}, Seen: object.Seen{Reported: epoch.Add(20 * time.Second)}}
-	returned := &object.Object{Seen: object.Seen{Departed: epoch}}
+	seen := &object.Object{Placement: object.Placement{InTransit: true}, Seen: object.Seen{Departed: object.At(epoch)}}
+	found := &object.Object{Placement: object.Placement{InTransit: true, KeyWritten: epoch.Unix()}, Seen: object.Seen{Reported: object.At(epoch.Add(20 * time.Second))}}
+	returned := &object.Object{Seen: object.Seen{Departed: object.At(epoch)}}
 	main := &clone.Main{}
 	main.Timing.Duration = 10 * time.Second
 	in := survey.Input{

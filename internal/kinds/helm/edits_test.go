@@ -41,7 +41,7 @@ func build(t *testing.T, edits ...edit) *object.Object {
 		t.Fatal(err)
 	}
 	r := release.Object()
-	r.Seen = object.Seen{Changed: t0, Reported: t0}
+	r.Seen = object.Seen{Changed: object.At(t0), Reported: object.At(t0)}
 	return r
 }
 

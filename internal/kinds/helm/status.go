@@ -82,8 +82,8 @@ func (s *status) readConditions(conditions []metav1.Condition) {
 	var readyFor int64
 	if c := apimeta.FindStatusCondition(conditions, meta.ReadyCondition); c != nil {
 		readyFor = c.ObservedGeneration
-		s.Ready = c.Status
-		s.ReadyReason = c.Reason
+		s.Ready = metav1.ConditionStatus(object.Shared(string(c.Status)))
+		s.ReadyReason = object.Shared(c.Reason)
 		if c.Status == metav1.ConditionFalse && c.Reason == helmv2.ArtifactFailedReason {
 			s.FetchFailure = failedDownload.Address(c.Message)
 		}

@@ -45,8 +45,8 @@ var steps = []step{
 func (k *Kustomization) classify(o *object.Object) {
 	ready := cmp.Or(apimeta.FindStatusCondition(k.Status.Conditions, meta.ReadyCondition), &metav1.Condition{})
 	progress := cmp.Or(apimeta.FindStatusCondition(k.Status.Conditions, meta.ReconcilingCondition), &metav1.Condition{})
-	o.Ready = ready.Status
-	o.ReadyReason = ready.Reason
+	o.Ready = metav1.ConditionStatus(object.Shared(string(ready.Status)))
+	o.ReadyReason = object.Shared(ready.Reason)
 	if progress.Status == metav1.ConditionTrue {
 		o.Reconciling = progress.LastTransitionTime.Unix()
 	}

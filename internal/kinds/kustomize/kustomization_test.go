@@ -36,7 +36,7 @@ func build(t *testing.T, edits ...edit) *object.Object {
 		t.Fatal(err)
 	}
 	o := document.Object()
-	o.Changed = t0
+	o.Changed = object.At(t0)
 	return o
 }
 
