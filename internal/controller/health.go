@@ -65,6 +65,7 @@ func (h *health) noteReconciled() {
 }
 
 // noteWatch keeps the first error of a series, as a changed text would be reported again. A nil error ends the series.
+// The API server checks permissions only when a watch starts, so a deleted role can take five to ten minutes to show.
 func (h *health) noteWatch(resource string, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -1,4 +1,3 @@
-// Package handover decides whether an object may change controllers now, and by which proof. It is pure.
 package handover
 
 import (

@@ -1,4 +1,9 @@
 // Package downloads finds the shards whose downloads fail while another controller's work at the same address.
+//
+// A failed download does not say whether the shard or the server is at fault, so some cases are judged wrongly. A shard
+// that fails while no other controller tries keeps its objects, and so does a shard with one group whose template has
+// downloaded before. An outage of the server that begins with a roll, while no other controller tries, is blamed on the
+// new template. The rollout then halts until that shard is tried again.
 package downloads
 
 import (

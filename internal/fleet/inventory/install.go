@@ -70,6 +70,7 @@ func readInstall(now time.Time, last install, settings *Settings, snap *snapshot
 }
 
 // noMainAtAll tells a main controller that is gone from one that has another name than the settings say, or has a twin.
+// Another controller that is no shard may be the replacement of a deleted one, so the shards run on beside it.
 func noMainAtAll(settings *Settings, snap *snapshot.Snapshot) bool {
 	main, problems := settings.Program.FindMain(snap.Deployments, settings.Namespace, "")
 	return main == nil && problems[0].Reason == events.ReasonNoMain

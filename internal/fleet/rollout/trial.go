@@ -64,6 +64,8 @@ func (r *run) fault(sh *shards.Shard) string {
 
 // fetching reports whether a shard's downloads fail, or its first has yet to end. Even a young reconcile counts, as a retry
 // hides the failure before it. Once the pod has got an artifact, a reconcile that is slow is so for reasons of its own.
+// Objects whose downloads fail for reasons of their own halt the rollout too, if they are half of the shard's and first
+// fail on its new pod. The rollout goes on when those downloads work, or those objects are gone.
 func (r *run) fetching(sh *shards.Shard) bool {
 	a := &sh.Activity
 	halfFail := a.FailedDownloads > 0 && 2*a.FailedDownloads >= a.Objects

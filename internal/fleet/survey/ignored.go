@@ -39,6 +39,8 @@ func (s *surveyor) ignores(answer handover.Answer, o *object.Object) bool {
 }
 
 // findStalled reports each controller that ignores a change. It takes two groups to blame the controller, as with downloads.
+// It misses a controller that still runs its periodic reconciles. New commits and new objects do not count as changes, so
+// only a changed spec or a reconcile request can show that a controller does nothing.
 func (s *surveyor) findStalled() {
 	for _, key := range slices.Sorted(maps.Keys(s.Activity)) {
 		a := s.Activity[key]
