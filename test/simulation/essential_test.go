@@ -9,7 +9,7 @@ import (
 	"flux-sharder/internal/object"
 )
 
-// This file states what must stay with the main controller, as docs/placement.md has it. It
+// This file states what must stay with the main controller, as docs/design.md has it. It
 // goes by the documents alone, and uses nothing that the product has made of them.
 
 const systemNamespace = "kube-system"
