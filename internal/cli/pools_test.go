@@ -108,7 +108,7 @@ func TestFileThatCannotBeReadNeverMeansNoPools(t *testing.T) {
 	for _, name := range []string{filepath.Join(t.TempDir(), "absent"), t.TempDir(), ""} {
 		for _, command := range [][]string{runWith(), {"plan"}, {"status"}, {"explain", "a/b"}, {"render"}, {"drain", "--all"}} {
 			got, connected := contact(t, append(command, "--shards=2", "--pools="+name)...)
-			if got.want(t, 2, "--pools="+name+":", "docs/pools.md"); connected {
+			if got.want(t, 2, "--pools="+name+":", "docs/operations.md"); connected {
 				t.Errorf("%q has connected", command)
 			}
 		}

@@ -32,7 +32,7 @@ func manyPools(n, nameLength int) string {
 func padded(size int) string { return fmt.Sprintf("%-*s", size, "pools: [] #") }
 
 func TestBadFileOfPoolsIsRefusedWithTheValueAndTheFix(t *testing.T) {
-	const docs = "docs/pools.md"
+	const docs = "docs/operations.md"
 	patch := func(text string) string { return dataPool("podPatch: " + text) }
 	manager := func(fields string) string { return patch("{spec: {containers: [{name: manager, " + fields + "}]}}") }
 	for _, tc := range [][3]string{

@@ -30,7 +30,7 @@ func (f *Flags) Gather() (*Sources, error) {
 	}
 	pools, err := readPoolsFile(f.poolsPath)
 	if err != nil {
-		const advice = "correct the file as docs/pools.md describes; one with no pools reads pools: []"
+		const advice = "correct the file as docs/operations.md#pools describes; one with no pools reads pools: []"
 		unreadable := fmt.Errorf("--pools=%s: %w: %s", f.poolsPath, err, advice)
 		// One run names all that is wrong.
 		return nil, errors.Join(unreadable, s.CheckAlone(DefaultNamespace))

@@ -154,7 +154,7 @@ func (w Words) MainIsResized(main deployment, by string, flags []string) Event {
 // or could not be checked.
 func (w Words) PoolAccount(pool, account, fault string) Event {
 	return w.event(Warning, "PoolAccount", nil, "the shards of pool %s run as ServiceAccount %s, which %s", pool, account, fault).
-		fix("create it with the bindings under \"A pool with its own identity\" in docs/pools.md")
+		fix("create it with the bindings under \"A pool's permissions\" in docs/operations.md")
 }
 
 // NamespaceGuessed reports, in render only, that the input does not name Flux's namespace.

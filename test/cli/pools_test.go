@@ -17,10 +17,10 @@ import (
 	"flux-sharder/test/lab"
 )
 
-// recipe returns the flag for the first file under a heading of docs/pools.md.
+// recipe returns the flag for the first file under a heading of docs/operations.md.
 func recipe(t *testing.T, heading string) string {
 	t.Helper()
-	page, err := os.ReadFile("../../docs/pools.md")
+	page, err := os.ReadFile("../../docs/operations.md")
 	match := regexp.MustCompile("(?s)# " + heading + "\n.*?```yaml\n(.*?)```").FindSubmatch(page)
 	if match == nil {
 		t.Fatalf("there is no recipe %q: %v", heading, err)

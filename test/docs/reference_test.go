@@ -127,7 +127,7 @@ func metricsPage() string {
 	b.WriteString("# Metrics\n\nThe operator serves these at `/metrics` on `--metrics-addr`, beside those of the Go runtime and controller-runtime. " +
 		"In controller-runtime's series, such as `controller_runtime_reconcile_total` and `workqueue_depth`, " +
 		"the controllers are called `sharder_helmrelease` and `sharder_kustomization`. " +
-		"Only the leader has the gauges. [Monitoring](monitoring.md) has the alerts and the dashboard.\n\n" +
+		"Only the leader has the gauges. [Monitoring](operations.md#monitoring) has the alerts and the dashboard.\n\n" +
 		"| Metric | Type | Labels | Meaning |\n| --- | --- | --- | --- |\n")
 	for _, d := range metrics.New(helm.Kind.Say, cozystack.Metrics...).All {
 		fmt.Fprintf(&b, "| `%s` | %s | %s | %s |\n", d.Name, d.Type, codeList(d.Labels), prose(d.Help))

@@ -57,7 +57,7 @@ func TestDocumentedValuesAreAccepted(t *testing.T) {
 	all := parse(t, succeed(t, templateCommand(t,
 		"--values="+write(t, dir, "release.json", string(release.Spec.Values.Raw)),
 		"--values="+write(t, dir, "patient.json", string(patient.Spec.Values.Raw)),
-		"--values="+write(t, dir, "monitoring.yaml", example(t, "monitoring.md", "podMonitor")))))
+		"--values="+write(t, dir, "monitoring.yaml", example(t, "operations.md", "podMonitor")))))
 	if deadline := *as[batchv1.Job](t, all, "Job/"+hookName).Spec.ActiveDeadlineSeconds; float64(deadline) >= patient.Spec.Uninstall.Timeout.Seconds() {
 		t.Errorf("the HelmRelease gives up before the hook's deadline of %d s", deadline)
 	}
