@@ -45,7 +45,7 @@ kustomize:
   maxShards: null
   kustomizationsPerShard: null
 
-# Shards with settings of their own, and the objects that they take, as docs/pools.md describes.
+# Shards with settings of their own, and the objects that they take, as "Pools" in docs/operations.md describes.
 # The operator reads them from a mounted file, and is restarted when they change.
 # Quote a selector that starts with !, because YAML drops a ! that a space follows before the chart can see it.
 #   - name: data
@@ -125,7 +125,7 @@ monitoring:
   alerts: false
   # Whether to scrape the shards too. Default: as podMonitor, unless a PodMonitor such as flux-operator's already does.
   shardMonitor: null
-  # Where you keep docs/monitoring.md. Each alert then has a runbook_url that leads to its entry.
+  # Where you keep docs/troubleshooting.md. Each alert then has a runbook_url that leads to its entry.
   runbookURL: ""
   # A ConfigMap for Grafana's dashboard sidecar.
   dashboard: false

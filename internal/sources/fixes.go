@@ -7,7 +7,8 @@ import (
 	"flux-sharder/internal/fleet/shards"
 )
 
-// These are the settings that were measured for "source-controller" in docs/design.md.
+// These are the settings that "Hung sources" in docs/troubleshooting.md advises. In a run against source-controller, ten
+// hanging repositories delayed no other with this many workers, and a cache of this size nearly halved the peak memory.
 const (
 	measuredWorkers = 20
 	measuredCache   = "10"

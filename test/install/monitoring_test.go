@@ -166,16 +166,16 @@ func TestWhatIsShownOfReleasesIsShownOfKustomizations(t *testing.T) {
 func TestEveryAlertHasARunbookEntryAndATest(t *testing.T) {
 	t.Parallel()
 	alerts, _ := shipped(t)
-	entries := regexp.MustCompile(`(?m)^### (FluxSharder\w+)\n\n[^#]`).FindAllStringSubmatch(read(t, docs+"/monitoring.md"), -1)
+	entries := regexp.MustCompile(`(?m)^### (FluxSharder\w+)\n\n[^#]`).FindAllStringSubmatch(read(t, docs+"/troubleshooting.md"), -1)
 	if len(entries) != len(alerts) {
-		t.Errorf("docs/monitoring.md has %d entries for %d alerts", len(entries), len(alerts))
+		t.Errorf("docs/troubleshooting.md has %d entries for %d alerts", len(entries), len(alerts))
 	}
 	tests := read(t, "testdata/alerts.yaml") + read(t, "testdata/incidents.yaml")
 	for _, alert := range alerts {
 		if !slices.ContainsFunc(entries, func(m []string) bool { return m[1] == alert.Alert }) {
-			t.Errorf("docs/monitoring.md has no entry for %s", alert.Alert)
+			t.Errorf("docs/troubleshooting.md has no entry for %s", alert.Alert)
 		}
-		lab.ExpectEqual(t, "the runbook", "docs/monitoring.md#"+strings.ToLower(alert.Alert), alert.Annotations["runbook"])
+		lab.ExpectEqual(t, "the runbook", "docs/troubleshooting.md#"+strings.ToLower(alert.Alert), alert.Annotations["runbook"])
 		if !strings.Contains(tests, `alertname="`+alert.Alert+`"`) {
 			t.Errorf("no file in testdata sees %s fire", alert.Alert)
 		}

@@ -470,12 +470,12 @@ tests:
             exp_annotations:
               summary: helm-controller-shard0 does not hold its Lease.
               description: flux-sharder status gives the cause, or the command that shows it.
-              runbook: docs/monitoring.md#fluxshardersharddead
+              runbook: docs/troubleshooting.md#fluxshardersharddead
           - exp_labels: {severity: warning, shard: data-shard0, kind: Kustomization}
             exp_annotations:
               summary: kustomize-controller-data-shard0 does not hold its Lease.
               description: flux-sharder status gives the cause, or the command that shows it.
-              runbook: docs/monitoring.md#fluxshardersharddead
+              runbook: docs/troubleshooting.md#fluxshardersharddead
 
   - name: a shard that is down now and then still counts as taking no work
     interval: 1m
