@@ -1,5 +1,16 @@
 # For `promtool test rules`. These are the operator's series as they were scraped every 30 s in real pods:
-# every series that a rule names, unchanged but for rounding. "Incidents" in docs/testing.md says what happened.
+# every series that a rule names, unchanged but for rounding.
+#
+# The recording lasts 15 minutes. The install was a standard one with five shards of helm-controller, two of them in the
+# pool production, and two shards of kustomize-controller. From the second minute on, these went wrong together:
+#
+#   - Five upgrades of the namespace analytics hung in a hook, which fires FluxSharderWorkersHeld by minute 5.
+#   - Six repositories of the namespace search pointed at a Git server that never answers, which fires
+#     FluxSharderSourceWorkersHeld by minute 5.
+#   - The process of production-shard0 was killed seven times in 12 minutes, which fires FluxSharderShardRestarting by minute 8.
+#   - A commit broke the first of three Kustomizations that depend on each other. That fires nothing, as Flux reports it itself.
+#
+# The other rules are tested in alerts.yaml, on series that are made up for them.
 rule_files: [rules.json]
 evaluation_interval: 30s
 tests:
