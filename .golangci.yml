@@ -24,7 +24,7 @@ linters:
       rules:
         # Each package may import the ones of ours that its rule names, and no other. Its tests may import any.
         base:
-          files: ["**/internal/object/**", "**/internal/timing/**", "!$test"]
+          files: ["**/internal/object/**", "**/internal/timing/**", "**/internal/version/**", "!$test"]
           list-mode: lax
           deny: &ours [{pkg: flux-sharder/, desc: see the map in CONTRIBUTING.md}]
           allow: [flux-sharder/internal/timing]

@@ -5,10 +5,6 @@ namespace: flux-system
 resources:
   - ../rbac
   - ../manager
-# No image is published. Build one from the Dockerfile and name it here.
-images:
-  - name: flux-sharder
-    newTag: dev
 # kustomize does not know that admission policies have no namespace.
 transformers:
   - |

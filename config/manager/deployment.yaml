@@ -43,12 +43,14 @@ spec:
         - name: flux-sharder
           args:
             - run
-            - --shards=4
+            - --shards=$(SHARDS)
             - --flux-namespace=$(RUNTIME_NAMESPACE)
             - --enable-leader-election
-          image: "flux-sharder:dev"
+          image: "flux-sharder:0.3.0"
           imagePullPolicy: IfNotPresent
           env:
+            - name: SHARDS
+              value: "4"
             - name: RUNTIME_NAMESPACE
               valueFrom:
                 fieldRef:

@@ -21,6 +21,7 @@ import (
 	"flux-sharder/internal/kinds/helm"
 	"flux-sharder/internal/kinds/kustomize"
 	"flux-sharder/internal/report"
+	"flux-sharder/internal/version"
 )
 
 // These are the exit codes.
@@ -153,7 +154,7 @@ cluster, 4 timed out.`,
   flux-sharder plan --shards=4
   flux-sharder status
   flux-sharder explain team-a/podinfo`,
-		Version:       version(),
+		Version:       version.String(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}

@@ -19,6 +19,7 @@ import (
 	"flux-sharder/internal/config"
 	"flux-sharder/internal/cozystack"
 	"flux-sharder/internal/kube"
+	"flux-sharder/internal/version"
 )
 
 // libraryLogs guards the loggers that libraries keep for the whole process, and read without a lock.
@@ -104,7 +105,7 @@ func (a *app) runOperator(cmd *cobra.Command, opts runOptions) error {
 }
 
 func logStart(log logr.Logger, cfg *config.Config) {
-	values := []any{"version", version(), "namespace", cfg.Namespace}
+	values := []any{"version", version.String(), "namespace", cfg.Namespace}
 	for _, k := range cfg.Kinds {
 		// The key is the name of the kind's count flag in camel case.
 		key := strings.Replace(k.Kind.Say.Flag("shards"), "-shards", "Shards", 1)

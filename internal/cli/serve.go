@@ -17,6 +17,7 @@ import (
 	"flux-sharder/internal/fleet"
 	"flux-sharder/internal/kube"
 	"flux-sharder/internal/metrics"
+	"flux-sharder/internal/version"
 )
 
 // parallel is controller.Options.Parallel.
@@ -102,7 +103,7 @@ func (op *operator) addKind(ctx context.Context, i int) error {
 		Pace:     kind.Pace,
 		Goal: controller.Sharding{
 			Flags:    op.config.Stored,
-			Version:  version(),
+			Version:  version.String(),
 			Finished: func(finished bool) bool { return op.allFinished(i, finished) },
 		},
 		Log:      log,

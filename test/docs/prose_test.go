@@ -29,7 +29,7 @@ func eachMatch(t *testing.T, pattern string, check func(page string, groups []st
 	t.Helper()
 	pages, _ := fs.Glob(repository, "docs/*.md")
 	found := 0
-	for _, page := range append(pages, "README.md", "CONTRIBUTING.md") {
+	for _, page := range append(pages, "README.md", "CONTRIBUTING.md", "CHANGELOG.md", "SECURITY.md") {
 		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(read(t, page), -1) {
 			found++
 			check(page, match[1:])
