@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
@@ -38,7 +39,21 @@ func flagsOf(t *testing.T, args []string) *pflag.FlagSet {
 
 func operatorFlags(t *testing.T, manifests string) *pflag.FlagSet {
 	t.Helper()
-	return flagsOf(t, as[appsv1.Deployment](t, parse(t, manifests), "Deployment/"+name).Spec.Template.Spec.Containers[0].Args)
+	return flagsOf(t, expandedArgs(as[appsv1.Deployment](t, parse(t, manifests), "Deployment/"+name).Spec.Template.Spec.Containers[0]))
+}
+
+// expandedArgs puts the variables that have a literal value into a container's arguments, as the kubelet does.
+func expandedArgs(container corev1.Container) []string {
+	args := slices.Clone(container.Args)
+	for _, variable := range container.Env {
+		if variable.ValueFrom != nil {
+			continue
+		}
+		for i, arg := range args {
+			args[i] = strings.ReplaceAll(arg, "$("+variable.Name+")", variable.Value)
+		}
+	}
+	return args
 }
 
 func given(flags *pflag.FlagSet) map[string]string {

@@ -85,7 +85,7 @@ func (s site) argsOf(pod corev1.PodSpec) []string {
 		}
 	}
 	var args []string
-	for _, arg := range container.Args {
+	for _, arg := range expandedArgs(container) {
 		if strings.Contains(arg, "-addr") {
 			s.t.Fatalf("%s would replace a loopback address", arg)
 		}
