@@ -1,17 +1,19 @@
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
-
-# The image's repository, without a tag: the tag is VERSION.
-IMAGE ?= flux-sharder
-PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
-DIST ?= dist
-
-.PHONY: help build test test-slow explore test-cluster demo lint docs dist dist-archives dist-image dist-manifests bench soak stress stress-kustomize
+.PHONY: help build push snapshot test test-slow explore test-cluster demo lint docs bench soak stress stress-kustomize
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-17s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/flux-sharder
-	go build -ldflags "-X flux-sharder/internal/cli.Version=$(VERSION)" -o bin/flux-sharder ./cmd/flux-sharder
+	go build -o bin/flux-sharder ./cmd/flux-sharder
+
+# The tool is built and not run with go run, which would leave the commit out of its version.
+push: ## Push the image and the chart to REGISTRY=<host/path>, and print what installs them; takes VERSION, ARCHITECTURES and PLAIN_HTTP=1
+	@go build -o bin/publish ./tools/publish
+	@bin/publish -registry='$(REGISTRY)' $(if $(VERSION),-version='$(VERSION)') $(if $(PLAIN_HTTP),-plain-http='$(PLAIN_HTTP)') \
+		$(if $(ARCHITECTURES),-architectures='$(ARCHITECTURES)') pack push
+
+snapshot: ## Build all that a release has in dist/ and bin/release/, and publish nothing; needs goreleaser, syft, helm and kubectl
+	REGISTRY='$(or $(REGISTRY),registry.example)' goreleaser release --snapshot --clean --skip=sign
 
 # The suites in test/ build the operator themselves, so Go's test cache would miss a change to it.
 GO_TEST = go test -race -count=1 -timeout=20m
@@ -28,8 +30,8 @@ FOR ?= 5m
 explore: ## Run the simulation with random seeds, and print each that fails; FOR=30m says for how long
 	cd test/simulation && go test -timeout=0 -explore=$(FOR)
 
-test-cluster: ## Run the tests in real pods, on a cluster that has Flux; needs CONTEXT=<kubectl context> and IMAGE=<repository:tag>
-	KUBECONFIG='$(or $(KUBECONFIG),$(HOME)/.kube/config)' IMAGE='$(IMAGE)' go test -v -count=1 -timeout=2h -run '^TestOnACluster$$/$(RUN)' ./test/cluster
+test-cluster: ## Run the tests in real pods, on a cluster that has Flux; needs CONTEXT=<kubectl context> and REGISTRY=<host/path>
+	KUBECONFIG='$(or $(KUBECONFIG),$(HOME)/.kube/config)' go test -v -count=1 -timeout=2h -run '^TestOnACluster$$/$(RUN)' ./test/cluster
 
 demo: build ## Shard a simulated Flux on a local API server; KEEP=1 leaves it running
 	go build -o bin/demo ./test/demo
@@ -67,55 +69,3 @@ lint: ## Run golangci-lint
 
 docs: ## Generate docs/flags.md, docs/metrics.md and docs/events.md
 	go test -count=1 ./test/docs -update
-
-dist: ## Build the image, archives, checksums, the chart and install.yaml in dist/; takes VERSION, IMAGE and PLATFORMS
-	@case '$(notdir $(IMAGE))' in *[:@]*) echo 'IMAGE takes no tag or digest: the tag is VERSION' >&2; exit 2;; esac
-	rm -rf $(STAGE) $(DIST)/flux-sharder[-_]* $(DIST)/install.yaml $(DIST)/checksums.txt
-	@$(MAKE) --no-print-directory dist-manifests dist-archives $(if $(ARCHITECTURES),dist-image) VERSION='$(VERSION)'
-	rm -rf $(STAGE)
-	cd $(DIST) && $(SHA256) flux-sharder[-_]* install.yaml > checksums.txt
-
-STAGE = $(DIST)/.stage
-SHA256 = $(if $(shell command -v sha256sum),sha256sum,shasum -a 256)
-tool = $(or $(and $(KUBEBUILDER_ASSETS),$(wildcard $(KUBEBUILDER_ASSETS)/$(1))),$(1))
-# A chart's version must be semantic, and an image's tag cannot have a plus sign.
-CHART_VERSION = $(shell echo '$(VERSION)' | sed -E -e 's/^v?([0-9]+\.[0-9]+\.[0-9]+)/\1/' -e t -e 's/^/0.0.0-g/')
-TAG = $(subst +,_,$(VERSION))
-ARCHITECTURES = $(patsubst linux/%,%,$(filter linux/%,$(PLATFORMS)))
-RELEASE_BUILD = CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X flux-sharder/internal/cli.Version=$(VERSION)"
-
-dist-manifests:
-	mkdir -p $(STAGE)
-	cp -R config $(STAGE)/
-	sed 's|^  repository: flux-sharder$$|  repository: $(IMAGE)|' config/chart/values.yaml > $(STAGE)/config/chart/values.yaml
-	$(call tool,helm) package $(STAGE)/config/chart --version '$(CHART_VERSION)' --app-version '$(TAG)' --destination $(DIST)
-	printf 'resources: [config/default]\nimages: [{name: flux-sharder, newName: "%s", newTag: "%s"}]\n' '$(IMAGE)' '$(TAG)' > $(STAGE)/kustomization.yaml
-	$(call tool,kubectl) kustomize $(STAGE) > $(DIST)/install.yaml
-
-dist-image: ## Build only the image, as an OCI archive in dist/ for the Linux ones of PLATFORMS; needs no container engine
-	rm -rf $(STAGE)/image
-	@set -e; for arch in $(ARCHITECTURES); do \
-		echo "building the image for $$arch"; \
-		GOOS=linux GOARCH=$$arch $(RELEASE_BUILD) -o $(STAGE)/image/$$arch ./cmd/flux-sharder; \
-	done
-	go run ./tools/image '$(IMAGE):$(TAG)' $(STAGE)/image/layout $(foreach a,$(ARCHITECTURES),$(a)=$(STAGE)/image/$(a))
-	tar -cf '$(DIST)/flux-sharder_$(VERSION)_image.tar' -C $(STAGE)/image/layout oci-layout index.json blobs
-	rm -rf $(STAGE)/image
-
-# kubectl finds a plugin, and its completion, by the name of the file. A zip file cannot hold links.
-dist-archives:
-	@set -e; for platform in $(PLATFORMS); do \
-		os=$${platform%/*} arch=$${platform#*/}; name=flux-sharder_$(VERSION)_$${os}_$$arch; \
-		echo "building $$name"; \
-		mkdir -p $(STAGE)/$$name; \
-		cp LICENSE $(STAGE)/$$name/; \
-		GOOS=$$os GOARCH=$$arch $(RELEASE_BUILD) -o $(STAGE)/$$name/ ./cmd/flux-sharder; \
-		(cd $(STAGE)/$$name; if [ $$os = windows ]; then \
-			cp flux-sharder.exe kubectl-flux_sharder.exe; \
-			zip -q ../../$$name.zip *; \
-		else \
-			ln -s flux-sharder kubectl-flux_sharder; \
-			ln -s flux-sharder kubectl_complete-flux_sharder; \
-			tar -czf ../../$$name.tar.gz *; \
-		fi); \
-	done

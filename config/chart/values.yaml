@@ -70,7 +70,8 @@ logEncoding: null
 # More arguments. They come last, so they win.
 extraArgs: []
 
-# No image is published. Build one from the Dockerfile, push it and name it here.
+# A chart from a registry names the image that was pushed with it, and runs that by its digest.
+# With the chart of a checkout, name your own build here.
 image:
   repository: flux-sharder
   # Default: the chart's appVersion.

@@ -113,11 +113,23 @@ priorityClassName: {{ quote . }}
 {{- end }}
 {{- end }}
 
-{{- define "flux-sharder.container" -}}
-{{- with .Values.image -}}
-image: {{ printf "%s:%s%s" .repository (.tag | default $.Chart.AppVersion | replace "+" "_") (empty .digest | ternary "" (printf "@%s" .digest)) | quote }}
-imagePullPolicy: {{ .pullPolicy }}
+{{/* The digest that a pushed chart carries is that of its own image, so it does not go with another name or tag. */}}
+{{- define "flux-sharder.image" -}}
+{{- $image := .Values.image }}
+{{- $named := printf "%s:%s" $image.repository ($image.tag | default .Chart.AppVersion | replace "+" "_") }}
+{{- $own := index .Chart.Annotations "flux-sharder/image" }}
+{{- if $image.digest }}
+  {{- printf "%s@%s" $named $image.digest }}
+{{- else if hasPrefix (print $named "@") $own }}
+  {{- $own }}
+{{- else }}
+  {{- $named }}
 {{- end }}
+{{- end }}
+
+{{- define "flux-sharder.container" -}}
+image: {{ include "flux-sharder.image" . | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
 env:
   - name: RUNTIME_NAMESPACE
     valueFrom:

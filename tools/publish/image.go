@@ -1,20 +1,12 @@
-// Command image packs static builds of flux-sharder into one container image for several
-// architectures. It needs no container engine and no base image, and the same binaries
-// always give the same digest.
-//
-//	image REFERENCE LAYOUT_DIRECTORY ARCHITECTURE=BINARY...
 package main
 
 import (
 	"archive/tar"
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"os"
-	"strings"
 
-	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/layout"
@@ -23,46 +15,48 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
-const (
-	program = "flux-sharder"
-	// user is numeric, so that the kubelet can verify runAsNonRoot.
-	user = "65532:65532"
-)
+// user is numeric, so that the kubelet can verify runAsNonRoot.
+const user = "65532:65532"
 
-func main() {
-	if err := run(os.Args[1:]); err != nil {
-		fmt.Fprintln(os.Stderr, "image:", err)
-		os.Exit(1)
-	}
-}
-
-func run(args []string) error {
-	if len(args) < 3 {
-		return errors.New("give a reference, a directory to write, and ARCHITECTURE=BINARY at least once; PLATFORMS must name a Linux one")
-	}
-	tag, err := name.NewTag(args[0])
-	if err != nil {
-		return fmt.Errorf("%q cannot name an image; see IMAGE and VERSION: %w", args[0], err)
-	}
+// writeImage replaces dir with an OCI layout that has one image for each binary, and returns the digest of their
+// index. An image holds its binary and nothing else, so the same binaries always give the same digest.
+func writeImage(dir string, binaries []binary) (v1.Hash, error) {
 	var index v1.ImageIndex = empty.Index
-	for _, build := range args[2:] {
-		architecture, binary, _ := strings.Cut(build, "=")
-		platform := v1.Platform{OS: "linux", Architecture: architecture}
-		image, err := imageOf(binary, platform)
+	for _, b := range binaries {
+		platform := v1.Platform{OS: "linux", Architecture: b.architecture}
+		image, err := imageOf(b.path, platform)
 		if err != nil {
-			return fmt.Errorf("packing %s: %w", build, err)
+			return v1.Hash{}, err
 		}
 		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: &platform}})
 	}
-	dir, err := layout.Write(args[1], empty.Index)
-	if err != nil {
-		return err
+	if err := os.RemoveAll(dir); err != nil {
+		return v1.Hash{}, err
 	}
-	// containerd imports an image under this name, and the kubelet spells Docker Hub without "index".
-	return dir.AppendIndex(index, layout.WithAnnotations(map[string]string{
-		"io.containerd.image.name":          strings.Replace(tag.Name(), name.DefaultRegistry+"/", "docker.io/", 1),
-		"org.opencontainers.image.ref.name": tag.TagStr(),
-	}))
+	written, err := layout.Write(dir, empty.Index)
+	if err != nil {
+		return v1.Hash{}, err
+	}
+	if err := written.AppendIndex(index); err != nil {
+		return v1.Hash{}, err
+	}
+	return index.Digest()
+}
+
+// readImage returns the index that writeImage has put in dir.
+func readImage(dir string) (v1.ImageIndex, error) {
+	top, err := layout.ImageIndexFromPath(dir)
+	if err != nil {
+		return nil, err
+	}
+	listed, err := top.IndexManifest()
+	if err != nil {
+		return nil, err
+	}
+	if len(listed.Manifests) != 1 {
+		return nil, errors.New("the layout does not hold exactly one image")
+	}
+	return top.ImageIndex(listed.Manifests[0].Digest)
 }
 
 func imageOf(binary string, platform v1.Platform) (v1.Image, error) {
@@ -81,7 +75,7 @@ func imageOf(binary string, platform v1.Platform) (v1.Image, error) {
 }
 
 func layerOf(binary string) (v1.Layer, error) {
-	content, err := os.ReadFile(binary) //nolint:gosec // whoever runs this names the file
+	content, err := os.ReadFile(binary) //nolint:gosec // This tool has just built the file.
 	if err != nil {
 		return nil, err
 	}
