@@ -1,0 +1,123 @@
+# .github/workflows/release.yaml runs this for a tag, and make snapshot runs it without publishing.
+# The workflow names the repository, and REGISTRY says where the image and the chart go.
+version: 2
+project_name: flux-sharder
+
+before:
+  hooks:
+    - go run ./tools/publish -registry={{ .Env.REGISTRY }} -version={{ .Version }} pack
+
+# kubectl finds a plugin, and its completion, by the name of the file. A zip file cannot hold links, so it gets a copy.
+builds:
+  - &build
+    id: unix
+    main: ./cmd/flux-sharder
+    env: [CGO_ENABLED=0]
+    flags: [-trimpath]
+    ldflags: ["-s -w -X flux-sharder/internal/version.stamp={{ .Version }}"]
+    goos: [linux, darwin]
+    goarch: [amd64, arm64]
+    hooks:
+      post:
+        - mkdir -p dist/plugin/{{ .Os }}_{{ .Arch }}
+        - ln -s flux-sharder dist/plugin/{{ .Os }}_{{ .Arch }}/kubectl-flux_sharder
+        - ln -s flux-sharder dist/plugin/{{ .Os }}_{{ .Arch }}/kubectl_complete-flux_sharder
+  - <<: *build
+    id: windows
+    goos: [windows]
+    hooks:
+      post:
+        - mkdir -p dist/plugin/{{ .Os }}_{{ .Arch }}
+        - cp {{ .Path }} dist/plugin/{{ .Os }}_{{ .Arch }}/kubectl-flux_sharder.exe
+
+archives:
+  - formats: [tar.gz]
+    format_overrides:
+      - goos: windows
+        formats: [zip]
+    files:
+      - LICENSE
+      - src: dist/plugin/{{ .Os }}_{{ .Arch }}/*
+        strip_parent: true
+
+sboms:
+  - artifacts: archive
+
+checksum:
+  name_template: checksums.txt
+  extra_files:
+    - glob: bin/release/install.yaml
+    - glob: bin/release/flux-sharder-{{ .Version }}.tgz
+
+signs:
+  - cmd: cosign
+    artifacts: checksum
+    signature: ${artifact}.sigstore.json
+    args: [sign-blob, --yes, "--bundle=${signature}", "${artifact}"]
+
+# The manifest is a file of the release. No index of plugins is written to.
+krews:
+  - short_description: Inspect and operate sharded Flux controllers
+    description: Shows which shard runs each HelmRelease and Kustomization, explains what one waits for, and plans, pauses and drains moves.
+    homepage: '{{ envOrDefault "REPOSITORY_URL" "" }}'
+    skip_upload: true
+
+# Each of these runs once, as there is one file of checksums.
+publishers:
+  - name: image and chart
+    ids: [none]
+    checksum: true
+    cmd: go run ./tools/publish -registry={{ .Env.REGISTRY }} -version={{ .Version }} push
+  # Every source-controller reads a signature that is stored under a tag, and only new ones read a bundle.
+  - name: their signatures
+    ids: [none]
+    checksum: true
+    cmd: xargs --arg-file=bin/release/digests.txt cosign sign --yes --new-bundle-format=false --use-signing-config=false
+    env:
+      - ACTIONS_ID_TOKEN_REQUEST_URL={{ envOrDefault "ACTIONS_ID_TOKEN_REQUEST_URL" "" }}
+      - ACTIONS_ID_TOKEN_REQUEST_TOKEN={{ envOrDefault "ACTIONS_ID_TOKEN_REQUEST_TOKEN" "" }}
+
+snapshot:
+  version_template: "{{ .Version }}-snapshot.g{{ .ShortCommit }}"
+
+changelog:
+  disable: true
+
+# The workflow takes the release out of draft once the image and the chart are pushed and signed.
+release:
+  github:
+    owner: '{{ envOrDefault "GITHUB_REPOSITORY" "OWNER/REPOSITORY" | dir }}'
+    name: '{{ envOrDefault "GITHUB_REPOSITORY" "OWNER/REPOSITORY" | base }}'
+  draft: true
+  replace_existing_draft: true
+  prerelease: auto
+  extra_files:
+    - glob: bin/release/install.yaml
+    - glob: bin/release/flux-sharder-{{ .Version }}.tgz
+    - glob: dist/krew/flux-sharder.yaml
+      name_template: flux-sharder.krew.yaml
+  header: |
+    [The changelog]({{ .Env.REPOSITORY_URL }}/blob/{{ .Tag }}/CHANGELOG.md) says what this version gives, and has the upgrade steps.
+    Use this source in step 2 of [the walk-through]({{ .Env.REPOSITORY_URL }}/blob/{{ .Tag }}/docs/install.md#walk-through).
+    It verifies the chart, which names the image by its digest.
+
+    ```yaml
+    apiVersion: source.toolkit.fluxcd.io/v1
+    kind: OCIRepository
+    metadata:
+      name: flux-sharder
+      namespace: flux-system
+    spec:
+      interval: 1h
+      url: oci://{{ .Env.REGISTRY }}/charts/flux-sharder
+      ref:
+        tag: {{ .Version }}
+      layerSelector:
+        mediaType: application/vnd.cncf.helm.chart.content.v1.tar+gzip
+        operation: copy
+      verify:
+        provider: cosign
+        matchOIDCIdentity:
+          - issuer: ^https://token\.actions\.githubusercontent\.com$
+            subject: ^{{ replace .Env.REPOSITORY_URL "." "\\." }}/\.github/workflows/release\.yaml@refs/tags/v
+    ```
