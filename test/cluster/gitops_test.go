@@ -4,9 +4,11 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
-const lastRelease = "e6ad4d5a78f8a92c0245ecfef7f768473b92e67f"
+// lastRelease is the commit of version 0.2.0.
+const lastRelease = "0ea5da535130a00240a4c0d96c12a88aab5ca457"
 
 // waitOperator waits until both replicas run an image, and one of them leads.
 func (s site) waitOperator(image image) {
@@ -15,7 +17,8 @@ func (s site) waitOperator(image image) {
 		pods, leads := s.pods(operatorPods), false
 		err := unless(len(pods) == 2, "it has %d pods", len(pods))
 		for _, pod := range pods {
-			err = errors.Join(err, unless(pod.Spec.Containers[0].Image == image.String(), "%s has another", pod.Name))
+			named, _, _ := strings.Cut(pod.Spec.Containers[0].Image, "@")
+			err = errors.Join(err, unless(named == image.String(), "%s has another", pod.Name))
 			leads = leads || pod.Name == s.leader()
 		}
 		return errors.Join(err, unless(leads, "none of its pods leads"))
@@ -28,46 +31,47 @@ func upgradeFromLastRelease(s site) {
 		s.Skip("set OLD_IMAGE to an image that was built from the commit " + lastRelease)
 	}
 	c := s.bootstrap(false)
-	deploy := func(image image) {
-		s.write(c.dir, operatorFile, s.render("release.yaml", values{"Namespace": home, "Image": image}))
-		s.commit(c)
-		s.shell(reconcileOurs)
-		s.waitOperator(image)
-	}
+	both := layout{helm: twoShards, kustomize: twoShards}
 	s.pipe(s.run("git", "-C", repository, "archive", lastRelease, "config/chart"), "tar", "-x", "-C", c.dir)
-	deploy(s.oldImage)
-	s.waitSharded(layout{helm: twoShards})
+	s.write(c.dir, operatorFile, s.render("release.yaml", values{"Namespace": home, "Image": s.oldImage}))
+	s.commit(c)
+	s.shell(reconcileOurs)
+	s.waitOperator(s.oldImage)
+	s.waitSharded(both)
 	s.beginUpgrades()
-	keys := s.keys(helm)
+	keys, busy := s.keys(helm), s.podOf(helm.shard("shard0"))
 
-	s.copyTree(filepath.Join(c.dir, "config/chart"), repository+"/config/chart")
-	deploy(s.image)
+	s.follow(c, install)
+	s.waitOperator(s.image)
+	// The last release's shards have no preStop hook, so each rolls once, and a roll that came now would abort an upgrade.
+	s.waitHooks(kustomize)
+	s.expectEqual("the pod of a shard that is upgrading a release", busy.Name, s.podOf(helm.shard("shard0")).Name)
 	s.expectApplied()
-	// The last release's shards have no preStop hook, so each rolls once.
-	s.until("every shard has the hook", func() error {
-		for _, pod := range s.pods(shardPods) {
-			if pod.Spec.Containers[0].Lifecycle == nil {
-				return errors.New(pod.Name + " lacks it")
-			}
-		}
-		return nil
-	})
-	s.waitSharded(layout{helm: twoShards})
+	s.waitHooks(helm)
+	s.waitSharded(both)
 	s.expectEqual("the keys", keys, s.keys(helm))
 	for _, d := range s.deployments(shardPods) {
 		s.expectEqual("the templates that "+d.Name+" has had", "2", d.Annotations["deployment.kubernetes.io/revision"])
 		s.expectEqual("the restarts of "+d.Name, int32(0), restartsOf(s.podOf(d.Name)))
 	}
 
-	// The last release's hook would make helm-controller panic.
 	s.follow(c, remove)
 	s.expectNoTrace()
 	s.expectApplied()
 }
 
+func (s site) waitHooks(k kind) {
+	s.Helper()
+	s.until("every shard of "+k.controller+" has the hook", func() (err error) {
+		for _, key := range twoShards {
+			err = errors.Join(err, unless(s.podOf(k.shard(key)).Spec.Containers[0].Lifecycle != nil, "%s lacks it", key))
+		}
+		return err
+	})
+}
+
 func revertInOneCommit(s site) {
 	s.skipUnlessFluxMayChange()
-	s.publishChart()
 	c := s.bootstrap(true)
 	s.follow(c, install)
 	s.waitSharded(layout{helm: twoShards, kustomize: twoShards})

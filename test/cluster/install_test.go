@@ -2,7 +2,9 @@ package cluster_test
 
 import (
 	"context"
+	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -30,6 +32,17 @@ func (s site) enforcePodSecurity() {
 	}
 }
 
+// pushBuild runs the command that the walk-through does, and keeps what the other ways in need.
+func (s site) pushBuild() {
+	s.Log(s.run("make", "-s", "-C", repository, "push", "REGISTRY="+s.registry))
+	text, err := os.ReadFile(repository + "/bin/release/install.yaml")
+	s.must(err)
+	s.installYAML = string(text)
+	named := regexp.MustCompile(`image: (\S+):(\S+)@sha256`).FindStringSubmatch(s.installYAML)
+	s.must(unless(named != nil, "install.yaml names no image by its tag and digest"))
+	s.image = image{Repository: named[1], Tag: named[2]}
+}
+
 func installKustomization(s site) {
 	dir := s.TempDir()
 	s.copyTree(filepath.Join(dir, "config"), repository+"/config")
@@ -38,7 +51,7 @@ func installKustomization(s site) {
 
 func installYAML(s site) {
 	dir := s.TempDir()
-	s.run("make", "-C", repository, "dist-manifests", "DIST="+dir, "IMAGE="+s.image.Repository, "VERSION="+s.image.Tag)
+	s.write(dir, "install.yaml", s.installYAML)
 	s.installPlainAndLeave(dir, "install.yaml")
 }
 

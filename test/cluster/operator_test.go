@@ -160,7 +160,7 @@ func (s site) sweepAfterwards() {
 			`kubectl -n flux-system patch helmrelease flux-sharder --type=merge -p {"spec":{"suspend":true}}`,
 			"kubectl -n flux-system delete deployment/flux-sharder job/flux-sharder-drain --cascade=foreground --ignore-not-found",
 			s.binary + " drain --all --timeout=" + patience.String(),
-			"kubectl -n flux-system delete helmrelease/flux-sharder gitrepository/flux-sharder --ignore-not-found",
+			"kubectl -n flux-system delete helmrelease/flux-sharder ocirepository/flux-sharder --ignore-not-found",
 			"kubectl -n flux-system delete " + namespacedKinds + "," + clusterKinds + " -l app.kubernetes.io/name=flux-sharder",
 			"kubectl -n flux-system delete secrets -l owner=helm,name=flux-sharder",
 		} {

@@ -21,8 +21,8 @@ import (
 type settings struct {
 	// kubeconfig has only the context that CONTEXT names in KUBECONFIG. The current context is never used.
 	kubeconfig *api.Config
-	// IMAGE is the operator's image, built from this checkout.
-	image image
+	// REGISTRY is where make push puts a build of this checkout. PLAIN_HTTP and ARCHITECTURES reach it too.
+	registry string
 	// OLD_IMAGE is that of the last release. Without it, the upgrade from that release is skipped.
 	oldImage image
 	// BUSYBOX_IMAGE serves Git, holds upgrades and sends signals.
@@ -44,7 +44,7 @@ func readImage(variable string) (image, error) {
 	text := os.Getenv(variable)
 	colon := strings.LastIndex(text, ":")
 	if colon <= strings.LastIndex(text, "/") || strings.Contains(text, "@") {
-		return image{}, fmt.Errorf("%s=%s is not an image with a tag: give one that the cluster can pull, such as registry.example/flux-sharder:dev", variable, text)
+		return image{}, fmt.Errorf("%s=%s is not an image with a tag: give one that the cluster can pull, such as registry.example/flux-sharder:0.2.0", variable, text)
 	}
 	return image{text[:colon], text[colon+1:]}, nil
 }
@@ -67,28 +67,32 @@ func readKubeconfig() (*api.Config, error) {
 
 func readSettings() (settings, error) {
 	s := settings{
+		registry:         os.Getenv("REGISTRY"),
 		busybox:          cmp.Or(os.Getenv("BUSYBOX_IMAGE"), "docker.io/library/busybox:1.37"),
 		newFluxImages:    strings.Fields(os.Getenv("NEW_FLUX_IMAGES")),
 		mayChangeFlux:    os.Getenv("CHANGE_FLUX") == "yes",
 		mayUninstallFlux: os.Getenv("UNINSTALL_FLUX") == "yes",
 	}
-	var contextErr, imageErr, oldErr error
+	var contextErr, registryErr, oldErr error
 	s.kubeconfig, contextErr = readKubeconfig()
-	s.image, imageErr = readImage("IMAGE")
+	if s.registry == "" {
+		registryErr = errors.New("REGISTRY is not set: give one that you can push to and the cluster can pull from, such as registry.example/team")
+	}
 	if os.Getenv("OLD_IMAGE") != "" {
 		s.oldImage, oldErr = readImage("OLD_IMAGE")
 	}
-	return s, errors.Join(contextErr, imageErr, oldErr)
+	return s, errors.Join(contextErr, registryErr, oldErr)
 }
 
 func TestOnlyANamedContextIsTouched(t *testing.T) {
 	for name, tc := range map[string]struct {
-		context, image, says, touches string
+		context, registry, oldImage, says, touches string
 	}{
-		"no context":       {image: "sharder:dev", says: `refusing the context "current"`},
-		"unknown context":  {context: "typo", image: "sharder:dev", says: "CONTEXT=typo is not in the kubeconfig"},
-		"image has no tag": {context: "other", image: "localhost:5000/sharder", says: "not an image with a tag"},
-		"named context":    {context: "other", image: "sharder:dev", says: "no cluster here", touches: "other"},
+		"no context":       {registry: "registry.example", says: `refusing the context "current"`},
+		"unknown context":  {context: "typo", registry: "registry.example", says: "CONTEXT=typo is not in the kubeconfig"},
+		"no registry":      {context: "other", says: "REGISTRY is not set"},
+		"image has no tag": {context: "other", registry: "registry.example", oldImage: "localhost:5000/sharder", says: "not an image with a tag"},
+		"named context":    {context: "other", registry: "registry.example", says: "no cluster here", touches: "other"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			config, touched := api.NewConfig(), map[string]*atomic.Bool{"current": {}, "other": {}}
@@ -106,7 +110,7 @@ func TestOnlyANamedContextIsTouched(t *testing.T) {
 				t.Fatal(err)
 			}
 			tests := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestOnACluster$")
-			tests.Env = []string{"KUBECONFIG=" + file, "CONTEXT=" + tc.context, "IMAGE=" + tc.image}
+			tests.Env = []string{"KUBECONFIG=" + file, "CONTEXT=" + tc.context, "REGISTRY=" + tc.registry, "OLD_IMAGE=" + tc.oldImage}
 			if out, err := tests.CombinedOutput(); err == nil || !strings.Contains(string(out), tc.says) {
 				t.Errorf("the tests ended with %v, want a failure that says %q:\n%s", err, tc.says, out)
 			}

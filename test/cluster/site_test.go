@@ -49,6 +49,9 @@ type shared struct {
 	// interrupted ends at Ctrl-C, after which the tests fail and clean up.
 	interrupted context.Context
 	binary      string
+	// image and installYAML are what pushBuild has made.
+	image       image
+	installYAML string
 	gitServer   string
 	apps        apps
 	fluxIsGone  bool

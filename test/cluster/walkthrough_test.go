@@ -8,10 +8,13 @@ import (
 	"testing"
 )
 
-// step is a numbered section of docs/walkthrough.md: the file that it writes, if any, and its commands.
+// step is a numbered section of the walk-through in docs/install.md.
 type step struct {
+	// file and text are what it writes whole, if anything.
 	file, text string
-	commands   []string
+	// before and after are the two sides of its edit to the operator's file, if it has one.
+	before, after string
+	commands      []string
 }
 
 // The steps, in the page's order.
@@ -25,14 +28,19 @@ const (
 
 func readWalkthrough(t *testing.T) (steps []step) {
 	t.Helper()
-	page, err := os.ReadFile(repository + "/docs/walkthrough.md")
+	page, err := os.ReadFile(repository + "/docs/install.md")
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, section := range regexp.MustCompile(`(?m)^## \d\. `).Split(string(page), -1)[1:] {
+	for _, section := range regexp.MustCompile(`(?m)^### \d\. `).Split(string(page), -1)[1:] {
+		section, _, _ = strings.Cut(section, "\n## ")
 		var st step
 		if block := regexp.MustCompile("(?s)```yaml\n(# (\\S+)\n.*?)```").FindStringSubmatch(section); block != nil {
 			st.text, st.file = block[1], block[2]
+		}
+		if block := regexp.MustCompile("(?s)```diff\n(.*?)```").FindStringSubmatch(section); block != nil {
+			st.before = regexp.MustCompile(`(?m)^\+.*\n|^[ -]`).ReplaceAllString(block[1], "")
+			st.after = regexp.MustCompile(`(?m)^-.*\n|^[ +]`).ReplaceAllString(block[1], "")
 		}
 		for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)\n```").FindAllStringSubmatch(section, -1) {
 			st.commands = append(st.commands, strings.Split(block[1], "\n")...)
@@ -43,23 +51,38 @@ func readWalkthrough(t *testing.T) (steps []step) {
 }
 
 func TestWalkthroughHasTheStepsThatAClusterIsLedThrough(t *testing.T) {
+	s, steps := site{T: t}, readWalkthrough(t)
 	var files []string
-	for _, st := range readWalkthrough(t) {
+	for _, st := range steps {
 		files = append(files, st.file)
-		site{T: t}.expectMention(strings.Join(st.commands, "\n"), "\ngit push\n"+reconcile+"\n")
+		s.expectMention(strings.Join(st.commands, "\n"), "\ngit push\n"+reconcile+"\n")
 	}
 	const selectorFile = fluxFolder + "kustomization.yaml"
-	site{T: t}.expectEqual("the steps' files", []string{addSelector: selectorFile, install: operatorFile, resize: operatorFile, dropSelector: selectorFile}, files)
+	s.expectEqual("the steps' files", []string{addSelector: selectorFile, dropSelector: selectorFile}, files)
+	s.expectMention(steps[install].commands[0], documentedCheckout, "push REGISTRY="+documentedRegistry, "> "+operatorFile)
+	s.expectMention(steps[resize].after, "shards: 3")
 }
 
-// follow does what a step says, with the tests' own address and image.
+const (
+	documentedCheckout = "../flux-sharder"
+	documentedRegistry = "registry.example/team"
+)
+
+// follow does what a step says, with the tests' own checkout and registry.
 func (s site) follow(c clone, number int) {
 	s.Helper()
 	st := readWalkthrough(s.T)[number]
-	ours := strings.NewReplacer("https://git.example/", s.gitServer, "registry.example/flux-sharder", s.image.Repository,
-		"tag: dev", `tag: "`+s.image.Tag+`"`, reconcile, reconcileOurs)
+	checkout, err := filepath.Abs(repository)
+	s.must(err)
+	ours := strings.NewReplacer(documentedCheckout, "'"+checkout+"'", documentedRegistry, s.registry, reconcile, reconcileOurs)
 	if st.file != "" {
-		s.write(c.dir, st.file, ours.Replace(st.text))
+		s.write(c.dir, st.file, st.text)
+	}
+	if st.before != "" {
+		text, err := os.ReadFile(filepath.Join(c.dir, operatorFile))
+		s.must(err)
+		s.expectMention(string(text), st.before)
+		s.write(c.dir, operatorFile, strings.Replace(string(text), st.before, st.after, 1))
 	}
 	for _, command := range st.commands {
 		if command == "git push" {
@@ -70,16 +93,8 @@ func (s site) follow(c clone, number int) {
 	}
 }
 
-// publishChart serves the copy of this repository that the page asks for.
-func (s site) publishChart() {
-	c := s.newClone("flux-sharder")
-	s.copyTree(filepath.Join(c.dir, "config/chart"), repository+"/config/chart")
-	s.commit(c)
-}
-
 func walkthrough(s site) {
 	lacksSelector := !s.mainsHave(selectorFlag)
-	s.publishChart()
 	c := s.bootstrap(lacksSelector)
 	if lacksSelector {
 		s.follow(c, addSelector)

@@ -15,6 +15,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	"sigs.k8s.io/yaml"
 
+	"flux-sharder/internal/version"
 	"flux-sharder/test/fixture"
 	"flux-sharder/test/lab"
 	"flux-sharder/test/process"
@@ -35,16 +36,16 @@ func example(t *testing.T, page, text string) string {
 // exampleRelease returns the walk-through's HelmRelease.
 func exampleRelease(t *testing.T) *helmv2.HelmRelease {
 	t.Helper()
-	return as[helmv2.HelmRelease](t, parse(t, example(t, "walkthrough.md", "kind: HelmRelease")), "HelmRelease/"+name)
+	return as[helmv2.HelmRelease](t, parse(t, example(t, "install.md", "kind: HelmRelease")), "HelmRelease/"+name)
 }
 
-func TestDocumentedOverlaySetsTheImageAndTheCount(t *testing.T) {
+func TestDocumentedOverlaySetsTheImageAndTheCounts(t *testing.T) {
 	t.Parallel()
-	manifests := overlay(t, fluxNamespace, strings.Replace(example(t, "install.md", "newName"), "resources: [../config/default]\n", "", 1), "default")
-	if got := given(operatorFlags(t, manifests))["shards"]; got != "6" {
-		t.Errorf("--shards=%s, want 6", got)
-	}
-	if got := as[appsv1.Deployment](t, parse(t, manifests), "Deployment/"+name).Spec.Template.Spec.Containers[0].Image; got != "registry.example/flux-sharder:dev" {
+	documented := strings.Replace(example(t, "install.md", "newName"), "resources: [../config/default]\n", "", 1)
+	manifests := overlay(t, fluxNamespace, strings.ReplaceAll(documented, "../config", "config"), "default")
+	flags := given(operatorFlags(t, manifests))
+	lab.ExpectEqual(t, "the counts", []string{"6", "3"}, []string{flags["shards"], flags["kustomize-shards"]})
+	if got := as[appsv1.Deployment](t, parse(t, manifests), "Deployment/"+name).Spec.Template.Spec.Containers[0].Image; got != "registry.example/team/flux-sharder:"+version.Release {
 		t.Errorf("the image is %s", got)
 	}
 }

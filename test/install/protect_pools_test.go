@@ -71,7 +71,6 @@ func TestKustomizeProtectsPoolsOnceTheOperatorRunsAndStatusMissesThePolicy(t *te
 	inside, outside := s.Release(s.CreateRelease("db/app")), s.Release(s.CreateRelease("web/app"))
 	more := strings.NewReplacer("../config", "config", "pools.yaml", "pools.yaml=given.yaml", fluxNamespace, s.Namespace).
 		Replace(example(t, "install.md", "configMapGenerator"))
-	more = strings.Replace(more, "  - config/kustomizations\n", "", 1)
 	pools := map[string]string{"given.yaml": "pools: [{name: data, shards: 1, namespaceSelector: {matchLabels: {tier: data}}}]"}
 	succeed(t, s.kubectl("apply", "--filename="+write(t, t.TempDir(), "all.yaml", overlayWith(t, pools, s.Namespace, more, "default"))))
 	flux := s.newAccount(s.Namespace, "kustomize-controller", "")

@@ -3,5 +3,10 @@ images: [{name: flux-sharder, newName: "{{ .Image.Repository }}", newTag: "{{ .I
 patches:
   - target: {kind: Deployment, name: flux-sharder}
     patch: |
-      - {op: replace, path: /spec/template/spec/containers/0/args/1, value: --shards=2}
+      apiVersion: apps/v1
+      kind: Deployment
+      metadata: {name: flux-sharder}
+      spec: {template: {spec: {containers: [{name: flux-sharder, env: [{name: SHARDS, value: "2"}]}]}}}
+  - target: {kind: Deployment, name: flux-sharder}
+    patch: |
       - {op: add, path: /spec/template/spec/containers/0/args/-, value: --namespace-selector=flux-sharder/test}

@@ -1,10 +1,9 @@
-# Only values that the last release knows.
+# The last release, installed from Git as its walk-through has it.
 apiVersion: helm.toolkit.fluxcd.io/v2
 kind: HelmRelease
 metadata:
   name: flux-sharder
   namespace: flux-system
-  annotations: {flux-sharder/one-kind: "true"}
 spec:
   interval: 1h
   chart:
@@ -14,4 +13,5 @@ spec:
       sourceRef: {kind: GitRepository, name: flux-system, namespace: {{ .Namespace }}}
   values:
     shards: 2
+    kustomize: {shards: 2}
     image: {repository: "{{ .Image.Repository }}", tag: "{{ .Image.Tag }}"}

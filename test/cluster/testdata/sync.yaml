@@ -20,5 +20,5 @@ spec:
   patches:
     - target: {kind: HelmRelease, name: flux-sharder}
       patch: '[{"op": "add", "path": "/spec/values/namespaceSelector", "value": "flux-sharder/test"}]'
-    - target: {kind: HelmRelease, name: flux-sharder, annotationSelector: "!flux-sharder/one-kind"}
+    - target: {kind: HelmRelease, name: flux-sharder}
       patch: '[{"op": "add", "path": "/spec/values/kustomize/namespaceSelector", "value": "flux-sharder/test"}]'
