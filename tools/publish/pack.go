@@ -87,7 +87,7 @@ func setLine(path, key, value string) error {
 		return fmt.Errorf("%s has no line that begins with %q", filepath.Base(path), key)
 	}
 	_, after, _ := strings.Cut(rest, "\n")
-	return os.WriteFile(path, fmt.Appendf(nil, "%s\n%s%q\n%s", before, key, value, after), 0o600)
+	return os.WriteFile(path, fmt.Appendf(nil, "%s\n%s%q\n%s", before, key, value, after), 0o600) //nolint:gosec // The file is our own copy.
 }
 
 func (r release) writeInstallYAML(ctx context.Context, stage, digest string) error {
