@@ -28,7 +28,7 @@ const (
 	share = 2
 	// mostSidelined is how many writes may have given up their places for taking long.
 	mostSidelined = 64
-	// longestBacklog is how many jobs a lane may have queued, and still be given first placements. It is more than an
+	// longestBacklog is the backlog at which a lane is given no more first placements. It is more than an
 	// API server takes between two plans, and keeps a new install from holding a job for every object at once.
 	longestBacklog = 10_000
 	// defaultPace is in moves a second.
@@ -73,8 +73,9 @@ func (l *lanes) setPace(perSecond int) {
 	l.pace = rate.NewLimiter(rate.Limit(perSecond), mostInFlight[paced])
 }
 
-// backlog returns how many jobs wait for their turn in a lane.
-func (l *lanes) backlog(in lane) int { return l.queues[in].length }
+// backlog returns how many jobs wait for their first turn in a lane. Those that are
+// tried again do not count, or enough of them would keep all others out for ever.
+func (l *lanes) backlog(in lane) int { return l.queues[in].unjudged }
 
 // Push implements workqueue.Queue.
 func (l *lanes) Push(j *job) { l.queues[j.lane].push(j) }

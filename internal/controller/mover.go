@@ -34,6 +34,8 @@ type Reporter interface {
 type job struct {
 	handover.Move
 	lane lane
+	// judged means that it has had its first turn.
+	judged bool
 	// plan is the last plan that asked for it.
 	plan  int
 	since time.Time
@@ -112,6 +114,7 @@ func (m *Mover) update(change func()) {
 	change()
 	for m.queue.Len() > 0 {
 		j, _ := m.queue.Get() // The queue is never shut down.
+		j.judged = true
 		if !m.attempt(j) {
 			m.queue.Done(j)
 		}
@@ -192,7 +195,7 @@ func (m *Mover) planMove(move handover.Move) {
 	old := m.jobs[move.Object.ID]
 	switch {
 	case old == nil && move.Reason == handover.Place && m.lanes.backlog(m.laneOf(move)) >= longestBacklog:
-		// A later plan asks for this move again, before its turn would have come.
+		// A later plan asks for this move again.
 	case old == nil:
 		m.add(move, m.laneOf(move))
 	case old.Reason == handover.Restore || old.plan == m.plan:

@@ -262,3 +262,23 @@ func TestFirstPlacementsBeyondTheBacklogFollowTheNextPlanAndNoOtherMoveWaitsForI
 		equal(t, "the writes after the next", backlog+beyond-afterOnePlan, answerAll())
 	}
 }
+
+func TestPlacementsThatAreRejectedForGoodLeaveRoomInTheBacklog(t *testing.T) {
+	const rejected = 10_000 + 2*inFlight
+	g := newRig(t)
+	moves := g.bulk(rejected+1, handover.Place)
+	for range 2 {
+		g.plan(moves[:rejected]...)
+		for len(g.flying) > 0 {
+			g.answer(errors.New("denied"))
+		}
+	}
+	g.pass(time.Minute)
+	g.plan(moves...)
+	for len(g.flying) > 0 {
+		if g.answer(nil).Name == moves[rejected].Object.Name {
+			return
+		}
+	}
+	t.Error("the last object was never written")
+}

@@ -7,9 +7,10 @@ import (
 // namespaceQueue holds jobs in order, and those of one namespace together.
 type namespaceQueue struct {
 	// order has each namespace that has jobs.
-	order  []string
-	jobs   map[string][]*job
-	length int
+	order []string
+	jobs  map[string][]*job
+	// unjudged counts the jobs that have yet to have their first turn.
+	unjudged int
 }
 
 func (q *namespaceQueue) push(j *job) {
@@ -21,7 +22,9 @@ func (q *namespaceQueue) push(j *job) {
 		q.order = append(q.order, namespace)
 	}
 	q.jobs[namespace] = append(q.jobs[namespace], j)
-	q.length++
+	if !j.judged {
+		q.unjudged++
+	}
 }
 
 // pushFront puts a job, and its namespace, ahead of all others.
@@ -53,7 +56,9 @@ func (q *namespaceQueue) pop(i int) *job {
 	// The array must not keep the job alive.
 	jobs[0] = nil
 	q.jobs[namespace] = jobs[1:]
-	q.length--
+	if !j.judged {
+		q.unjudged--
+	}
 	if len(jobs) == 1 {
 		delete(q.jobs, namespace)
 		q.order = slices.Delete(q.order, i, i+1)

@@ -6,8 +6,8 @@ import "time"
 // read from the clock, it is compared by the monotonic clock. It counts nanoseconds since origin, and 0 is the zero time.
 type Instant int64
 
-// origin lends its monotonic reading to every Instant. No result depends on when it was read. It lies a century back,
-// so that no time which a clock shows is taken for the zero Instant.
+// origin lends its monotonic reading to every Instant. So if the wall clock is set later on, an Instant goes on
+// showing the old clock's time. origin lies a century back, so that no clock's time is taken for the zero Instant.
 var origin = time.Now().Add(-100 * 365 * 24 * time.Hour) //nolint:forbidigo // Only the clock gives a monotonic reading.
 
 // At returns the Instant of a time.
