@@ -3,6 +3,10 @@
 version: 2
 project_name: flux-sharder
 
+env:
+  - REGISTRY={{ envOrDefault "REGISTRY" "registry.example" }}
+
+# This makes the image, the chart and install.yaml.
 before:
   hooks:
     - go run ./tools/publish -registry={{ .Env.REGISTRY }} -version={{ .Version }} pack
@@ -62,28 +66,14 @@ krews:
     homepage: '{{ envOrDefault "REPOSITORY_URL" "" }}'
     skip_upload: true
 
-# Each of these runs once, as there is one file of checksums.
-publishers:
-  - name: image and chart
-    ids: [none]
-    checksum: true
-    cmd: go run ./tools/publish -registry={{ .Env.REGISTRY }} -version={{ .Version }} push
-  # Every source-controller reads a signature that is stored under a tag, and only new ones read a bundle.
-  - name: their signatures
-    ids: [none]
-    checksum: true
-    cmd: xargs --arg-file=bin/release/digests.txt cosign sign --yes --new-bundle-format=false --use-signing-config=false
-    env:
-      - ACTIONS_ID_TOKEN_REQUEST_URL={{ envOrDefault "ACTIONS_ID_TOKEN_REQUEST_URL" "" }}
-      - ACTIONS_ID_TOKEN_REQUEST_TOKEN={{ envOrDefault "ACTIONS_ID_TOKEN_REQUEST_TOKEN" "" }}
-
 snapshot:
-  version_template: "{{ .Version }}-snapshot.g{{ .ShortCommit }}"
+  version_template: '{{ envOrDefault "VERSION" .Version }}-snapshot'
 
 changelog:
   disable: true
 
-# The workflow takes the release out of draft once the image and the chart are pushed and signed.
+# The workflow pushes and signs the image and the chart, and only then takes the release out of draft.
+# A publisher of GoReleaser's would do that once for each of the extra files.
 release:
   github:
     owner: '{{ envOrDefault "GITHUB_REPOSITORY" "OWNER/REPOSITORY" | dir }}'

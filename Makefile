@@ -13,7 +13,7 @@ push: ## Push the image and the chart to REGISTRY=<host/path>, and print what in
 		$(if $(ARCHITECTURES),-architectures='$(ARCHITECTURES)') pack push
 
 snapshot: ## Build all that a release has in dist/ and bin/release/, and publish nothing; needs goreleaser, syft, helm and kubectl
-	REGISTRY='$(or $(REGISTRY),registry.example)' goreleaser release --snapshot --clean --skip=sign
+	VERSION=$$(sed -n 's/^version: //p' config/chart/Chart.yaml) goreleaser release --snapshot --clean --skip=sign
 
 # The suites in test/ build the operator themselves, so Go's test cache would miss a change to it.
 GO_TEST = go test -race -count=1 -timeout=20m

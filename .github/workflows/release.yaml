@@ -42,13 +42,22 @@ jobs:
         with:
           environment-name: release
           create-args: goreleaser=2.11 syft=1.44 cosign=3.0 kubernetes-helm=4 kubernetes-client=1.34
-      - name: Build, push and sign
+      - name: Name the registry
+        run: echo "REGISTRY=ghcr.io/${GITHUB_REPOSITORY,,}" >> "$GITHUB_ENV"
+      - name: Build everything, and draft the release
+        shell: bash -el {0}
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+        run: goreleaser release --clean
+      # Every source-controller reads a signature that is stored under a tag, and only new ones read a bundle.
+      - name: Push and sign the image and the chart
         shell: bash -el {0}
         env:
           GITHUB_TOKEN: ${{ github.token }}
         run: |
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<< "$GITHUB_TOKEN"
-          REGISTRY="ghcr.io/${GITHUB_REPOSITORY,,}" goreleaser release --clean
+          go run ./tools/publish -registry="$REGISTRY" -version="$GITHUB_REF_NAME" push
+          xargs cosign sign --yes --new-bundle-format=false --use-signing-config=false < bin/release/digests.txt
       - name: Publish the release
         env:
           GH_TOKEN: ${{ github.token }}

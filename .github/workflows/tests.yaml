@@ -29,7 +29,8 @@ jobs:
       - uses: mamba-org/setup-micromamba@d7c9bd84e824b79d2af72a2d4196c7f4300d3476 # v3.0.0
         with:
           environment-name: tests
-          create-args: golangci-lint=2.12 prometheus actionlint goreleaser=2.11
+          create-args: golangci-lint=2.12 kubernetes-helm=4 kubernetes-client=1.34 kustomize actionlint goreleaser=2.11
+      - run: sudo apt-get update # .ci/run downloads promtool.
       - run: actionlint
       - run: goreleaser check
       - run: .ci/run
@@ -48,13 +49,14 @@ jobs:
       - uses: mamba-org/setup-micromamba@d7c9bd84e824b79d2af72a2d4196c7f4300d3476 # v3.0.0
         with:
           environment-name: tests
-          create-args: prometheus
+          create-args: golangci-lint=2.12 kubernetes-helm=4 kubernetes-client=1.34 kustomize
+      - run: sudo apt-get update
       - name: Take the controllers out of Flux's images
         run: |
           for image in helm-controller:v1.6.3 kustomize-controller:v1.9.4; do
             docker cp "$(docker create "ghcr.io/fluxcd/$image"):/usr/local/bin/${image%:*}" "$RUNNER_TEMP"
           done
-      - run: make test-slow
+      - run: .ci/run
         env:
           HELM_CONTROLLER: ${{ runner.temp }}/helm-controller
           KUSTOMIZE_CONTROLLER: ${{ runner.temp }}/kustomize-controller
