@@ -15,7 +15,6 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	"sigs.k8s.io/yaml"
 
-	"flux-sharder/internal/version"
 	"flux-sharder/test/fixture"
 	"flux-sharder/test/lab"
 	"flux-sharder/test/process"
@@ -45,7 +44,7 @@ func TestDocumentedOverlaySetsTheImageAndTheCounts(t *testing.T) {
 	manifests := overlay(t, fluxNamespace, strings.ReplaceAll(documented, "../config", "config"), "default")
 	flags := given(operatorFlags(t, manifests))
 	lab.ExpectEqual(t, "the counts", []string{"6", "3"}, []string{flags["shards"], flags["kustomize-shards"]})
-	if got := as[appsv1.Deployment](t, parse(t, manifests), "Deployment/"+name).Spec.Template.Spec.Containers[0].Image; got != "registry.example/team/flux-sharder:"+version.Release {
+	if got := as[appsv1.Deployment](t, parse(t, manifests), "Deployment/"+name).Spec.Template.Spec.Containers[0].Image; got != "registry.example/team/flux-sharder:0.3.0_1a2b3c4" {
 		t.Errorf("the image is %s", got)
 	}
 }

@@ -51,7 +51,8 @@ spec:
 // push sends the image before the chart, so that no chart ever names an image that is missing. It writes both
 // references to digests.txt for signing, and prints the manifests only when all has succeeded.
 func (r release) push(ctx context.Context, out io.Writer) error {
-	const advice = "check REGISTRY, log in with docker login, and set PLAIN_HTTP=1 for a registry with no TLS"
+	const advice = "check that REGISTRY allows that repository, log in with docker login, " +
+		"and set PLAIN_HTTP=1 if the registry has no TLS"
 	if _, err := os.Stat(r.chartFile()); err != nil {
 		return fmt.Errorf("version %s has not been packed: %w", r.version, err)
 	}
