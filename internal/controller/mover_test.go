@@ -273,7 +273,8 @@ func TestPlacementsThatAreRejectedForGoodLeaveRoomInTheBacklog(t *testing.T) {
 			g.answer(errors.New("denied"))
 		}
 	}
-	g.pass(time.Minute)
+	g.clock.Step(time.Minute)
+	g.Sweep()
 	g.plan(moves...)
 	for len(g.flying) > 0 {
 		if g.answer(nil).Name == moves[rejected].Object.Name {
