@@ -11,28 +11,18 @@ before:
   hooks:
     - go run ./tools/publish -registry={{ .Env.REGISTRY }} -version={{ .Version }} pack
 
-# kubectl finds a plugin, and its completion, by the name of the file. A zip file cannot hold links, so it gets a copy.
 builds:
-  - &build
-    id: unix
-    main: ./cmd/flux-sharder
+  - main: ./cmd/flux-sharder
     env: [CGO_ENABLED=0]
     flags: [-trimpath]
     ldflags: ["-s -w -X flux-sharder/internal/version.stamp={{ .Version }}"]
-    goos: [linux, darwin]
+    goos: [linux, darwin, windows]
     goarch: [amd64, arm64]
+    # kubectl finds a plugin by the name of its file. That is a copy, as krew refuses an archive that has a link.
     hooks:
       post:
         - mkdir -p dist/plugin/{{ .Os }}_{{ .Arch }}
-        - ln -s flux-sharder dist/plugin/{{ .Os }}_{{ .Arch }}/kubectl-flux_sharder
-        - ln -s flux-sharder dist/plugin/{{ .Os }}_{{ .Arch }}/kubectl_complete-flux_sharder
-  - <<: *build
-    id: windows
-    goos: [windows]
-    hooks:
-      post:
-        - mkdir -p dist/plugin/{{ .Os }}_{{ .Arch }}
-        - cp {{ .Path }} dist/plugin/{{ .Os }}_{{ .Arch }}/kubectl-flux_sharder.exe
+        - cp {{ .Path }} dist/plugin/{{ .Os }}_{{ .Arch }}/kubectl-flux_sharder{{ .Ext }}
 
 archives:
   - formats: [tar.gz]
