@@ -70,6 +70,15 @@ func uninstallFlux(s site) {
 		s.Skip("this removes Flux for good: set UNINSTALL_FLUX=yes to allow it")
 	}
 	s.installChart()
+	// A move starts a download. One that loses its source-controller keeps the shard in its hook for minutes.
+	s.until("no Kustomization is being reconciled", func() (err error) {
+		for _, tenant := range tenants {
+			if running := s.kubectl("-n", tenant, "get", "kustomization/app", `-o=jsonpath={.status.conditions[?(@.type=="Reconciling")].reason}`); running != "" {
+				err = errors.Join(err, errors.New(tenant+" shows "+running))
+			}
+		}
+		return err
+	})
 	s.fluxIsGone = true
 	s.shell("flux uninstall --silent")
 	s.until("Flux's namespace and its CRDs are gone", func() error {
