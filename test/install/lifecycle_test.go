@@ -198,7 +198,7 @@ func TestUpgradeKeepsTheOperatorsRecordAndLease(t *testing.T) {
 	}
 	kubectl := func(flag string) func(site, string) {
 		return func(s site, shards string) {
-			manifests := strings.Replace(overlay(s.t, s.Namespace, "", "default"), "--shards=4", "--shards="+shards, 1)
+			manifests := strings.Replace(overlay(s.t, s.Namespace, "", "default"), `value: "4"`, `value: "`+shards+`"`, 1)
 			succeed(s.t, s.kubectl("apply", flag, "--filename="+write(s.t, s.t.TempDir(), "install.yaml", manifests)))
 		}
 	}
