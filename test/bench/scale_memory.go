@@ -32,7 +32,8 @@ func (s *scaleRun) reportPeak(measure string, charted bool) error {
 		Measure: measure, Target: fmt.Sprintf("at most %.0f MiB", s.memoryLimitMiB()),
 		Figure: fmt.Sprintf("%.1f MiB", peak), Verdict: holdsIf(peak <= s.memoryLimitMiB()),
 	}
-	if charted {
+	// The chart draws one target, which is that of the usual sizes.
+	if charted && s.memoryLimitMiB() == usualMemoryLimitMiB {
 		result.Bars = []bar{{Panel: memoryPanel, Label: s.label, Value: peak}}
 	}
 	s.report.add(result)
