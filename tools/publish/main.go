@@ -3,7 +3,7 @@
 //
 //	publish -registry=registry.example/team pack push
 //
-// The step pack fills a directory, and reaches no registry. The step push sends what is in that directory, and prints
+// The step pack fills bin/release, and reaches no registry. The step push sends what is in that directory, and prints
 // the OCIRepository and the HelmRelease that install it. Both must run in the root of this repository.
 package main
 
@@ -26,10 +26,9 @@ func main() {
 }
 
 func run(ctx context.Context) error {
-	r := release{config: "config"}
+	r := release{config: "config", dir: "bin/release"}
 	flag.StringVar(&r.registry, "registry", "", "the registry and the path below which the image and the chart go")
 	flag.StringVar(&r.version, "version", version.String(), "the version of the binary, the image and the chart")
-	flag.StringVar(&r.dir, "dir", "bin/release", "the directory that pack fills and push reads")
 	flag.BoolVar(&r.plainHTTP, "plain-http", false, "allow a registry that has no TLS")
 	architectures := flag.String("architectures", "amd64 arm64", "the image's architectures, with spaces between them")
 	flag.Parse()
